@@ -17,11 +17,11 @@ import numpy as np
 from benchmarks import connectivity_jobs as jobs
 from benchmarks.connectivity_peer import laplacian, window_seconds
 from benchmarks.measure import Cost, measure, report
-from conservai_geo.connectivity.focal import Question
 from conservai_geo.connectivity.landscape import Landscape
 from conservai_geo.connectivity.links import Neighbourhood, conductance_of
-from conservai_geo.connectivity.maps import CaseMaps, Wanted
-from conservai_geo.connectivity.raster_modes import FocalRun, Focals
+from conservai_geo.connectivity.pairwise.focal import Question
+from conservai_geo.connectivity.pairwise.maps import CaseMaps, Wanted
+from conservai_geo.connectivity.pairwise.raster_modes import FocalRun, Focals
 
 
 class Bench:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from benchmarks.measure import SHARED
-from conservai_geo.classes import read_class_table, reclassify
-from conservai_geo.connectivity.files.grids import Frame, write_raster
+from conservai_geo.connectivity.projects.grids import Frame, write_raster
+from conservai_geo.tables.classes import read_class_table, reclassify
 
 LANDSCAPES = SHARED / "data" / "landscapes"
 FILES = {"zion": "zion_nlcd2011.tif", "frederick": "frederick_nlcd2016.tif"}

@@ -43,7 +43,8 @@ def floor(catalog: Path, place: Place) -> Job:
 
 
 def conservai(catalog: Path, place: Place, cloud_buffer: float = 0) -> Job:
-    from conservai_geo.imagery import composite, find_scenes, kernels
+    from conservai_geo.imagery import composite, find_scenes
+    from conservai_geo.imagery.composites import kernels
 
     # Compiling, or loading what was compiled before, counts with the imports.
     kernels.masked_median(np.ones((1, 1), np.uint16), np.ones((1, 1), bool))

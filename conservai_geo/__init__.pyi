@@ -6,6 +6,7 @@ from . import surveys as surveys
 from ._version import __version__ as __version__
 from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
+from .errors import note as note
 from .errors import warn as warn
 from .imagery import open_cube as open_cube
 from .pipeline import check as check

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import uuid
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +11,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from conservai_geo.files.atomic import atomic_write
 
 CACHE_FORMAT = 1
 
@@ -47,11 +48,6 @@ def cached(folder: Path | None, key: str, compute: Callable[[], Arrays]) -> Arra
         pass
     arrays = compute()
     entry.parent.mkdir(parents=True, exist_ok=True)
-    partial = entry.with_suffix(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as target:
-            np.savez(target, **arrays)  # type: ignore[arg-type]
-        partial.replace(entry)
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic_write(entry) as draft, draft.open("wb") as target:
+        np.savez(target, **arrays)  # type: ignore[arg-type]
     return arrays

@@ -3,25 +3,37 @@
 from __future__ import annotations
 
 import difflib
+import logging
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message names the file, the place and the mend."""
+    """Input that cannot be used. The message names the file, the place and the fix."""
 
 
 class DataWarning(UserWarning):
-    """Input that was used, or left out, with a doubt that the analyst should read."""
+    """Input that was used, or left out, for a reason that the analyst should read."""
 
+
+LOGGER = logging.getLogger("conservai_geo")
 
 _collected: ContextVar[list[str] | None] = ContextVar("collected_warnings", default=None)
+_noted: ContextVar[list[str] | None] = ContextVar("collected_notes", default=None)
 
 
 def warn(message: str) -> None:
-    """Issue a `DataWarning`. Call it in the caller's thread: a dask task's would be lost."""
+    """Issue a `DataWarning`, which also reaches the report of a run.
+
+    Call it in the caller's thread: a warning from a dask task would be lost.
+
+    Parameters
+    ----------
+    message
+        What may be wrong, in which file, and what to do about it.
+    """
     collected = _collected.get()
     if collected is not None:
         if message in collected:
@@ -30,15 +42,42 @@ def warn(message: str) -> None:
     warnings.warn(message, DataWarning, stacklevel=3)
 
 
-@contextmanager
-def collect_warnings() -> Iterator[list[str]]:
+def note(message: str) -> None:
+    """Say what was used, where nothing is wrong. Commands print it, and a run's report lists it.
+
+    In Python it goes to the logger ``conservai_geo``, at the level INFO.
+
+    Parameters
+    ----------
+    message
+        One sentence, such as the species that were kept from a file.
+    """
+    noted = _noted.get()
+    if noted is not None:
+        if message in noted:
+            return
+        noted.append(message)
+    LOGGER.info(message)
+
+
+def collect_warnings() -> AbstractContextManager[list[str]]:
     """Keep each distinct message that `warn` issues in this block, as well as showing it."""
+    return _collecting(_collected)
+
+
+def collect_notes() -> AbstractContextManager[list[str]]:
+    """Do the same for `note`."""
+    return _collecting(_noted)
+
+
+@contextmanager
+def _collecting(variable: ContextVar[list[str] | None]) -> Iterator[list[str]]:
     messages: list[str] = []
-    token = _collected.set(messages)
+    token = variable.set(messages)
     try:
         yield messages
     finally:
-        _collected.reset(token)
+        variable.reset(token)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

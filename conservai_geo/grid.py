@@ -11,6 +11,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import pyproj
 import xarray as xr
 from dask.base import tokenize
 from numpy.typing import NDArray
@@ -30,6 +31,27 @@ def crs_of(grid: GeoBox) -> CRS:
     """Return the CRS of a grid that is known to have one."""
     assert grid.crs is not None
     return grid.crs
+
+
+def utm_crs(longitude: float, latitude: float) -> pyproj.CRS:
+    """Choose the UTM zone of a place.
+
+    Parameters
+    ----------
+    longitude, latitude
+        In degrees. The longitude may lie beyond 180.
+
+    Returns
+    -------
+    pyproj.CRS
+        The zone on WGS 84, north or south.
+
+    Examples
+    --------
+    >>> utm_crs(15.0, 45.7).to_epsg(), utm_crs(181.0, -17.0).to_epsg()
+    (32633, 32701)
+    """
+    return pyproj.CRS((32601 if latitude >= 0 else 32701) + int((longitude + 180) % 360 // 6))
 
 
 def as_layer(values: Any, grid: GeoBox, **attrs: Any) -> xr.DataArray:

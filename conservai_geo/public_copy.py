@@ -20,18 +20,18 @@ import xarray as xr
 
 from conservai_geo.biodiversity import Biodiversity
 from conservai_geo.biodiversity.cells import Cells
-from conservai_geo.biodiversity.estimate import coarsen_biodiversity
+from conservai_geo.biodiversity.combining import coarsen_biodiversity
 from conservai_geo.biodiversity.ground import Ground
 from conservai_geo.errors import InputError, collect_warnings, suggest, warn
 from conservai_geo.export.finish import finish_result
-from conservai_geo.export.folder import MANIFEST, new_result, read_manifest
-from conservai_geo.export.geotiff import LayerWriter
+from conservai_geo.files.vectors import covered
 from conservai_geo.habitat.index import Term, scores
 from conservai_geo.pipeline.assessment import Outcome, Rules, assess
 from conservai_geo.pipeline.evidence import stored_surfaces, surface_layers
 from conservai_geo.result import Result, open_result
+from conservai_geo.store.folder import MANIFEST, new_result, read_manifest
+from conservai_geo.store.geotiff import LayerWriter
 from conservai_geo.surveys.names import species_key
-from conservai_geo.vectors import covered
 
 _ENTRIES = ("name", "created", "seed", "versions", "plugins", "grid", "periods", "terms_left_out")
 _WEIGHT_ENTRIES = ("weights", "validation", "learning")

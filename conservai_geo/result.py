@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from conservai_geo.export.atlas import Atlas
-from conservai_geo.export.folder import MANIFEST, complete_replacement, read_manifest
-from conservai_geo.export.stored import StoredResult
+from conservai_geo.store.folder import MANIFEST, complete_replacement, read_manifest
+from conservai_geo.store.result import StoredResult
 
 if TYPE_CHECKING:
     import folium

@@ -24,10 +24,26 @@ Consume = Callable[[int, int, Sequence[NDArray[Any]]], None]
 
 
 @contextmanager
-def use_scheduler(address: str | None) -> Iterator[None]:
-    """Send dask's work to the cluster at `address`. With None, leave dask's choice alone."""
+def use_scheduler(address: str | None) -> Iterator[Client | None]:
+    """Send dask's work to a cluster.
+
+    Parameters
+    ----------
+    address
+        That of a dask scheduler. None leaves dask's own choice alone.
+
+    Yields
+    ------
+    distributed.Client or None
+        The client that dask uses within the block, if there is one.
+
+    Raises
+    ------
+    InputError
+        If no scheduler answers, or it has no workers.
+    """
     if address is None:
-        yield
+        yield current_client()
         return
     from distributed import Client
 
@@ -46,7 +62,7 @@ def use_scheduler(address: str | None) -> Iterator[None]:
                 f"The scheduler at {address} has no workers. Start some with "
                 f"`dask worker {address}`."
             ) from error
-        yield
+        yield client
 
 
 def current_client() -> Client | None:

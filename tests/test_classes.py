@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from conservai_geo.classes import read_class_table, reclassify
 from conservai_geo.errors import InputError
+from conservai_geo.tables.classes import read_class_table, reclassify
 
 SAVED_FORMS = {
     "tabs": b"11\t100\n23\tmissing\n41\t0.5\n",

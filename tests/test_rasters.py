@@ -7,10 +7,11 @@ import rasterio
 from affine import Affine
 from odc.geo.geobox import GeoBox
 
-from conservai_geo import InputError, rasters
-from conservai_geo.classes import reclassify
+from conservai_geo import InputError
+from conservai_geo.files import rasters
+from conservai_geo.files.rasters import raster_grid, read_raster, regrid
 from conservai_geo.grid import as_layer, cell_centres
-from conservai_geo.rasters import raster_grid, read_raster, regrid
+from conservai_geo.tables.classes import reclassify
 from tests.studies import utm_grid, write_raster
 
 

@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import errno
 import io
+import logging
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from conservai_geo.errors import DataWarning, InputError
+from conservai_geo.errors import LOGGER, DataWarning, InputError
 
-_MENDS = {
+_FIXES = {
     errno.EROFS: "Choose a folder that can be written to.",
     errno.EACCES: "Close any program that holds it, check its permissions, or choose another.",
     errno.ENOSPC: "Make room on that disk, or choose another folder, and run again.",
@@ -30,6 +31,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Redirected on Windows, it would have a code page that lacks most letters.
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    LOGGER.handlers, LOGGER.propagate = [logging.StreamHandler(sys.stderr)], False
+    LOGGER.handlers[0].setFormatter(logging.Formatter("note: %(message)s"))
+    LOGGER.setLevel(logging.INFO)
     with warnings.catch_warnings():
         warnings.simplefilter("always", DataWarning)
         warnings.showwarning = _print_warning
@@ -51,9 +55,9 @@ def _print_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.errno in _MENDS:
+    if isinstance(error, OSError) and error.errno in _FIXES:
         place = f"{error.filename}: " if error.filename else ""
-        return f"{place}{error.strerror}. {_MENDS[error.errno]}"
+        return f"{place}{error.strerror}. {_FIXES[error.errno]}"
     if isinstance(error, InputError | OSError | MemoryError) and str(error):
         return str(error)
     return f"{type(error).__name__}: {error}\nSet CONSERVAI_TRACEBACK=1 to see where it happened."

@@ -13,7 +13,7 @@ app = typer.Typer(no_args_is_help=True, help="List imagery providers, or index y
 @app.command("list")
 def list_catalogs() -> None:
     """List the providers that a study can name as its catalog."""
-    from conservai_geo.imagery.profiles import list_profiles
+    from conservai_geo.imagery.catalog.profiles import list_profiles
 
     profiles = list_profiles()
     width = max(map(len, profiles))

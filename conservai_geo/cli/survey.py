@@ -124,7 +124,7 @@ def survey(
 def _tabulate(found: "Survey", table: Table, occasion_days: int, **rule: Any) -> "pd.DataFrame":
     from conservai_geo import surveys
     from conservai_geo.biodiversity import station_table
-    from conservai_geo.surveys import summaries
+    from conservai_geo.surveys.estimates import summaries
 
     makers = {
         Table.stations: lambda: station_table(found, **rule)[_STATION_COLUMNS],

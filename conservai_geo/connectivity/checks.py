@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from conservai_geo.errors import InputError, warn
 
 if TYPE_CHECKING:
-    from conservai_geo.connectivity.focal import Question
     from conservai_geo.connectivity.landscape import Landscape
-    from conservai_geo.connectivity.raster_modes import Answer, Focals
+    from conservai_geo.connectivity.pairwise.focal import Question
+    from conservai_geo.connectivity.pairwise.raster_modes import Answer, Focals
 
 # Values beyond this count as infinite, and those below its inverse as zero. It leaves room for
 # their products, and for the far stronger link that stands for a direct ground.

@@ -11,13 +11,13 @@ import pandas as pd
 import xarray as xr
 
 from conservai_geo.connectivity.checks import warn_of_unsolved
-from conservai_geo.connectivity.estimate import cores_estimate
-from conservai_geo.connectivity.focal import Case, Question
+from conservai_geo.connectivity.cost import cores_estimate
 from conservai_geo.connectivity.landscape import Landscape
 from conservai_geo.connectivity.layers import like, load_resistance, map_shape
 from conservai_geo.connectivity.links import Neighbourhood, conductance_of
-from conservai_geo.connectivity.maps import Wanted
-from conservai_geo.connectivity.raster_modes import FocalRun
+from conservai_geo.connectivity.pairwise.focal import Case, Question
+from conservai_geo.connectivity.pairwise.maps import Wanted
+from conservai_geo.connectivity.pairwise.raster_modes import FocalRun
 from conservai_geo.connectivity.shapes import burn_cores, find_pinch_points
 from conservai_geo.connectivity.solver.lanes import Floats
 

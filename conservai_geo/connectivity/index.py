@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from conservai_geo.cache import Arrays
 from conservai_geo.connectivity.checks import LARGEST, check_resistance, check_sources
-from conservai_geo.connectivity.estimate import choose_block, window_estimate
+from conservai_geo.connectivity.cost import choose_block, window_estimate
 from conservai_geo.connectivity.layers import like, on_one_grid
-from conservai_geo.connectivity.lazy_patches import lazy_window_sums
 from conservai_geo.connectivity.links import Neighbourhood, conductance_of
-from conservai_geo.connectivity.patches import Corner, around, targets_in
 from conservai_geo.connectivity.solver.lanes import Floats
-from conservai_geo.connectivity.window import BATCH, Window, block_correction, disc
+from conservai_geo.connectivity.windows.lazy import lazy_window_sums
+from conservai_geo.connectivity.windows.tasks import Corner, around, targets_in
+from conservai_geo.connectivity.windows.window import BATCH, Window, block_correction, disc
 from conservai_geo.errors import InputError
 from conservai_geo.grid import BLOCK
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from rasterio import features
 from scipy import ndimage
 
-from conservai_geo.connectivity.raster_modes import Focals
+from conservai_geo.connectivity.pairwise.raster_modes import Focals
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
 from conservai_geo.errors import InputError, warn
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 from scipy.ndimage import gaussian_filter
 
-from conservai_geo.vectors import burn
+from conservai_geo.files.vectors import burn
 
 ORIGIN = (500_000, 5_060_000)
 _SIZE = (5_200, 4_000)

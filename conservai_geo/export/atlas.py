@@ -22,8 +22,8 @@ from rasterio.enums import Resampling
 
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.export.legends import Legend, blend, change_legend, period_legend
-from conservai_geo.export.stored import GEOPACKAGE, StoredResult
 from conservai_geo.export.wording import capital, term_name
+from conservai_geo.store.result import GEOPACKAGE, StoredResult
 
 _MOST_PATCHES_DRAWN = 200
 _MOST_ZONES_ON_A_SMALL_MAP = 50

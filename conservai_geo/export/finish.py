@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 import pyogrio
 
-from conservai_geo.export.folder import RESULT_FORMAT, write_manifest
 from conservai_geo.export.products import write_products
-from conservai_geo.export.stored import GEOPACKAGE, StoredResult
 from conservai_geo.progress import progress_bar
+from conservai_geo.store.folder import RESULT_FORMAT, write_manifest
+from conservai_geo.store.result import GEOPACKAGE, StoredResult
 from conservai_geo.tables import write_csv
 
 

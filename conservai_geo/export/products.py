@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from conservai_geo.export.stored import StoredResult
 from conservai_geo.progress import progress_bar
+from conservai_geo.store.result import StoredResult
 
 
 def write_products(result: StoredResult) -> None:

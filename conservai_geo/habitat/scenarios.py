@@ -9,9 +9,9 @@ import geopandas as gpd
 import numpy as np
 import xarray as xr
 
+from conservai_geo.files.vectors import covered
 from conservai_geo.grid import grid_of, thin
 from conservai_geo.habitat.index import Term
-from conservai_geo.vectors import covered
 
 # In this order, so that a road through restored land still cuts it.
 ACTIONS = ("restore", "clear", "cut")

@@ -12,9 +12,9 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from conservai_geo.files.vectors import burn
 from conservai_geo.grid import cell_size, grid_of
 from conservai_geo.scheduler import for_each_block
-from conservai_geo.vectors import burn
 
 WHOLE_AREA = "Whole area"
 NO_DATA = "no data"

@@ -22,14 +22,14 @@ from rasterio.windows import Window
 
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.grid import BLOCK
-from conservai_geo.imagery.clouds import CloudBuffer, is_ground
-from conservai_geo.imagery.compositing import ordered_passes
+from conservai_geo.imagery.catalog.selection import select
+from conservai_geo.imagery.composites.layers import ordered_passes
 from conservai_geo.imagery.indices import BANDS, SCL, band_named
 from conservai_geo.imagery.periods import as_period
-from conservai_geo.imagery.reading import read_classes, read_counts
-from conservai_geo.imagery.sampling import Sampler
+from conservai_geo.imagery.read.bands import read_classes, read_counts
+from conservai_geo.imagery.read.sampling import Sampler
 from conservai_geo.imagery.scene import SCALE, Scene
-from conservai_geo.imagery.selection import select
+from conservai_geo.imagery.sentinel2.clouds import CloudBuffer, is_ground
 
 
 def open_cube(

@@ -10,7 +10,7 @@ from typing import Any
 from affine import Affine
 from shapely import Geometry
 
-from conservai_geo.imagery.profiles import Profile
+from conservai_geo.imagery.catalog.profiles import Profile
 
 SCALE = 0.0001
 

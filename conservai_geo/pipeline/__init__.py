@@ -8,15 +8,15 @@ from pathlib import Path
 
 from conservai_geo.errors import collect_warnings
 from conservai_geo.export.finish import finish_result
-from conservai_geo.export.folder import new_result, refuse_replacing
-from conservai_geo.export.geotiff import LayerWriter
 from conservai_geo.pipeline.assessment import Rules, assess
-from conservai_geo.pipeline.estimate import Estimate, estimate, require_room
+from conservai_geo.pipeline.cost import Estimate, estimate, require_room
 from conservai_geo.pipeline.plan import Plan, make_plan
 from conservai_geo.pipeline.provenance import portable, provenance
 from conservai_geo.pipeline.terms import compute_terms
 from conservai_geo.result import Result, open_result
 from conservai_geo.scheduler import use_scheduler
+from conservai_geo.store.folder import new_result, refuse_replacing
+from conservai_geo.store.geotiff import LayerWriter
 from conservai_geo.study import Study, load_study
 
 

@@ -14,12 +14,12 @@ from affine import Affine
 from odc.geo.geobox import GeoBox
 
 from conservai_geo.errors import InputError, suggest, warn
-from conservai_geo.grid import cell_size, crs_of
+from conservai_geo.files.rasters import raster_grid
+from conservai_geo.files.vectors import covered, read_shapes, repaired
+from conservai_geo.grid import cell_size, crs_of, utm_crs
 from conservai_geo.habitat.zones import WHOLE_AREA
-from conservai_geo.rasters import raster_grid
 from conservai_geo.study import sections
 from conservai_geo.study.fields import VectorFile
-from conservai_geo.vectors import covered, read_shapes, repaired
 
 _DEFAULT_RESOLUTION = 10.0
 _MOST_CELLS = 10**10
@@ -171,8 +171,7 @@ def _centre(outline: gpd.GeoSeries) -> tuple[float, float]:
 
 
 def _local_utm(outline: gpd.GeoSeries) -> pyproj.CRS:
-    longitude, latitude = _centre(outline)
-    return pyproj.CRS((32601 if latitude >= 0 else 32701) + int((longitude + 180) // 6))
+    return utm_crs(*_centre(outline))
 
 
 def _crs_fault(crs: pyproj.CRS, outline: gpd.GeoSeries) -> str | None:

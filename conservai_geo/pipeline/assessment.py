@@ -15,13 +15,13 @@ import pandas as pd
 import xarray as xr
 
 from conservai_geo.errors import InputError, warn
-from conservai_geo.export.geotiff import LayerWriter, described
 from conservai_geo.grid import thin
 from conservai_geo.habitat.change import LARGEST_SHIFT, habitat_change
 from conservai_geo.habitat.index import Term, contributions, total
 from conservai_geo.habitat.patches import change_patches
 from conservai_geo.habitat.uncertainty import uncertainty, weight_sensitivity
 from conservai_geo.habitat.zones import NO_DATA, WHOLE_AREA, class_names, hectares_by_class
+from conservai_geo.store.geotiff import LayerWriter, described
 
 _H_UNITS = "0 to 1"
 

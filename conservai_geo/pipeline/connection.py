@@ -16,17 +16,17 @@ from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
 from conservai_geo import connectivity
-from conservai_geo.classes import read_class_table, reclassify
 from conservai_geo.errors import InputError, warn
-from conservai_geo.export.geotiff import described, write_scratch
+from conservai_geo.files.rasters import read_raster
 from conservai_geo.grid import cell_size, thin
 from conservai_geo.habitat.index import Term
 from conservai_geo.pipeline.area import cover, names_of, shapes_on
 from conservai_geo.pipeline.features import Features, check_covers
 from conservai_geo.plugin import Period
-from conservai_geo.rasters import read_raster
+from conservai_geo.store.geotiff import described, write_scratch
 from conservai_geo.study import sections
 from conservai_geo.study.model import file_for
+from conservai_geo.tables.classes import read_class_table, reclassify
 
 # The default resolution keeps a window within this many cells, since cost grows with their cube.
 _DEFAULT_RADIUS_CELLS = 40

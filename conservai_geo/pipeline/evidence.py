@@ -10,10 +10,10 @@ import pandas as pd
 import xarray as xr
 from odc.geo.geobox import GeoBox
 
-from conservai_geo.export.geotiff import described
 from conservai_geo.grid import crs_of
 from conservai_geo.plugin import DensitySurfaces, Indicator
 from conservai_geo.plugin.evidence import Evidence
+from conservai_geo.store.geotiff import described
 from conservai_geo.surveys import Survey, pool, species_table
 
 _DENSITY_UNITS = "animals per km²"

@@ -12,17 +12,17 @@ import numpy as np
 import xarray as xr
 from odc.geo.geobox import GeoBox
 
-from conservai_geo.classes import read_class_table, reclassify
 from conservai_geo.errors import InputError, warn
-from conservai_geo.export.geotiff import described, open_layers, write_scratch
+from conservai_geo.files.rasters import overlaps, raster_grid, read_raster
 from conservai_geo.grid import grid_of, thin
 from conservai_geo.habitat.index import Term
 from conservai_geo.imagery import Scene, composite
 from conservai_geo.imagery.indices import INDICES
 from conservai_geo.plugin import Period
-from conservai_geo.rasters import overlaps, raster_grid, read_raster
+from conservai_geo.store.geotiff import described, open_layers, write_scratch
 from conservai_geo.study import Study, sections
 from conservai_geo.study.model import file_for
+from conservai_geo.tables.classes import read_class_table, reclassify
 
 _OWN_FEATURE_WEIGHT = 2.0
 _NOTABLE_SHARE = 0.05

@@ -8,13 +8,13 @@ import geopandas as gpd
 import pandas as pd
 import xarray as xr
 
-from conservai_geo.export.geotiff import described
 from conservai_geo.habitat.index import Term, scores, total
 from conservai_geo.habitat.scenarios import Edit, edit_landscape, edit_scores
 from conservai_geo.pipeline.area import Area
 from conservai_geo.pipeline.assessment import Outcome
 from conservai_geo.pipeline.connection import Connection, scenario_resistances
 from conservai_geo.pipeline.plan import Plan
+from conservai_geo.store.geotiff import described
 from conservai_geo.study.model import feature_names
 
 

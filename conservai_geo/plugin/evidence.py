@@ -10,9 +10,9 @@ import xarray as xr
 from odc.geo.geobox import GeoBox
 
 from conservai_geo.errors import InputError
+from conservai_geo.files.rasters import regrid
 from conservai_geo.grid import grid_of
 from conservai_geo.plugin.surfaces import DensitySurfaces, Indicator
-from conservai_geo.rasters import regrid
 from conservai_geo.surveys import Survey
 
 Evidence = Survey | DensitySurfaces | Indicator

@@ -7,10 +7,10 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
 from pydantic import ValidationError
 
 from conservai_geo.errors import InputError
+from conservai_geo.files.text import read_text
 from conservai_geo.study.fields import EVERY_PERIOD
 from conservai_geo.study.model import STUDY_FORMAT, Study
 from conservai_geo.validation import Place, findings
@@ -47,19 +47,16 @@ def load_study(path: str | Path) -> Study:
 def _parse(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"There is no study file {path}. Check the path, or run `conservai init`.")
-    decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None:
-        raise InputError(f"{path} is not a text file. Give a study file, saved as UTF-8.")
-    lines = str(decoded).splitlines()
+    lines = read_text(path).splitlines()
     try:
         return tomllib.loads("\n".join([*lines, ""]))
     except tomllib.TOMLDecodeError as error:
         number = re.search(r"at line (\d+)", str(error))
         line = lines[int(number[1]) - 1].strip() if number else ""
-        raise InputError(f"{path}: {error}.\n    {line}\n{_syntax_mend(line)}") from None
+        raise InputError(f"{path}: {error}.\n    {line}\n{_syntax_advice(line)}") from None
 
 
-def _syntax_mend(line: str) -> str:
+def _syntax_advice(line: str) -> str:
     if "\\" in line:
         return "Write paths with / and not \\, on Windows too."
     if re.search("[“”‘’]", line):

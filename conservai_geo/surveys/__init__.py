@@ -1,16 +1,16 @@
 """Camera surveys: reading them, and events, effort, activity and occupancy."""
 
-from conservai_geo.surveys.abundance import abundance_index
-from conservai_geo.surveys.counting import event_counts, events, trap_nights
-from conservai_geo.surveys.daily import Activity, activity
+from conservai_geo.surveys.estimates.abundance import abundance_index
+from conservai_geo.surveys.estimates.activity import Activity, activity
+from conservai_geo.surveys.estimates.events import event_counts, events, trap_nights
+from conservai_geo.surveys.estimates.occupancy import Occupancy, occupancy
+from conservai_geo.surveys.estimates.summaries import species_table
 from conservai_geo.surveys.exporting import write_camtrap_dp
 from conservai_geo.surveys.pooling import pool
-from conservai_geo.surveys.presence import Occupancy, occupancy
 from conservai_geo.surveys.reading.assembly import read_deployments, read_survey
-from conservai_geo.surveys.summaries import species_table
 from conservai_geo.surveys.survey import Survey
 from conservai_geo.surveys.wildlife import only_wildlife
-from conservai_geo.tables.doubts import Doubt
+from conservai_geo.tables.flags import Doubt
 
 __all__ = [
     "Activity",

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from conservai_geo.errors import warn
-from conservai_geo.tables.doubts import Doubt
+from conservai_geo.tables.flags import Doubt
 
 _SHOWN_PER_KIND = 10
 

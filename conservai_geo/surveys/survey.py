@@ -13,7 +13,7 @@ import pandas as pd
 
 from conservai_geo.errors import InputError
 from conservai_geo.surveys.names import as_names, one_spelling, species_key
-from conservai_geo.tables.doubts import Doubt
+from conservai_geo.tables.flags import Doubt
 from conservai_geo.tables.labels import spread
 
 RECORD_COLUMNS = ["deployment", "species", "timestamp", "count", "individual"]

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import union_categoricals
 
-from conservai_geo.tables.doubts import Doubts
+from conservai_geo.tables.flags import Doubts
 from conservai_geo.tables.labels import tidy
 from conservai_geo.tables.table import Table
 

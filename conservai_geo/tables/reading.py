@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from conservai_geo.errors import InputError, suggest, warn
-from conservai_geo.tables.doubts import Doubts
 from conservai_geo.tables.files import single_file
+from conservai_geo.tables.flags import Doubts
 from conservai_geo.tables.labels import has_value
 from conservai_geo.tables.numbers import parse_numbers
 from conservai_geo.tables.table import Table, find_tables, header_key, unguarded

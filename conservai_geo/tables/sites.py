@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from conservai_geo.errors import InputError, warn
-from conservai_geo.tables.doubts import Doubts
+from conservai_geo.tables.flags import Doubts
 from conservai_geo.tables.numbers import parse_degrees, parse_numbers
 from conservai_geo.tables.reading import choose_table
 

@@ -13,8 +13,8 @@ import pandas as pd
 
 from conservai_geo.errors import InputError
 from conservai_geo.tables.delimited import DelimitedSheet, delimited_sheets
-from conservai_geo.tables.doubts import Doubts
 from conservai_geo.tables.files import OTHER_SPREADSHEETS, WORKBOOK_SUFFIXES, File
+from conservai_geo.tables.flags import Doubts
 from conservai_geo.tables.labels import is_no_value, relabel, tidy
 from conservai_geo.tables.workbook import WorkbookSheet, workbook_sheets
 

@@ -13,8 +13,8 @@ from conservai_geo import InputError
 from conservai_secr.choices import Priors
 
 if TYPE_CHECKING:
-    from conservai_secr.captures import Captures
-    from conservai_secr.fitting import Fit
+    from conservai_secr.data.captures import Captures
+    from conservai_secr.model.fitting import Fit
 
 app = typer.Typer(help="Density by spatial capture-recapture.", no_args_is_help=True)
 
@@ -61,8 +61,8 @@ def fit(
 ) -> None:
     """Estimate density from capture histories."""
     import conservai_secr as secr
-    from conservai_secr.coordinates import parse_crs
-    from conservai_secr.writing import check_folder
+    from conservai_secr.data.coordinates import parse_crs
+    from conservai_secr.data.writing import check_folder
 
     if out is not None:
         check_folder(out)
@@ -152,7 +152,7 @@ def simulate(
 ) -> None:
     """Simulate a planned survey, and say how precise its density would be."""
     import conservai_secr as secr
-    from conservai_secr.planning import rehearse, summarise
+    from conservai_secr.model.planning import rehearse, summarise
 
     if (traps is None) == (grid is None):
         raise InputError("Give a trap file or --grid, and not both.")

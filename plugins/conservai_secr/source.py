@@ -15,14 +15,14 @@ from odc.geo.xr import xr_reproject
 import conservai_geo
 from conservai_geo import InputError, warn
 from conservai_geo.plugin import Context, DensitySurfaces, Period
-from conservai_secr.captures import Captures, require_recaptures
-from conservai_secr.coordinates import in_metres, parse_crs
-from conservai_secr.features import with_features
-from conservai_secr.fitting import Fit, fit
-from conservai_secr.from_surveys import from_survey, identified_species
-from conservai_secr.habitat import make_mask
-from conservai_secr.mask import Mask
-from conservai_secr.reading import read_captures
+from conservai_secr.data.captures import Captures, require_recaptures
+from conservai_secr.data.coordinates import in_metres, parse_crs
+from conservai_secr.data.features import with_features
+from conservai_secr.data.from_surveys import from_survey, identified_species
+from conservai_secr.data.habitat import make_mask
+from conservai_secr.data.mask import Mask
+from conservai_secr.data.reading import read_captures
+from conservai_secr.model.fitting import Fit, fit
 
 if TYPE_CHECKING:
     from conservai_geo.surveys import Survey

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 from conservai_geo.biodiversity import estimate_biodiversity
-from conservai_geo.biodiversity.estimate import coarsen_biodiversity
+from conservai_geo.biodiversity.combining import coarsen_biodiversity
 from conservai_geo.errors import InputError
 from tests.biodiversity.simulation import (
     at,

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy.sparse.csgraph import connected_components
 
-from conservai_geo.connectivity.files.grids import Frame, write_raster
+from conservai_geo.connectivity.projects.grids import Frame, write_raster
 
 
 def links_of(conductance, diagonals=True, mean_resistance=False):

@@ -9,9 +9,9 @@ import pytest
 import rasterio
 
 from conservai_geo.connectivity import run_circuitscape
-from conservai_geo.connectivity.estimate import Job, choose_effort
-from conservai_geo.connectivity.files.digits import format_rows, parse_numbers
-from conservai_geo.connectivity.files.grids import read_raster
+from conservai_geo.connectivity.cost import Job, choose_effort
+from conservai_geo.connectivity.projects.digits import format_rows, parse_numbers
+from conservai_geo.connectivity.projects.grids import read_raster
 from conservai_geo.errors import DataWarning, InputError
 from tests.connectivity.dense import write_grid, write_ini
 from tests.support import assert_refused, conservai

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from conservai_geo.classes import read_class_table
 from conservai_geo.connectivity import run_circuitscape, run_omniscape
+from conservai_geo.tables.classes import read_class_table
 from tests.fuzzing import assert_survives_damage
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

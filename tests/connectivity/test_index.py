@@ -6,11 +6,11 @@ from distributed import Client
 
 from conservai_geo.connectivity import (
     connectivity_index,
-    lazy_patches,
     resistance_from_habitat,
     window_estimate,
 )
-from conservai_geo.connectivity.window import block_correction, disc
+from conservai_geo.connectivity.windows import lazy as lazy_windows
+from conservai_geo.connectivity.windows.window import block_correction, disc
 from conservai_geo.errors import InputError
 from tests.connectivity import dense
 from tests.connectivity.dense import layer
@@ -98,7 +98,7 @@ def test_chunks_and_a_cluster_change_nothing(monkeypatch):
     whole = connectivity_index(
         resistance_from_habitat(habitat), habitat, radius=6, block=5
     ).compute()
-    monkeypatch.setattr(lazy_patches, "BLOCK", 32)
+    monkeypatch.setattr(lazy_windows, "BLOCK", 32)
     lazy = habitat.chunk(45)
     layers = connectivity_index(resistance_from_habitat(lazy), lazy, radius=6, block=5)
     assert layers.connectivity.chunks is not None

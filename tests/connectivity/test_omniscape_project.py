@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
-from conservai_geo.connectivity import Condition, estimate, run_omniscape, window_currents
-from conservai_geo.connectivity.files.grids import read_raster
-from conservai_geo.connectivity.omniscape import Omniscape
+from conservai_geo.connectivity import Condition, run_omniscape, window_currents
+from conservai_geo.connectivity import cost as estimate
+from conservai_geo.connectivity.projects.grids import read_raster
+from conservai_geo.connectivity.windows.omniscape import Omniscape
 from conservai_geo.errors import DataWarning, InputError
 from tests.connectivity.dense import layer, write_grid, write_ini
 from tests.support import assert_refused, conservai

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 import rasterio
 
-from conservai_geo.classes import read_class_table, reclassify
-from conservai_geo.connectivity import circuit, raster_modes, terminals, tree
-from conservai_geo.connectivity.advanced import solve_advanced
-from conservai_geo.connectivity.estimate import Effort, Estimate
-from conservai_geo.connectivity.focal import MODES, Question
+from conservai_geo.connectivity.cost import Effort, Estimate
 from conservai_geo.connectivity.landscape import Landscape
 from conservai_geo.connectivity.links import Neighbourhood, conductance_of
-from conservai_geo.connectivity.maps import Wanted
-from conservai_geo.connectivity.raster_modes import FocalRun, Focals
+from conservai_geo.connectivity.pairwise import circuit, raster_modes, terminals, tree
+from conservai_geo.connectivity.pairwise.advanced import solve_advanced
+from conservai_geo.connectivity.pairwise.focal import MODES, Question
+from conservai_geo.connectivity.pairwise.maps import Wanted
+from conservai_geo.connectivity.pairwise.raster_modes import FocalRun, Focals
 from conservai_geo.connectivity.solver.lanes import aligned_zeros
+from conservai_geo.tables.classes import read_class_table, reclassify
 from tests.connectivity import dense
 from tests.support import shared
 

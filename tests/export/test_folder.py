@@ -5,14 +5,14 @@ import sys
 import pytest
 
 import conservai_geo as cg
-from conservai_geo.export.folder import new_result, write_manifest
+from conservai_geo.store.folder import new_result, write_manifest
 from tests.fuzzing import assert_survives_damage
 
 # Writes a result, and dies without any clean-up just before its nth change to the file system.
 KILLED = """
 import os, sys
 from pathlib import Path
-from conservai_geo.export.folder import new_result, write_manifest
+from conservai_geo.store.folder import new_result, write_manifest
 left = int(sys.argv[2])
 def count(event, _):
     global left

@@ -9,7 +9,7 @@ from PIL import ImageColor
 
 from conservai_geo.export.atlas import Atlas
 from conservai_geo.export.legends import CHANGE, RAMPS, round_steps
-from conservai_geo.export.stored import StoredResult
+from conservai_geo.store.result import StoredResult
 from tests.studies import utm_grid, write_raster
 
 # Linear RGB as seen without one kind of cone (Machado, Oliveira and Fernandes 2009).

@@ -4,11 +4,11 @@ import xarray as xr
 from scipy import ndimage
 
 from conservai_geo import InputError
+from conservai_geo.files.vectors import burn
 from conservai_geo.grid import as_layer
 from conservai_geo.habitat.change import habitat_change
 from conservai_geo.habitat.index import Term
 from conservai_geo.habitat.patches import change_patches
-from conservai_geo.vectors import burn
 from tests.studies import utm_grid
 
 TERMS = {"a": Term(0.75, 0, 1, "A", ""), "b": Term(0.25, 1, 0, "B", "")}

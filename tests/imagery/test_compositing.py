@@ -13,12 +13,13 @@ from scipy.ndimage import distance_transform_edt
 
 from conservai_geo.errors import InputError
 from conservai_geo.grid import BLOCK, cell_centres
-from conservai_geo.imagery import block, composite, find_scenes, open_cube, tiling
-from conservai_geo.imagery.clouds import CloudBuffer
+from conservai_geo.imagery import composite, find_scenes, open_cube
+from conservai_geo.imagery.composites import block, tiling
+from conservai_geo.imagery.composites.kernels import masked_median
+from conservai_geo.imagery.composites.tiling import cut
 from conservai_geo.imagery.indices import INDICES
-from conservai_geo.imagery.kernels import masked_median
-from conservai_geo.imagery.sampling import Lookup
-from conservai_geo.imagery.tiling import cut
+from conservai_geo.imagery.read.sampling import Lookup
+from conservai_geo.imagery.sentinel2.clouds import CloudBuffer
 from tests.imagery.scenes import (
     ALWAYS,
     FOREST_NDVI,

@@ -6,11 +6,13 @@ import shutil
 import pytest
 
 from conservai_geo.errors import InputError
-from conservai_geo.imagery import api, build_catalog, footprints, search
-from conservai_geo.imagery.local_files import find_products
-from conservai_geo.imagery.profiles import read_profile
+from conservai_geo.imagery import build_catalog, footprints
+from conservai_geo.imagery.catalog import requests as api
+from conservai_geo.imagery.catalog import search
+from conservai_geo.imagery.catalog.local_files import find_products
+from conservai_geo.imagery.catalog.profiles import read_profile
+from conservai_geo.imagery.composites.tiling import cut
 from conservai_geo.imagery.scene import without_copies
-from conservai_geo.imagery.tiling import cut
 from tests.fuzzing import assert_survives_damage
 from tests.imagery.scenes import make_item, utm_grid, write_catalog
 from tests.imagery.test_local_catalog import write_safe

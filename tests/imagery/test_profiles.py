@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from conservai_geo.errors import InputError
-from conservai_geo.imagery.profiles import list_profiles, read_profile
+from conservai_geo.imagery.catalog.profiles import list_profiles, read_profile
 from tests.imagery.scenes import (
     FOREST_NDVI,
     layers_of,
@@ -84,7 +84,8 @@ def test_a_faulty_profile_names_the_file_and_the_key(tmp_path, text, words):
 
 def test_names_and_defaults_load_nothing_heavy():
     code = (
-        "import sys; from conservai_geo.imagery.profiles import list_profiles; list_profiles();"
+        "import sys; from conservai_geo.imagery.catalog.profiles import list_profiles;"
+        "list_profiles();"
         "sys.exit(bool({'rasterio', 'numba', 'xarray', 'pystac'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

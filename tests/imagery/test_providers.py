@@ -17,7 +17,7 @@ from planetary_computer.settings import Settings
 import conservai_geo as cg
 from conservai_geo.errors import InputError
 from conservai_geo.imagery import composite, find_scenes, open_cube
-from conservai_geo.imagery.estimate import download_estimate
+from conservai_geo.imagery.read.download import download_estimate
 from tests.imagery.scenes import (
     ALWAYS,
     FOREST_NDVI,

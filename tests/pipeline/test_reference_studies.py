@@ -7,7 +7,7 @@ import rasterio
 from scipy import ndimage
 
 import conservai_geo as cg
-from conservai_geo.vectors import burn
+from conservai_geo.files.vectors import burn
 from tests.studies import assert_recomputable
 from tests.support import assert_refused, conservai, shared
 

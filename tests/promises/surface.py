@@ -14,13 +14,13 @@ from pydantic import BaseModel
 
 import conservai_geo as cg
 from conservai_geo.cli.app import build_app
-from conservai_geo.imagery.profiles import Profile, list_profiles
+from conservai_geo.imagery.catalog.profiles import Profile, list_profiles
 from conservai_geo.plugin.discovery import find_plugin
 
 RECORD = Path(__file__).with_name("surface.txt")
 PARTS = ("core", "camtrap", "hsa", "secr")
 CORE_MODULES = ("", ".biodiversity", ".connectivity", ".demo", ".habitat", ".imagery", ".plugin")
-CORE_MODULES += (".plugin.testing", ".surveys", ".tables")
+CORE_MODULES += (".plugin.testing", ".plugin.tools", ".surveys", ".tables")
 
 # Users build these. Other classes are only handed to them, so their constructors are private.
 _BUILT = {"Activity", "Condition", "Context", "DensitySurfaces", "Indicator", "Period", "Priors"}

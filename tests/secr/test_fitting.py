@@ -5,9 +5,9 @@ import conservai_secr as secr
 import numpy as np
 import pytest
 import rasterio
-from conservai_secr.checks import replicate
-from conservai_secr.likelihood import Likelihood
-from conservai_secr.simulation import detect
+from conservai_secr.model.likelihood import Likelihood
+from conservai_secr.model.simulation import detect
+from conservai_secr.results.checks import replicate
 from scipy.special import softmax
 
 from conservai_geo import DataWarning, InputError
@@ -134,7 +134,7 @@ def test_a_local_grid_is_saved_without_a_crs(tmp_path):
 
 
 def test_commands_simulate_fit_and_save(tmp_path):
-    from conservai_secr.inference import load_arviz
+    from conservai_secr.model.inference import load_arviz
 
     np.savetxt(tmp_path / "plan.txt", np.c_[range(36), np.add(GRID, [5e5, 5e6])], "%d")
     options = ["--detector", "multi", "--crs", 32633, "--json", "--out", tmp_path / "out"]

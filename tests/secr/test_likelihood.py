@@ -5,9 +5,9 @@ from dataclasses import replace
 import conservai_secr as secr
 import numpy as np
 import pytest
-from conservai_secr.captures import animal_session
-from conservai_secr.likelihood import Likelihood
-from conservai_secr.simulation import detect
+from conservai_secr.data.captures import animal_session
+from conservai_secr.model.likelihood import Likelihood
+from conservai_secr.model.simulation import detect
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
 from scipy.special import expit, logsumexp, softmax, xlogy

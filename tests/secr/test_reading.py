@@ -2,7 +2,7 @@ import conservai_secr as secr
 import numpy as np
 import pandas as pd
 import pytest
-from conservai_secr.captures import animal_effort, animal_session
+from conservai_secr.data.captures import animal_effort, animal_session
 
 from conservai_geo import DataWarning, InputError
 from tests.secr.cases import simulated

@@ -7,9 +7,9 @@ import conservai_secr as secr
 import numpy as np
 import pandas as pd
 import pytest
-from conservai_secr.estimates import from_peak
-from conservai_secr.inference import find_peak
-from conservai_secr.likelihood import Likelihood
+from conservai_secr.model.inference import find_peak
+from conservai_secr.model.likelihood import Likelihood
+from conservai_secr.results.estimates import from_peak
 
 from tests.secr.cases import field_study
 from tests.support import conservai, shared

@@ -14,8 +14,8 @@ import pandas as pd
 from conservai_geo.export.atlas import Atlas, Layer
 from conservai_geo.export.legends import MARKS
 from conservai_geo.export.qgis import styles
-from conservai_geo.export.stored import GEOPACKAGE
 from conservai_geo.export.wording import capital
+from conservai_geo.store.result import GEOPACKAGE
 
 _THEMES = {
     "Uncertainty": ("habitat_sd", "habitat_sensitivity"),

@@ -11,7 +11,7 @@ import xarray as xr
 from odc.geo.geobox import GeoBox
 from threadpoolctl import threadpool_limits
 
-from conservai_geo.biodiversity.estimate import Source, estimate_biodiversity
+from conservai_geo.biodiversity.combining import Source, estimate_biodiversity
 from conservai_geo.biodiversity.ground import Ground
 from conservai_geo.biodiversity.heldout import HeldOutBiodiversity, counts_species
 from conservai_geo.biodiversity.result import Biodiversity

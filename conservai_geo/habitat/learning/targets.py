@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from conservai_geo.biodiversity.combining import Source
 from conservai_geo.biodiversity.diversity import station_table
-from conservai_geo.biodiversity.estimate import Source
 from conservai_geo.biodiversity.ground import Ground
 from conservai_geo.biodiversity.stations import SURROUNDINGS_M, pool_by_sensor, species_seen
 from conservai_geo.errors import InputError, suggest, warn

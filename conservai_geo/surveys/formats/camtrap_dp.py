@@ -11,8 +11,8 @@ import pandas as pd
 
 from conservai_geo.surveys.formats.layout import Layout, Metadata, Taxon
 from conservai_geo.tables.cells import Cells
-from conservai_geo.tables.doubts import Doubts
 from conservai_geo.tables.files import File
+from conservai_geo.tables.flags import Doubts
 from conservai_geo.tables.labels import combinations, fold, is_no_value, where
 
 SENSOR_PROPERTY = "conservai:sensor"

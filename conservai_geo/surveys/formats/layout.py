@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from conservai_geo.tables.cells import Cells
-from conservai_geo.tables.doubts import Doubts
 from conservai_geo.tables.files import File
+from conservai_geo.tables.flags import Doubts
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from conservai_geo.surveys.reading.timing import doubt_overlaps, doubt_timing
 from conservai_geo.surveys.report import announce
 from conservai_geo.surveys.survey import Survey
 from conservai_geo.tables.cells import Cells
-from conservai_geo.tables.doubts import Doubts
+from conservai_geo.tables.flags import Doubts
 from conservai_geo.tables.labels import has_value, is_no_value, relabel
 from conservai_geo.tables.numbers import parse_numbers
 from conservai_geo.tables.times import DateOrder, Times

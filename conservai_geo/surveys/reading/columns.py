@@ -13,7 +13,7 @@ import pandas as pd
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.surveys.formats import LAYOUTS
 from conservai_geo.tables.cells import Cells
-from conservai_geo.tables.doubts import Doubts
+from conservai_geo.tables.flags import Doubts
 from conservai_geo.tables.labels import join, relabel
 from conservai_geo.tables.table import Table, header_key
 

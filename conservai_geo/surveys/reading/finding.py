@@ -12,8 +12,8 @@ from conservai_geo.errors import InputError
 from conservai_geo.surveys.formats import LAYOUTS
 from conservai_geo.surveys.formats.layout import Layout
 from conservai_geo.surveys.reading.columns import KEYS, ColumnMapping, Fields
-from conservai_geo.tables.doubts import Doubts
 from conservai_geo.tables.files import MAX_TABLES, File, TooLargeError, files_by_depth
+from conservai_geo.tables.flags import Doubts
 from conservai_geo.tables.table import Table, find_tables
 
 Part = tuple[Table, Fields]

@@ -1,0 +1,109 @@
+"""The advanced mode: any sources and grounds, solved once."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from conservai_geo.connectivity.checks import EXTREME_CONTRAST
+from conservai_geo.connectivity.cost import Effort
+from conservai_geo.connectivity.landscape import Landscape
+from conservai_geo.connectivity.links import GROUNDED
+from conservai_geo.connectivity.pairwise.circuit import Circuit
+from conservai_geo.connectivity.pairwise.currents import throughflow
+from conservai_geo.connectivity.pairwise.tile import Drive, Solved
+from conservai_geo.connectivity.pairwise.tree import tile_count
+from conservai_geo.connectivity.solver.lanes import Floats
+from conservai_geo.errors import InputError, warn
+from conservai_geo.progress import progress_bar
+
+Conflict = Literal["keepall", "rmvsrc", "rmvgnd", "rmvall"]
+
+
+@dataclass(frozen=True)
+class Solution:
+    current: Floats
+    voltage: Floats
+
+
+def settle_conflicts(sources: Floats, grounds: Floats, rule: Conflict) -> tuple[Floats, Floats]:
+    """Apply the rule where a source and a ground coincide. A source overrides a direct ground."""
+    both = (sources != 0) & (grounds != 0)
+    if rule in ("rmvsrc", "rmvall"):
+        sources = np.where(both, 0.0, sources)
+    if rule in ("rmvgnd", "rmvall"):
+        grounds = np.where(both, 0.0, grounds)
+    return sources, np.where((sources != 0) & np.isinf(grounds), 0.0, grounds)
+
+
+def require_both(sources: Floats, grounds: Floats) -> None:
+    """Refuse a circuit that lacks sources or grounds."""
+    for name, values in (("source", sources), ("ground", grounds)):
+        if not values.any():
+            raise InputError(
+                f"No {name} is left to solve for. Check that the {name}s lie on places with data, "
+                "and the rule for places that are both source and ground (remove_src_or_gnd)."
+            )
+
+
+def warn_of_stranded(count: int) -> None:
+    if count:
+        warn(f"{count:,} source(s) have no path to any ground, and were left out.")
+
+
+def solve_advanced(
+    landscape: Landscape, sources: Floats, grounds: Floats, rule: Conflict, effort: Effort
+) -> Solution:
+    """Solve for amperes put in at each cell and conductances to ground, infinite if direct."""
+    drive = _drive(landscape, sources, grounds, rule)
+    current, voltage = np.zeros((2, *landscape.shape))
+    is_live = np.zeros(landscape.shape, bool)
+    lock = threading.Lock()
+
+    def consume(tile: Solved) -> None:
+        flow = throughflow(tile)[..., 0]
+        with lock:
+            current[tile.box] += flow
+            voltage[tile.box] = tile.values[tile.nodes, 0]
+            is_live[tile.box] = tile.values[tile.nodes, 1] > 0.5
+
+    with progress_bar("Solving the circuit", 2 * tile_count(landscape.shape)) as advance:
+        circuit = Circuit(landscape, np.array([landscape.earth]), effort, advance, drive)
+        # The second case raises earth to one volt, which marks the cells that have a path to it.
+        circuit.sweep(np.array([[0.0, 1.0]]), consume)
+    warn_of_stranded(int(np.count_nonzero(drive.sources[~is_live])))
+    voltage *= is_live
+    amperes = abs(drive.sources).sum()
+    if abs(voltage).max() > landscape.highest_voltage * amperes:
+        warn(f"Currents near some sources are unreliable. {EXTREME_CONTRAST}")
+    current += (abs(drive.sources) + abs(voltage) * drive.leaks) / 2
+    current *= is_live
+    voltage[drive.leaks == GROUNDED] = 0.0
+    voltage.ravel()[landscape.members] = voltage.ravel()[landscape.leaders]
+    return Solution(np.minimum(landscape.pool(current), amperes), voltage)
+
+
+def _drive(landscape: Landscape, sources: Floats, grounds: Floats, rule: Conflict) -> Drive:
+    """Settle conflicts, and gather each region's sources and grounds on its leading cell."""
+    both = (sources != 0) & (grounds != 0)
+    sources = np.where(both & (rule in ("rmvsrc", "rmvall")), 0.0, sources)
+    grounds = np.where(both & (rule in ("rmvgnd", "rmvall")), 0.0, grounds)
+    is_node = landscape.conductance > 0
+    is_node.ravel()[landscape.members] = True
+    for name, values in (("source", sources), ("ground", grounds)):
+        if (lost := np.argwhere((values != 0) & ~is_node) + 1).size:
+            warn(
+                f"{len(lost):,} {name}(s) lie on no passable cell, and were left out. The first is "
+                f"at row {lost[0, 0]}, column {lost[0, 1]}."
+            )
+    is_node.ravel()[landscape.members] = landscape.members == landscape.leaders
+    sources, grounds = (np.where(is_node, landscape.pool(x), 0.0) for x in (sources, grounds))
+    # Between different cells of a region, both versions of Circuitscape only ever remove the
+    # source, or else a direct ground.
+    in_regions: Conflict = "rmvsrc" if rule in ("rmvsrc", "rmvall") else "keepall"
+    sources, grounds = settle_conflicts(sources, grounds, in_regions)
+    require_both(sources, grounds)
+    return Drive(sources, np.minimum(grounds, GROUNDED))

@@ -1,0 +1,230 @@
+"""The pairwise, one-to-all and all-to-one modes on a raster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import compress, islice
+
+import numpy as np
+
+from conservai_geo.connectivity.cost import Effort, Job, choose_effort
+from conservai_geo.connectivity.landscape import Landscape
+from conservai_geo.connectivity.links import STEPS
+from conservai_geo.connectivity.pairwise.circuit import Circuit
+from conservai_geo.connectivity.pairwise.focal import (
+    UNSOLVED,
+    Case,
+    Pieces,
+    Question,
+    point_resistances,
+    solve_cases,
+    solve_pair,
+    split_pieces,
+)
+from conservai_geo.connectivity.pairwise.maps import CaseMaps, Mapper, Sums, Wanted
+from conservai_geo.connectivity.pairwise.terminals import Terminals
+from conservai_geo.connectivity.pairwise.tree import tile_count
+from conservai_geo.connectivity.solver.lanes import Floats, Indices
+from conservai_geo.progress import Advance, progress_bar
+
+# Below this many points on an island, its pairs are no more work than sorting would be.
+_FEW_POINTS = 5
+
+
+@dataclass(frozen=True)
+class Focals:
+    """Rows of focal node, counted from 0, and flat cell index."""
+
+    count: int
+    focal: Indices
+    cells: Indices
+
+    def only(self, *chosen: int) -> Focals:
+        rows = np.isin(self.focal, chosen)
+        return Focals(len(chosen), np.searchsorted(chosen, self.focal[rows]), self.cells[rows])
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The resistances, as a matrix or one for each focal node, and the maps summed over cases."""
+
+    resistances: Floats
+    sums: Sums
+    # The cases whose contrast is too extreme for their currents to be told from rounding.
+    unmapped: list[tuple[int, ...]] = field(default_factory=list)
+
+
+class FocalRun:
+    """A job that is laid out and estimated, and ready to `solve`."""
+
+    def __init__(
+        self,
+        landscape: Landscape,
+        focals: Focals,
+        question: Question,
+        wanted: Wanted,
+        *,
+        threads: int | None = None,
+        lean: bool = False,
+    ) -> None:
+        self._focals, self._question, self._wanted = focals, question, wanted
+        if question.is_complete and (question.mode != "pairwise" or focals.count == 2):
+            # Every region is shorted in every case, so each may as well be one node.
+            landscape = landscape.shorted(focals.cells, focals.focal)
+        self._landscape = landscape
+        self._layout = _Layout(landscape, focals)
+        self._is_sorted = (
+            question.mode == "pairwise"
+            and question.is_complete
+            and self._layout.pieces.are_points
+            and wanted.is_plain_sum
+        )
+        cases = focals.count if self._is_sorted else question.case_count
+        job = Job(
+            shape=landscape.shape,
+            terminals=self._layout.terminals.size,
+            cases=cases if wanted.any_map else 0,
+            maps_each=wanted.maps_each,
+            is_sorted=self._is_sorted,
+        )
+        # Regions with very long outlines make the dense network cost more than starting afresh.
+        afresh = None if self._layout.pieces.are_points else question.case_count
+        self.effort, self.estimate, self._is_afresh = choose_effort(job, afresh, threads, lean)
+        self._passes = job.passes(self.effort) if not self._is_afresh else 2 * question.case_count
+
+    def solve(self, each: Callable[[CaseMaps], None] = lambda maps: None) -> Answer:
+        """Solve every case, handing its own maps to `each` if any are wanted."""
+        count = self._focals.count
+        is_pairwise = self._question.mode == "pairwise"
+        answer = Answer(
+            np.where(np.eye(count), 0.0, UNSOLVED) if is_pairwise else np.full(count, UNSOLVED),
+            Sums.empty(self._landscape.shape, self._wanted),
+        )
+        total = self._passes * tile_count(self._landscape.shape)
+        with progress_bar("Solving the circuit", total) as advance:
+            solve = self._solve_afresh if self._is_afresh else self._solve_together
+            solve(answer, each, advance)
+        return answer
+
+    def _solve_together(
+        self, answer: Answer, each: Callable[[CaseMaps], None], advance: Advance
+    ) -> None:
+        layout, question = self._layout, self._question
+        terminals, mapper = layout.factorise(self.effort, advance, self._wanted, answer.sums, each)
+        cases = solve_cases(terminals, layout.pieces, question)
+        if question.mode == "pairwise" and layout.pieces.are_points:
+            answer.resistances[:] = point_resistances(terminals, layout.pieces, question)
+            if not self._wanted.any_map:
+                return
+            if self._is_sorted:
+                cases = self._sum_islands(terminals, mapper)
+        self._map(cases, mapper, answer)
+
+    def _sum_islands(self, terminals: Terminals, mapper: Mapper) -> Iterator[Case]:
+        """Sum all the pairs of each well-stocked island at once, and yield the other pairs."""
+        pieces = self._layout.pieces
+        points = {
+            k: t[0] for k, p in enumerate(pieces.of_focal) if (t := pieces.terminals_of(p)).size
+        }
+        focals, nodes = np.array(list(points), int), np.array(list(points.values()), int)
+        for island in np.unique(terminals.island[nodes]):
+            here = terminals.island[nodes] == island
+            is_exact = terminals.resistances(nodes[here]).max() < self._landscape.highest_voltage
+            if here.sum() >= _FEW_POINTS and is_exact:
+                own = np.concatenate([pieces.of_focal[k] for k in focals[here]])
+                mapper.add_all_pairs(terminals.green[:, nodes[here]], own)
+                continue
+            for i, j in focals[here][np.argwhere(np.triu(np.ones((here.sum(),) * 2), 1))].tolist():
+                if (case := solve_pair(terminals, pieces, i, j)) is not None:
+                    yield case
+
+    def _solve_afresh(
+        self, answer: Answer, each: Callable[[CaseMaps], None], advance: Advance
+    ) -> None:
+        question = self._question
+        if question.mode == "pairwise":
+            names = [tuple(pair) for pair in np.argwhere(np.triu(question.included)).tolist()]
+        else:
+            names = [(k,) for k in np.flatnonzero(question.included.any(axis=1)).tolist()]
+        for name in names:
+            partners = name[1:] or question.partners(name[0]).tolist()
+            active = sorted({name[0], *partners})
+            focals = self._focals.only(*active)
+            layout = _Layout(self._landscape.shorted(focals.cells, focals.focal), focals)
+            terminals, mapper = layout.factorise(
+                self.effort, advance, self._wanted, answer.sums, each
+            )
+            included = np.zeros((focals.count,) * 2, bool)
+            included[active.index(name[0])] = question.included[name[0], active]
+            part = replace(question, included=included, strengths=question.strengths[active])
+            cases = (replace(c, focals=name) for c in solve_cases(terminals, layout.pieces, part))
+            self._map(cases, mapper, answer)
+
+    def _map(self, cases: Iterator[Case], mapper: Mapper, answer: Answer) -> None:
+        size = self.effort.batch(self._landscape.shape, self._wanted.maps_each)
+        while batch := list(islice(cases, size)):
+            for case in batch:
+                answer.resistances[case.focals] = case.resistance
+                answer.resistances[case.focals[::-1]] = case.resistance
+            if not self._wanted.any_map:
+                continue
+            limit = self._landscape.highest_voltage
+            fit = [abs(c.voltages).max(initial=0) <= limit * abs(c.amperes).sum() for c in batch]
+            answer.unmapped.extend(c.focals for c, ok in zip(batch, fit, strict=True) if not ok)
+            if any(fit):
+                mapper.add(list(compress(batch, fit)))
+
+
+class _Layout:
+    """Where the focal nodes lie: their pieces, their cells, and the terminals on their outlines."""
+
+    def __init__(self, landscape: Landscape, focals: Focals) -> None:
+        self._landscape = landscape
+        nodes = landscape.node_of(focals.cells)
+        # A cell without data is part of its focal region, if the rest of that region has data.
+        is_live = np.bincount(focals.focal, landscape.is_present(nodes), focals.count) > 0
+        live = is_live[focals.focal]
+        of_focal, nodes, piece = split_pieces(focals.focal[live], nodes[live], focals.count)
+        self._cells = landscape.cells_of(nodes)
+        node_index = np.searchsorted(nodes, landscape.node_of(self._cells))
+        self._piece = piece[node_index]
+
+        is_terminal = np.bincount(piece)[piece] == 1
+        is_terminal[node_index[self._outline()]] = True
+        is_terminal &= landscape.is_present(nodes)
+        order = np.argsort(piece[is_terminal], kind="stable")
+        self.terminals = nodes[is_terminal][order]
+        ends = np.searchsorted(piece[is_terminal][order], np.arange(1, piece.max(initial=0) + 1))
+        self.pieces = Pieces(of_focal, np.split(np.arange(order.size), ends))
+
+    def factorise(
+        self,
+        effort: Effort,
+        advance: Advance,
+        wanted: Wanted,
+        sums: Sums,
+        each: Callable[[CaseMaps], None],
+    ) -> tuple[Terminals, Mapper]:
+        circuit = Circuit(self._landscape, self.terminals, effort, advance)
+        mapper = Mapper(self._landscape, circuit, self._cells, self._piece, wanted, sums, each)
+        return Terminals(circuit.between), mapper
+
+    def _outline(self) -> Indices:
+        """Return the focal cells with a link out of their piece.
+
+        When these are held at one voltage, so is all that they enclose.
+        """
+        height, width = self._landscape.shape
+        row, column = np.divmod(self._cells, width)
+        conductance = self._landscape.conductance.ravel()
+        is_outline = np.zeros(self._cells.size, bool)
+        for down, across in STEPS[: 4 if self._landscape.neighbourhood.diagonals else 2]:
+            for sign in (1, -1):
+                r, c = row + sign * down, column + sign * across
+                on_raster = (r >= 0) & (r < height) & (c >= 0) & (c < width)
+                other = np.where(on_raster, r * width + c, self._cells)
+                at = np.minimum(np.searchsorted(self._cells, other), self._cells.size - 1)
+                is_own = (self._cells[at] == other) & (self._piece[at] == self._piece)
+                is_outline |= ~is_own & (conductance[other] > 0)
+        return np.flatnonzero(is_outline & (conductance[self._cells] > 0))

@@ -1,0 +1,1 @@
+"""Circuits solved in moving windows."""

@@ -1,0 +1,183 @@
+"""Omniscape's moving window: current from all around into each block in turn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from conservai_geo.cache import Arrays
+from conservai_geo.connectivity.checks import LARGEST
+from conservai_geo.connectivity.cost import Estimate, choose_window_threads
+from conservai_geo.connectivity.links import Neighbourhood
+from conservai_geo.connectivity.solver.lanes import Floats
+from conservai_geo.connectivity.windows.tasks import Corner, around, sum_windows, targets_in
+from conservai_geo.connectivity.windows.window import BATCH, Window, block_correction, disc
+from conservai_geo.errors import InputError, warn
+
+# How far below and above the target's median a source may be, or None to equal its mode.
+Limits = tuple[float, float] | None
+# The rows above and below, and the columns left and right, that a window has off the raster.
+_Cut = tuple[int, int, int, int]
+
+_SOLVED, _NO_SOURCE, _NO_CONDITION, _NO_GROUND = range(4)
+_SKIPPED = {
+    _NO_SOURCE: "had no valid source within the radius",
+    _NO_CONDITION: "had no valid condition cell in the target block",
+    _NO_GROUND: "had no data at the centre of the target block",
+}
+
+
+@dataclass(frozen=True)
+class Omniscape:
+    """The settings. Layers are conductance, source, then each condition's present and future."""
+
+    radius: int
+    block: int = 1
+    buffer: int = 0
+    diagonals: bool = True
+    flow_potential: bool = False
+    corrects_artifacts: bool = True
+    conditions: tuple[Limits, ...] = ()
+    legacy_edges: bool = False
+
+    @property
+    def reach(self) -> int:
+        return self.radius + self.buffer
+
+    def plan(self, shape: Sequence[int], threads: int | None = None) -> tuple[int, Estimate]:
+        """Return how many threads fit in memory and what the job will cost, or refuse it."""
+        if self.block > min(shape) or self.block // 2 >= self.radius:
+            raise InputError(
+                f"A block of {self.block} cells is too large for a radius of {self.radius} cells "
+                f"on a raster of {shape[0]} by {shape[1]}. Both are counted in cells, and the "
+                "block is usually a fifth of the radius or less."
+            )
+        if self.reach > 4 * max(*shape, 100):
+            raise InputError(
+                f"The radius and buffer reach {self.reach:,} cells, far beyond this raster of "
+                f"{shape[0]} by {shape[1]}. They are counted in cells, not in metres."
+            )
+        rasters = 8 * shape[0] * shape[1] * (8 + 2 * len(self.conditions))
+        return choose_window_threads(shape, self.reach, self.block, rasters, threads)
+
+    def run(self, layers: Sequence[Floats], cache: Path | None, threads: int) -> dict[str, Floats]:
+        """Return the current, and if asked the flow potential and their ratio."""
+        totals = sum_windows(self, layers, cache, threads)
+        counts = totals["counts"]
+        if not counts.any():
+            warn("No block holds any source, so every map is zero. Check the source strengths.")
+        for reason, words in _SKIPPED.items():
+            if counts[reason]:
+                warn(f"{counts[reason]:,} of {counts.sum():,} windows {words}, and were skipped.")
+        maps = {"current": totals["maps"][0]}
+        if self.flow_potential:
+            potential = maps["flow_potential"] = totals["maps"][1]
+            maps["normalized_current"] = maps["current"] / np.where(
+                potential > 0, potential, np.inf
+            )
+        return maps
+
+    def solve(self, patch: Floats) -> Arrays:
+        on_raster, conductance = ~np.isnan(patch[0]), np.nan_to_num(patch[0])
+        source = np.where(patch[1] > 1 / LARGEST, patch[1], 0.0)
+        links = Neighbourhood(self.diagonals)
+        maps = np.zeros((1 + self.flow_potential, *source.shape))
+        counts = np.zeros(4, np.int64)
+        real = Window(links.links(conductance), self.reach)
+        waiting: dict[_Cut, list[Corner]] = {}
+        for centre in targets_in(self, source.shape):
+            target = around(centre, self.block // 2)
+            if not on_raster[target].all() or not source[target].sum() > 0:
+                continue
+            cut = self._cut(on_raster, centre)
+            sources = self._sources(source, patch[2:], centre, cut)
+            if sources is None or not sources.any():
+                counts[_NO_CONDITION if sources is None else _NO_SOURCE] += 1
+                continue
+            waiting.setdefault(cut, []).append(centre)
+            counts[_SOLVED if conductance[centre] > 0 else _NO_GROUND] += 1
+            if conductance[centre] > 0:
+                current = real.solve(centre, sources).current
+                maps[0][around(centre, self.reach)] += current * self._correction(cut)
+        if self.flow_potential and waiting:
+            null = Window(links.links(on_raster), self.reach, is_round=False)
+            for cut, centres in waiting.items():
+                self._add_potential(maps[1], null, source, patch[2:], centres, cut)
+        return {"maps": maps, "counts": counts}
+
+    def _add_potential(
+        self,
+        total: Floats,
+        null: Window,
+        source: Floats,
+        conditions: Floats,
+        centres: list[Corner],
+        cut: _Cut,
+    ) -> None:
+        """Solve windows that the raster's edge cuts alike, and so share one factorisation."""
+        is_alone = len(centres) == 1  # as every window near a corner is
+        if not is_alone:
+            null.place(centres[0])
+        for start in range(0, len(centres), BATCH):
+            batch = centres[start : start + BATCH]
+            sources: list[Any] = [self._sources(source, conditions, c, cut) for c in batch]
+            flows = [null.solve(batch[0], sources[0])] if is_alone else null.solve_many(sources)
+            for centre, flow in zip(batch, flows, strict=True):
+                total[around(centre, self.reach)] += flow.current * self._correction(cut)
+
+    @cached_property
+    def _in_radius(self) -> Floats:
+        return disc(self.radius, self.reach).astype(float)
+
+    def _cut(self, on_raster: NDArray[np.bool_], centre: Corner) -> _Cut:
+        rows, columns = around(centre, self.reach)
+        down, across = on_raster[rows, centre[1]], on_raster[centre[0], columns]
+        above, below, left, right = (
+            int(x.argmax()) for x in (down, down[::-1], across, across[::-1])
+        )
+        return above, below, left, right
+
+    def _sources(
+        self, source: Floats, conditions: Floats, centre: Corner, cut: _Cut
+    ) -> Floats | None:
+        """Return the amperes put into a window, or None if its target lacks a condition."""
+        window, target = around(centre, self.reach), around(centre, self.block // 2)
+        sources = source[window] * self._in_radius
+        # Omniscape looks for the target block as if the window were never cut at the top or left.
+        shift = (cut[0], cut[2]) if self.legacy_edges else (0, 0)
+        sources[around((self.reach + shift[0], self.reach + shift[1]), self.block // 2)] = 0.0
+        sources *= source[target].sum() / (sources.sum() or 1.0)
+        sources[self.reach, self.reach] = 0.0
+        for limits, present, future in zip(
+            self.conditions, conditions[::2], conditions[1::2], strict=True
+        ):
+            values = future[target].ravel(order="F")
+            values = values[~np.isnan(values)]
+            if not values.size:
+                return None
+            lower, upper = limits or (0.0, 0.0)
+            difference = present[window] - (_mode(values) if limits is None else np.median(values))
+            sources[(difference < lower) | (difference > upper)] = 0.0
+        return sources
+
+    def _correction(self, cut: _Cut) -> Floats | float:
+        if not self.corrects_artifacts or self.block == 1:
+            return 1.0
+        factors = block_correction(self.radius, self.buffer, self.block, self.diagonals)
+        if self.legacy_edges:
+            # Where a window is cut on both sides, Omniscape starts its factors at the first cut.
+            shift = cut[0] * (cut[1] > 0), cut[2] * (cut[3] > 0)
+            return np.roll(factors, shift, (0, 1)) if any(shift) else factors
+        return factors
+
+
+def _mode(values: Floats) -> float:
+    """Return the commonest value: among equals, the first to reach that count."""
+    distinct, from_end, counts = np.unique(values[::-1], return_index=True, return_counts=True)
+    return float(distinct[np.lexsort((from_end, counts))[-1]])

@@ -1,0 +1,1 @@
+"""Users' files: text, images, rasters and shapes. Input is checked here, once."""

@@ -1,0 +1,1 @@
+"""Finding scenes: STAC services, static catalogs and folders of files."""

@@ -1,0 +1,1 @@
+"""Cloud-free composites, block by block."""

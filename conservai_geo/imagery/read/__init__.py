@@ -1,0 +1,1 @@
+"""Reading scenes' files onto a grid."""

@@ -1,0 +1,1 @@
+"""How a result is kept: its declarations, manifest, folder and GeoTIFFs."""

@@ -1,0 +1,160 @@
+"""Streaming lazy layers into GeoTIFFs: plain ones for a run's own use, and the result's COGs."""
+
+from __future__ import annotations
+
+import errno
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+import xarray as xr
+from dask.system import CPU_COUNT
+from numpy.typing import NDArray
+from odc.geo.geobox import GeoBox
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioIOError
+from rasterio.windows import Window
+
+from conservai_geo.files.rasters import GDAL_CACHE_BYTES, read_raster
+from conservai_geo.grid import BLOCK, crs_of, grid_of
+from conservai_geo.progress import progress_bar
+from conservai_geo.scheduler import for_each_block
+
+_CATEGORIES = ("significant", "biodiversity_extrapolation")
+
+
+def described(layer: xr.DataArray, quantity: str, units: str) -> xr.DataArray:
+    """Say what a layer holds. The words reach its file, the manifest and the legends."""
+    return layer.drop_attrs(deep=False).assign_attrs(long_name=quantity, units=units)
+
+
+def open_layers(files: Mapping[str, Path], grid: GeoBox) -> xr.Dataset:
+    """Read files lazily onto a grid, each with its description."""
+    layers = {}
+    for name, path in files.items():
+        with rasterio.open(path) as source:
+            quantity, units = source.descriptions[0] or name, source.units[0] or ""
+        layers[name] = described(read_raster(path, grid), quantity, units)
+    return xr.Dataset(layers)
+
+
+def write_scratch(layers: xr.Dataset, scratch: Path, description: str) -> dict[str, Path]:
+    """Compute layers once, into uncompressed files in a new folder under `scratch`."""
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    files = {str(name): folder / f"{name}.tif" for name in layers.data_vars}
+    with _writing_to(folder), ExitStack() as stack:
+        targets = [stack.enter_context(_create(files[name], layers[name])) for name in files]
+
+        def write(top: int, left: int, blocks: Sequence[NDArray[Any]]) -> None:
+            for target, block in zip(targets, blocks, strict=True):
+                window = Window(left, top, block.shape[1], block.shape[0])
+                target.write(block.astype(np.float32, copy=False), 1, window=window)
+
+        for_each_block([layers[name].chunk(BLOCK).data for name in files], write, description)
+        stack.close()
+        for path in files.values():
+            _check_written(path)
+    return files
+
+
+@dataclass
+class LayerWriter:
+    """Writes a result's layers, masked to the study area, and lists them for the manifest."""
+
+    folder: Path
+    scratch: Path
+    inside: xr.DataArray
+    weights: str  # where they came from, which every file states
+    listed: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def write(self, group: str, layers: xr.Dataset, description: str) -> xr.Dataset:
+        """Write ``layers/<group>/<name>.tif``, and return the layers as they are read back."""
+        masked = layers.map(
+            lambda layer: layer.where(self.inside & np.isfinite(layer)), keep_attrs=True
+        )
+        plain = write_scratch(masked, self.scratch, description)
+        files = {name: self.folder / "layers" / group / f"{name}.tif" for name in plain}
+        (self.folder / "layers" / group).mkdir(parents=True, exist_ok=True)
+        with progress_bar("Compressing", len(files)) as advance:
+
+            def compress(name: str) -> None:
+                self._compress(plain[name], files[name])
+                advance(1)
+
+            pool = ThreadPoolExecutor(min(CPU_COUNT, 8))
+            try:
+                list(pool.map(compress, files))
+            finally:
+                pool.shutdown(cancel_futures=True)
+        for name, path in files.items():
+            about = {"quantity": layers[name].long_name, "units": layers[name].units}
+            self.listed[path.relative_to(self.folder).as_posix()] = about
+        return open_layers(files, grid_of(self.inside))
+
+    def _compress(self, plain: Path, target: Path) -> None:
+        with _writing_to(self.folder):
+            with rasterio.open(plain, "r+") as source:
+                source.update_tags(WEIGHTS=self.weights)
+            rasterio.shutil.copy(
+                plain,
+                target,
+                driver="COG",
+                compress="DEFLATE",
+                level=1,
+                predictor="YES",
+                bigtiff="IF_SAFER",
+                overview_resampling="NEAREST" if target.stem in _CATEGORIES else "AVERAGE",
+            )
+            _check_written(target)
+        plain.unlink()
+
+
+def _create(path: Path, layer: xr.DataArray) -> Any:
+    grid = grid_of(layer)
+    target = rasterio.open(
+        path,
+        "w",
+        driver="GTiff",
+        width=grid.width,
+        height=grid.height,
+        count=1,
+        dtype="float32",
+        nodata=np.nan,
+        crs=crs_of(grid).wkt,
+        transform=grid.affine,
+        tiled=True,
+        bigtiff="IF_SAFER",
+    )
+    target.set_band_description(1, layer.attrs.get("long_name", ""))
+    target.set_band_unit(1, layer.attrs.get("units", ""))
+    return target
+
+
+def _check_written(path: Path) -> None:
+    """GDAL writes the last tiles as it closes a file, and raises nothing if that fails."""
+    size = path.stat().st_size
+    with rasterio.open(path) as file:
+        for (row, column), _ in file.block_windows(1):
+            start, length = (
+                int(file.get_tag_item(f"BLOCK_{key}_{column}_{row}", "TIFF", 1) or 0)
+                for key in ("OFFSET", "SIZE")
+            )
+            if not (start and length and start + length <= size):
+                raise RasterioIOError(f"{path.name} is incomplete")
+
+
+@contextmanager
+def _writing_to(folder: Path) -> Iterator[None]:
+    try:
+        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, COG_TMP_COMPRESSION="NONE"):
+            yield
+    except (RasterioIOError, CPLE_BaseError) as error:
+        # GDAL drops the system's error number, and want of room is by far the likeliest.
+        raise OSError(errno.ENOSPC, str(error.__cause__ or error), str(folder)) from error

@@ -1,0 +1,88 @@
+"""A result as it lies on disk: its manifest, layers and tables."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import pandas as pd
+import pyogrio
+import xarray as xr
+from affine import Affine
+from odc.geo.geobox import GeoBox
+
+from conservai_geo.errors import InputError, suggest
+from conservai_geo.grid import crs_of
+from conservai_geo.store.geotiff import open_layers
+
+GEOPACKAGE = "study.gpkg"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredResult:
+    folder: Path
+    manifest: dict[str, Any]
+
+    @property
+    def grid(self) -> GeoBox:
+        """The grid of every layer."""
+        grid = self.manifest["grid"]
+        return GeoBox(tuple(grid["shape"]), Affine(*grid["transform"]), grid["crs"])
+
+    @cached_property
+    def layers(self) -> xr.Dataset:
+        """Every period's layers, lazy, with dimensions (period, y, x)."""
+        return self._stack("period", "", list(self.manifest["periods"]))
+
+    @cached_property
+    def change(self) -> xr.Dataset:
+        """Change in H, each term's part of it, and `significant`, as (pair, y, x)."""
+        return self._stack("pair", "change/", list(self.manifest["change"]))
+
+    @cached_property
+    def scenarios(self) -> xr.Dataset:
+        """H and C under each scenario, and their change, as (scenario, y, x)."""
+        return self._stack("scenario", "scenarios/", list(self.manifest["scenarios"]))
+
+    @property
+    def stations(self) -> gpd.GeoDataFrame:
+        """A row for each station, sensor and period. Empty if the result holds none."""
+        if "stations" in self.manifest["tables"]:
+            return self.table("stations")
+        return gpd.GeoDataFrame(geometry=[], crs=crs_of(self.grid).wkt)
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Read a table of the GeoPackage, as a GeoDataFrame if it has shapes.
+
+        ``manifest["tables"]`` lists those that this result holds.
+        """
+        if name not in self.manifest["tables"]:
+            raise InputError(
+                f"{self.folder} has no table {name!r}. {suggest(name, self.manifest['tables'])}"
+            )
+        return pyogrio.read_dataframe(self._existing(GEOPACKAGE), layer=name)
+
+    def _stack(self, dimension: str, prefix: str, names: list[str]) -> xr.Dataset:
+        if not names:
+            return xr.Dataset()
+        groups = [open_layers(self._files(prefix + name), self.grid) for name in names]
+        stacked = xr.concat(groups, dimension, data_vars="all", coords="minimal", compat="override")
+        for layer in stacked.values():
+            layer.encoding["grid_mapping"] = "spatial_ref"
+        labels = {"title": self.manifest["name"], "weights": self.manifest["weights"]}
+        return stacked.assign_coords({dimension: names}).assign_attrs(labels)
+
+    def _files(self, group: str) -> dict[str, Path]:
+        listed = [Path(path) for path in self.manifest["layers"]]
+        return {p.stem: self._existing(p) for p in listed if p.parent == Path("layers", group)}
+
+    def _existing(self, name: str | Path) -> Path:
+        path = self.folder / name
+        if not path.exists():
+            raise InputError(
+                f"{path} is missing from the result. Restore it, or run the study again."
+            )
+        return path

@@ -1,0 +1,1 @@
+"""What a survey shows: events, effort, activity, occupancy and abundance."""

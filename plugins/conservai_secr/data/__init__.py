@@ -1,0 +1,1 @@
+"""Captures, detectors and the habitat mask."""

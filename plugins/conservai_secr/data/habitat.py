@@ -1,0 +1,238 @@
+"""Making a mask from a buffer, a file of cells, polygons or a raster."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pyproj import CRS
+from scipy.spatial import KDTree
+
+from conservai_geo import InputError, warn
+from conservai_secr.data.captures import Captures, require_recaptures
+from conservai_secr.data.coordinates import DEGREES, Points, move
+from conservai_secr.data.fields import Fields, Row, key, read_fields
+from conservai_secr.data.mask import MOST_CELLS, Habitat, Mask, buffered, default_spacing
+from conservai_secr.data.traps import POSITION_NAMES
+
+_POLYGONS = {".gpkg", ".shp", ".geojson", ".json", ".kml", ".fgb", ".zip"}
+_RASTERS = {".tif", ".tiff", ".asc", ".img", ".vrt"}
+# Without a buffer, a map is cut at this many rough sigmas. The fit checks that this was enough.
+_SIGMAS = 8
+_LARGEST = 10_000_000
+
+
+def make_mask(
+    captures: Captures,
+    path: str | PathLike[str] | None = None,
+    *,
+    buffer: float | None = None,
+    spacing: float | None = None,
+    cell_area: float | None = None,
+    covariates: Sequence[str] = (),
+) -> Mask:
+    """Make the mask for some captures, from a buffer, a file, or both.
+
+    Parameters
+    ----------
+    captures
+        They give the detectors and the coordinate system.
+    path
+        A table of cell centres (x, y, and optionally HABITAT as 0 or 1), a file of polygons, or a
+        raster in which values above 0 are habitat.
+    buffer
+        Keep what lies within this many metres of a detector. About four times σ is enough.
+    spacing
+        The side of a cell in metres. Not for a table, which has its own cells.
+    cell_area
+        Hectares in each cell of a table. By default, it is found from the cells' spacing.
+    covariates
+        Columns of a table that log density is linear in.
+    """
+    require_recaptures(captures)
+    for name, value in {"buffer": buffer, "spacing": spacing, "cell area": cell_area}.items():
+        if value is not None and not 0 < value < _LARGEST:
+            raise InputError(f"The {name} must be above 0 and below {_LARGEST:,}, not {value}.")
+    if path is None and buffer is None:
+        raise InputError(
+            "Give a buffer or a mask, to say where animals may live. A buffer of "
+            f"{float(f'{5 * captures.rough_sigma():.2g}'):.0f} m may suit {captures.name}."
+        )
+    path = None if path is None else Path(path)
+    if path is not None and path.suffix.lower() not in _POLYGONS | _RASTERS:
+        if spacing is not None:
+            raise InputError(f"{path.name} has its own cells. Leave the spacing out.")
+        mask = _from_table(captures, path, buffer, cell_area, covariates)
+    elif cell_area is not None or covariates:
+        raise InputError(
+            "A cell area or a covariate needs a mask that is a table of cells. Give one, or "
+            "leave them out. The size of other masks' cells is set by their spacing."
+        )
+    else:
+        buffer = buffer or _SIGMAS * captures.rough_sigma()
+        spacing = spacing or default_spacing(captures, buffer)
+        habitat = None if path is None else _from_map(path, captures)
+        mask = buffered(captures.xy, buffer, spacing, habitat)
+    _check_place(mask.xy, captures, path.name if path else "The mask")
+    return mask
+
+
+def _check_place(xy: Points, captures: Captures, name: str) -> None:
+    if len(xy) > MOST_CELLS:
+        raise InputError(
+            f"{name} has {len(xy):,} cells, and at most {MOST_CELLS:,} are fitted. Use larger "
+            "cells or a smaller buffer."
+        )
+    usable = len(xy) > 1 and np.isfinite(xy).all()
+    gaps = KDTree(xy).query(captures.xy[captures.trap])[0] if usable else np.array([math.inf])
+    if np.median(gaps) > 4 * captures.rough_sigma():
+        raise InputError(
+            f"{name} has no habitat near the detectors. Check that both use the same coordinate "
+            "system and units, with x before y, and that cells are smaller than the buffer."
+        )
+    if (far := gaps > 4 * captures.rough_sigma()).any():
+        warn(
+            f"{name} has no habitat near {far.sum()} detection(s), such as at detector "
+            f"{captures.detectors[captures.trap[gaps.argmax()]]}. They will stretch sigma: "
+            "extend the mask, or correct the detector's position."
+        )
+
+
+def _from_table(
+    captures: Captures,
+    path: Path,
+    buffer: float | None,
+    cell_area: float | None,
+    covariates: Sequence[str],
+) -> Mask:
+    fields = _without_row_names(read_fields(path, set().union(*POSITION_NAMES.values())))
+    at = fields.columns(POSITION_NAMES)
+    at = at if len(at) == 2 else {"x": 0, "y": 1}
+
+    def numbers(position: int, what: str, rows: list[Row]) -> Points:
+        return np.array([fields.number(row, position, what) for row in rows])
+
+    given = np.column_stack([numbers(at[axis], f"{axis} coordinate", fields.rows) for axis in "xy"])
+    keep = np.zeros(len(given), bool)
+    keep[np.unique(given, axis=0, return_index=True)[1]] = True
+    if not keep.all():
+        warn(f"{fields.name}: {(~keep).sum()} line(s) repeat a cell, and count once.")
+    in_degrees = (abs(given) <= [360, 90]).all() and abs(captures.xy).max(axis=1).min() > 10_000
+    xy = move(given, DEGREES if in_degrees else captures.given_crs, captures.crs)
+    measured = _cell_m2(xy[keep]) / 1e4 if np.isfinite(xy).all() else math.nan
+    if (column := fields.column(["habitat"])) is not None and "habitat" not in map(key, covariates):
+        if all(row.cells[column:][:1] in (["0"], ["1"], ["0.0"], ["1.0"]) for row in fields.rows):
+            keep &= numbers(column, "habitat", fields.rows) > 0
+        else:
+            warn(f"{fields.name}: its habitat column is not all 0 or 1, so every cell was kept.")
+    if buffer is not None and math.isfinite(measured):
+        keep &= KDTree(captures.xy).query(xy)[0] <= buffer
+    _check_place(xy[keep], captures, fields.name)
+    rows = [row for row, kept in zip(fields.rows, keep, strict=True) if kept]
+    values = {}
+    for name in covariates:
+        if (column := fields.column([key(name)])) is None:
+            raise InputError(
+                f"{fields.name} has no column {name!r}. Its header is: {', '.join(fields.header)}."
+            )
+        values[name] = numbers(column, name, rows)
+    hectares = _settle_area(fields.name, measured, cell_area)
+    return Mask(xy[keep], hectares / 100).with_covariates(values)
+
+
+def _without_row_names(fields: Fields) -> Fields:
+    """Drop the first column if R wrote it: unheaded, or counting up in a file with no header."""
+    first = [row.cells[0] for row in fields.rows]
+    width = len(fields.rows[0].cells)
+    counted = width > 2 and all(map(str.isdecimal, first)) and len(set(first)) == len(first)
+    if width == len(fields.header) + 1 if fields.header else counted:
+        return Fields(fields.name, [Row(n, cells[1:]) for n, cells in fields.rows], fields.header)
+    return fields
+
+
+def _cell_m2(xy: Points) -> float:
+    """Return the area between a cell's two shortest steps that are not in line, if cells agree."""
+    if len(xy) < 9:
+        return math.nan
+    steps = xy[KDTree(xy).query(xy, k=9)[1][:, 1:]] - xy[:, None]
+    spans = abs(steps[:, :1, 0] * steps[..., 1] - steps[:, :1, 1] * steps[..., 0])
+    across = spans > 0.5 * (steps[:, :1] ** 2).sum(axis=2)
+    areas = spans[np.arange(len(xy)), across.argmax(axis=1)]
+    alike = abs(areas - np.median(areas)) < 0.05 * np.median(areas)
+    return float(areas[alike].mean()) if alike.mean() > 0.5 else math.nan
+
+
+def _settle_area(name: str, measured: float, stated: float | None) -> float:
+    if stated is None and math.isnan(measured):
+        raise InputError(
+            f"{name}: the cells are not on a regular grid, so their area is unknown. Give it in "
+            "hectares with --cell-area (`cell_area` in a study)."
+        )
+    if stated is not None and abs(stated / measured - 1) > 0.05:
+        warn(
+            f"{name}: the cell area was given as {stated:g} ha, but the cells' spacing gives "
+            f"{measured:.4g} ha. Density scales with it, so check that it is in hectares."
+        )
+    return measured if stated is None else stated
+
+
+def _from_map(path: Path, captures: Captures) -> Habitat:
+    crs, habitat = (_polygons if path.suffix.lower() in _POLYGONS else _raster)(path)
+    if captures.crs is None and crs is not None and crs.is_geographic:
+        raise InputError(
+            f"{path.name} is in degrees, and the detectors' coordinate system is unknown. Give it "
+            "with --crs (`crs` in a study)."
+        )
+    return lambda xy: habitat(move(xy, captures.crs, crs))
+
+
+def _polygons(path: Path) -> tuple[CRS | None, Habitat]:
+    import geopandas as gpd
+    import shapely
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    try:
+        shapes = gpd.read_file(path, force_2d=True)
+    except (DataSourceError, DataLayerError) as error:
+        raise InputError(f"{path} cannot be read as polygons. Save it as a GeoPackage.") from error
+    geometry = np.asarray(getattr(shapes, "geometry", []), object)
+    polygons = geometry[shapely.get_dimensions(geometry) == 2]
+    if not len(polygons):
+        raise InputError(f"{path} holds no polygons. Give the habitat's outline as polygons.")
+    area = shapely.union_all(shapely.make_valid(polygons))
+    return shapes.crs, lambda xy: shapely.intersects_xy(area, *xy.T)
+
+
+def _raster(path: Path) -> tuple[CRS | None, Habitat]:
+    import rasterio
+    from affine import TransformNotInvertibleError
+    from rasterio.errors import CRSError, RasterioError
+    from rasterio.windows import Window
+
+    @contextmanager
+    def opened() -> Iterator[Any]:
+        try:
+            with rasterio.open(path) as source:
+                yield source
+        except (RasterioError, CRSError, TransformNotInvertibleError) as error:
+            raise InputError(f"{path} cannot be read as a raster. Save it as a GeoTIFF.") from error
+
+    def habitat(xy: Points) -> np.ndarray:
+        with opened() as source:
+            columns, rows = np.floor(~source.transform @ tuple(np.nan_to_num(xy).T))
+            inside = (rows >= 0) & (rows < source.height) & (columns >= 0)
+            inside &= columns < source.width
+            if inside.any():
+                r, c = rows[inside].astype(int), columns[inside].astype(int)
+                window = Window(c.min(), r.min(), np.ptp(c) + 1, np.ptp(r) + 1)
+                cells = source.read(1, window=window, masked=True).filled(0)
+                inside[inside] = cells[r - r.min(), c - c.min()] > 0
+        return inside
+
+    with opened() as source:
+        return (CRS(source.crs.to_wkt()) if source.crs else None), habitat

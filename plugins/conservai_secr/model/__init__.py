@@ -1,0 +1,1 @@
+"""The likelihood, and fitting and simulating with it."""

@@ -1,0 +1,97 @@
+"""One figure that shows a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from conservai_secr.data.captures import Captures
+
+if TYPE_CHECKING:
+    from conservai_secr.model.fitting import Fit
+
+_BLUE, _RED = "#3b6ea5", "#c8452d"
+_LABELS = {
+    "density_km2": "Animals per km²",
+    "sigma_m": "Sigma (m)",
+    "animals": "Animals detected",
+    "share_seen_once": "Share seen once",
+    "most_detections": "Most detections of one animal",
+    "movement_m": "Spread of recaptures (m)",
+    "detector_unevenness": "Unevenness among detectors",
+}
+
+
+def draw(
+    fit: Fit, captures: Captures, draws: Mapping[str, Any], replicates: pd.DataFrame
+) -> Figure:
+    figure = Figure(figsize=(14, 10.5), layout="constrained")
+    flag = "" if fit.converged else ": NOT CONVERGED"
+    figure.suptitle(f"{captures.name}, fitted by {fit.method}{flag}", parse_math=False, size=14)
+    rows = figure.add_gridspec(3, 1, height_ratios=[2.1, 1, 1])
+    top, middle, bottom = (figure.add_subfigure(rows[row]) for row in range(3))
+
+    maps = top.subplots(1, 4, sharex=True, sharey=True)
+    _captures(maps[0], captures, fit.surfaces["expected"])
+    highest = float(max(fit.surfaces["expected"].max(), fit.surfaces["smoothed"].max()))
+    titles = ["Expected density", "Realised density, smoothed", "Its standard deviation"]
+    for axes, layer, title in zip(
+        maps[1:], ["expected", "smoothed", "smoothed_sd"], titles, strict=True
+    ):
+        _surface(axes, fit.surfaces[layer], title, None if layer.endswith("_sd") else highest)
+
+    kind = "Normal approximation" if fit.method == "ml" else "Posterior"
+    middle.suptitle(f"{kind}, with the estimate and its 95% interval")
+    for axes, name in zip(middle.subplots(1, len(draws)), draws, strict=True):
+        row = fit.estimates.loc[name]
+        _histogram(axes, draws[name], row["estimate"], name)
+        axes.axvspan(row["lower"], row["upper"], color=_RED, alpha=0.08, zorder=0)
+
+    bottom.suptitle("Replicate surveys from the fitted model, with the observed value")
+    for axes, name in zip(bottom.subplots(1, replicates.shape[1]), replicates, strict=True):
+        _histogram(axes, replicates[name], fit.predictive_checks["observed"][name], name)
+    return figure
+
+
+def _extent(layer: xr.DataArray) -> tuple[float, float, float, float]:
+    box = layer.odc.geobox.boundingbox
+    return box.left / 1000, box.right / 1000, box.bottom / 1000, box.top / 1000
+
+
+def _captures(axes: Axes, captures: Captures, layer: xr.DataArray) -> None:
+    axes.imshow(layer * 0 + 0.15, extent=_extent(layer), cmap="Greys", vmin=0, vmax=1)
+    xy, centroids = captures.xy / 1000, captures.centroids() / 1000
+    ends = np.stack([xy[captures.trap], centroids[captures.animal]])
+    axes.plot(ends[..., 0], ends[..., 1], color=_BLUE, linewidth=0.6)
+    axes.scatter(
+        xy[:, 0], xy[:, 1], marker="+", color="black", s=10, linewidths=0.5, label="Detector"
+    )
+    axes.scatter(centroids[:, 0], centroids[:, 1], color=_RED, s=6, zorder=3, label="Animal")
+    axes.legend(loc="upper right", fontsize=8)
+    axes.locator_params(nbins=4)
+    axes.set(title="Captures and mask", xlabel="x (km)", ylabel="y (km)")
+
+
+def _surface(axes: Axes, layer: xr.DataArray, title: str, highest: float | None) -> None:
+    image = axes.imshow(layer, extent=_extent(layer), vmin=0, vmax=highest, interpolation="nearest")
+    axes.figure.colorbar(image, ax=axes, location="bottom", label="Animals per km²", shrink=0.8)
+    axes.set_title(title)
+
+
+def _histogram(axes: Axes, values: Any, mark: float, name: str) -> None:
+    low, high = np.quantile(values, [0.002, 0.998])
+    bins = np.linspace(low, high if high > low else low + 1, 36)
+    if np.issubdtype(values.dtype, np.integer):
+        bins = np.arange(np.floor(low) - 0.5, high + 1.5, np.ceil((high - low + 1) / 35))
+    axes.hist(values, bins=bins.tolist(), color=_BLUE)
+    axes.axvline(mark, color=_RED)
+    axes.set_xlabel(_LABELS.get(name, name), parse_math=False)
+    axes.set_yticks([])
+    axes.locator_params("x", nbins=5)
+    axes.spines[["left", "top", "right"]].set_visible(False)
