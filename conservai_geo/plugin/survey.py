@@ -1,4 +1,4 @@
-"""The built-in plugin, registered as any other is."""
+"""The options of any source that reads survey tables, and the built-in plugin that has them."""
 
 from __future__ import annotations
 
@@ -10,14 +10,28 @@ from pydantic import Field, field_validator
 from conservai_geo.plugin.contract import Context, Options, Plugin
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from conservai_geo.surveys import Survey
 
 
 class SurveyOptions(Options):
-    path: Path = Field(description="A folder, zip or workbook of survey tables")
-    taxon_class: str | None = Field(None, alias="class", description="Keep one class: Mammalia")
-    exclude: tuple[str, ...] = Field((), description="Species or genera to leave out")
-    include: tuple[str, ...] = Field((), description="Names to keep that would be left out")
+    """Base of the options of a plugin that reads a survey or a table of deployments.
+
+    Attributes
+    ----------
+    columns, crs, date_order, exclude, include
+        As for `conservai_geo.read_survey`. A plugin that labels records itself must apply
+        `exclude` and `include` to them, as `conservai_geo.surveys.only_wildlife` does.
+
+    Examples
+    --------
+    >>> class OwlOptions(SurveyOptions):
+    ...     calls: Path
+    >>> OwlOptions(calls="calls.csv", exclude="Strix").exclude
+    ('Strix',)
+    """
+
     columns: dict[str, Any] | Path | None = Field(
         None, description="Which of your headers holds what"
     )
@@ -25,11 +39,63 @@ class SurveyOptions(Options):
     date_order: Literal["dmy", "mdy"] | None = Field(
         None, description="How to read 03/04/2020, where the table does not settle it"
     )
+    exclude: tuple[str, ...] = Field((), description="Species or genera to leave out")
+    include: tuple[str, ...] = Field((), description="Names to keep that would be left out")
 
     @field_validator("exclude", "include", mode="before")
     @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
+    def _one_name_or_many(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str) else value
+
+    def read_survey(self, path: str | Path) -> Survey:
+        """Read a survey with these options.
+
+        Parameters
+        ----------
+        path : str or pathlib.Path
+            A folder, zip or workbook of survey tables.
+
+        Returns
+        -------
+        Survey
+
+        Raises
+        ------
+        InputError
+            If no survey is found, or it cannot be read without guessing.
+        """
+        from conservai_geo.surveys import read_survey
+
+        return read_survey(path, **{key: getattr(self, key) for key in SurveyOptions.model_fields})
+
+    def read_deployments(self, path: str | Path) -> pd.DataFrame:
+        """Read a table of deployments alone, with `columns`, `crs` and `date_order`.
+
+        Parameters
+        ----------
+        path : str or pathlib.Path
+            The table's own file, or a folder, zip or workbook that holds it.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As `Survey.deployments`.
+
+        Raises
+        ------
+        InputError
+            If no such table is found, or it cannot be read without guessing.
+        """
+        from conservai_geo.surveys import read_deployments
+
+        return read_deployments(
+            path, columns=self.columns, crs=self.crs, date_order=self.date_order
+        )
+
+
+class SurveySourceOptions(SurveyOptions):
+    path: Path = Field(description="A folder, zip or workbook of survey tables")
+    taxon_class: str | None = Field(None, alias="class", description="Keep one class: Mammalia")
 
 
 class SurveyPlugin(Plugin):
@@ -37,15 +103,15 @@ class SurveyPlugin(Plugin):
 
     name = "survey"
     contract = 1
-    options = SurveyOptions
+    options = SurveySourceOptions
 
     def __init__(self) -> None:
-        self._read: tuple[SurveyOptions, Survey] | None = None
+        self._read: tuple[SurveySourceOptions, Survey] | None = None
 
-    def run(self, options: SurveyOptions, context: Context) -> Survey:
+    def run(self, options: SurveySourceOptions, context: Context) -> Survey:
         return self.check(options)
 
-    def check(self, options: SurveyOptions) -> Survey:
+    def check(self, options: SurveySourceOptions) -> Survey:
         from conservai_geo.surveys import read_survey
 
         if self._read is None or self._read[0] != options:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,10 @@ def species_key(name: str) -> str:
     ('puma concolor', True)
     """
     return " ".join(re.sub(r"[._]", " ", fold(name)).split())
+
+
+def as_list(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
 
 
 def as_names(values: pd.Series) -> pd.Series:

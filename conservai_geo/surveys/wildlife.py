@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from conservai_geo.errors import warn
-from conservai_geo.surveys.names import species_key
+from conservai_geo.surveys.names import as_list, species_key
 from conservai_geo.surveys.survey import Survey
 from conservai_geo.tables.labels import is_no_value
 
@@ -123,7 +123,15 @@ def genera(names: Iterable[str]) -> set[str]:
     return {w[0] for w in words if len(w) > 1 and len(w[0]) > 2 and _LATIN_EPITHET.fullmatch(w[1])}
 
 
-def only_wildlife(survey: Survey) -> Survey:
+def is_called(name: str, wanted: Iterable[str]) -> bool:
+    """Tell whether a name, or its genus, is among those wanted."""
+    own = f"{species_key(name)} "
+    return any(own.startswith(f"{key} ") for key in map(species_key, wanted) if key)
+
+
+def only_wildlife(
+    survey: Survey, *, exclude: str | Iterable[str] = (), include: str | Iterable[str] = ()
+) -> Survey:
     """Drop blanks, people, vehicles, domestic animals and wider groups, with a warning.
 
     `read_survey` does this itself. Use it on a survey that was built another way.
@@ -131,15 +139,21 @@ def only_wildlife(survey: Survey) -> Survey:
     Parameters
     ----------
     survey : Survey
+    exclude : str or iterable of str
+        Species or genera to leave out as well.
+    include : str or iterable of str
+        Names to keep although they would be left out, such as feral ``"Felis catus"``.
 
     Returns
     -------
     Survey
+        The same deployments, with the records of wild species.
     """
     names = list(survey.detections["species"].cat.categories)
-    wider = genera(names)
-    unwanted = [name for name in names if group_of(name) or species_key(name) in wider]
-    if not unwanted:
-        return survey
-    warn(f"Records that are not of a wild species are left out: {', '.join(unwanted)}.")
-    return survey.without(unwanted)
+    wider, exclude, include = genera(names), as_list(exclude), as_list(include)
+    not_wild = [name for name in names if group_of(name) or species_key(name) in wider]
+    not_wild = [name for name in not_wild if not is_called(name, include)]
+    if not_wild:
+        warn(f"Records that are not of a wild species are left out: {', '.join(not_wild)}.")
+    unwanted = [name for name in names if name in not_wild or is_called(name, exclude)]
+    return survey.without(unwanted) if unwanted else survey

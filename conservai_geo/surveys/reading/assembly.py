@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from conservai_geo.errors import InputError
 from conservai_geo.surveys.formats.layout import Metadata
+from conservai_geo.surveys.names import as_list
 from conservai_geo.surveys.reading import linking, species
 from conservai_geo.surveys.reading.clocks import read_times, to_local
 from conservai_geo.surveys.reading.columns import ColumnMapping, Columns, read_fields
@@ -78,7 +79,7 @@ def read_survey(
     InputError
         If no survey is found, or it cannot be read without guessing.
     """
-    filters = species.Filters(taxon_class, _listed(exclude), _listed(include))
+    filters = species.Filters(taxon_class, as_list(exclude), as_list(include))
     doubts = Doubts()
     found = find_survey(Path(path), ColumnMapping.parse(columns), doubts)
     metadata = found.layout.read_metadata(found.files, doubts)
@@ -137,10 +138,6 @@ def read_deployments(
     doubt_overlaps(cells, table["station"])
     announce(doubts)
     return Survey(table[_DEPLOYMENT_COLUMNS], pd.DataFrame()).deployments
-
-
-def _listed(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
 
 
 def _with_listed_classes(metadata: Metadata, found: Found, doubts: Doubts) -> Metadata:

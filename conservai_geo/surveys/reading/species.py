@@ -57,10 +57,9 @@ class _Label:
 
     def is_called(self, wanted: Sequence[str]) -> bool:
         """Tell whether a name, or a genus, among those wanted covers this one."""
-        own, common = species_key(self.name) + " ", species_key(self.common_name)
-        return any(
-            own.startswith(key + " ") or key == common for key in map(species_key, wanted) if key
-        )
+        common = species_key(self.common_name)
+        by_common_name = bool(common) and common in map(species_key, wanted)
+        return by_common_name or wildlife.is_called(self.name, wanted)
 
 
 def read_species(
