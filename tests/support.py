@@ -1,11 +1,11 @@
 """What tests in every folder share."""
 
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+
+from tests.processes import conservai as conservai
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("CONSERVAI_SHARED", ROOT.parent / "shared"))
@@ -22,18 +22,6 @@ def shared(relative):
     path = SHARED / relative
     require(path.exists(), f"reference data not found at {path}")
     return path
-
-
-def conservai(*arguments, cwd=None, env=None):
-    """Run the real command in a process of its own."""
-    return subprocess.run(
-        [sys.executable, "-m", "conservai_geo", *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        cwd=cwd,
-        env={**os.environ, **(env or {})},
-        check=False,
-    )
 
 
 def assert_refused(process, *words):
