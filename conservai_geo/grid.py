@@ -2,6 +2,7 @@
 
 A grid is an odc-geo `GeoBox`. A layer is a float32 `DataArray` with dimensions (y, x), a CRS,
 and NaN for no data. Lazy layers are chunked in squares of `BLOCK` cells from the top left.
+Importing this module gives every layer the `odc` and `rio` accessors.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import pyproj
+import rioxarray  # noqa: F401  (adds the `rio` accessor)
 import xarray as xr
 from dask.base import tokenize
 from numpy.typing import NDArray

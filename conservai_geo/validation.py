@@ -1,4 +1,4 @@
-"""Turning pydantic's findings into sentences that name the place and the mend."""
+"""Turning pydantic's errors into sentences that name the place and the fix."""
 
 from __future__ import annotations
 

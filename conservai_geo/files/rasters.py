@@ -126,7 +126,11 @@ class _BlockReader:
         if right <= left or bottom <= top:
             return result
         if (right - left) * (bottom - top) > _MOST_SOURCE_CELLS and max(block.shape) > 1:
-            return self._read_halves(source, block)
+            if block.height >= block.width:
+                halves = block[: block.height // 2, :], block[block.height // 2 :, :]
+                return np.vstack([self._read(source, half) for half in halves])
+            halves = block[:, : block.width // 2], block[:, block.width // 2 :]
+            return np.hstack([self._read(source, half) for half in halves])
 
         cells = self._cells(source, Window(left, top, right - left, bottom - top))
         if shift is None:
@@ -134,13 +138,6 @@ class _BlockReader:
             return _resample(cells, part, block, _scale(footprint, block), self.smooth)
         result[top - shift[1] : bottom - shift[1], left - shift[0] : right - shift[0]] = cells
         return result
-
-    def _read_halves(self, source: Any, block: GeoBox) -> Cells:
-        if block.height >= block.width:
-            half = block.height // 2
-            return np.vstack([self._read(source, b) for b in (block[:half, :], block[half:, :])])
-        half = block.width // 2
-        return np.hstack([self._read(source, b) for b in (block[:, :half], block[:, half:])])
 
     def _cells(self, source: Any, window: Window) -> Cells:
         if source.nodata is not None and math.isnan(source.nodata):

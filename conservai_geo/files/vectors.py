@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -51,11 +51,11 @@ def read_shapes(path: Path, layer: str | None, dimensions: set[int]) -> gpd.GeoD
     found = shapely.get_dimensions(shapes.geometry.array)
     wrong = np.flatnonzero(~np.isin(found, list(dimensions)))
     if wrong.size:
-        wanted = " or ".join(_DIMENSION_NAMES[d] for d in sorted(dimensions))
+        needed = " or ".join(_DIMENSION_NAMES[d] for d in sorted(dimensions))
         raise InputError(
             f"{path}, feature {shapes.index[wrong[0]] + 1}: it is a "
-            f"{shapes.geom_type.iloc[wrong[0]]}, but {wanted} are needed here. "
-            f"Give a layer of {wanted}."
+            f"{shapes.geom_type.iloc[wrong[0]]}, but {needed} are needed here. "
+            f"Give a layer of {needed}."
         )
     return shapes
 
@@ -93,15 +93,9 @@ def burn(shapes: Any, block: GeoBox, *, all_touched: bool = False) -> NDArray[np
 
 def covered(shapes: gpd.GeoSeries, grid: GeoBox, *, all_touched: bool = False) -> xr.DataArray:
     """Return `burn` over a whole grid, as a lazy boolean layer."""
-    burner = _Burner(tuple(shapes.to_crs(grid.crs).to_wkb()), all_touched)
+    burner = partial(_burn_block, tuple(shapes.to_crs(grid.crs).to_wkb()), all_touched)
     return lazy_layers(burner, grid, ["covered"])["covered"] > 0
 
 
-@dataclass(frozen=True)
-class _Burner:
-    shapes: tuple[bytes, ...]
-    all_touched: bool
-
-    def __call__(self, block: GeoBox) -> NDArray[np.float32]:
-        cells = burn(shapely.from_wkb(self.shapes), block, all_touched=self.all_touched)
-        return cells[np.newaxis].astype(np.float32)
+def _burn_block(shapes: tuple[bytes, ...], all_touched: bool, block: GeoBox) -> NDArray[np.float32]:
+    return burn(shapely.from_wkb(shapes), block, all_touched=all_touched)[None].astype(np.float32)

@@ -14,7 +14,7 @@ import xarray as xr
 
 from conservai_geo.errors import InputError
 from conservai_geo.grid import thin
-from conservai_geo.habitat.index import Term, contributions, total, usable
+from conservai_geo.habitat.index import Term, contributions, normalised, total
 from conservai_geo.habitat.uncertainty import biodiversity_sd_in_h
 
 # A shift beyond this is more than season or haze can explain, and the rest of it counts as change.
@@ -26,7 +26,22 @@ _MAD_TO_SD = 1.4826
 
 @dataclass(frozen=True)
 class Change:
-    """`layers` holds `habitat`, each term's part of it, and `significant` (-1, 0 or 1)."""
+    """The change in H between two periods, as `habitat_change` returns it.
+
+    Attributes
+    ----------
+    layers
+        ``habitat`` (after minus before), each term's part of that under the term's name, and
+        ``significant``: -1 for loss, 1 for gain, else 0.
+    median
+        The median change over the area.
+    noise
+        The standard deviation of the change, from its median absolute deviation.
+    threshold
+        The least change that counts, beyond the median.
+    mean_by_term
+        The mean of each term's part.
+    """
 
     layers: xr.Dataset
     median: float
@@ -53,8 +68,25 @@ def habitat_change(
         Each layer's weight and scale.
     threshold
         The least change that counts, in place of the one found from the noise.
+
+    Returns
+    -------
+    Change
+        The layers of change, lazy if the inputs are, and the figures behind the threshold.
+
+    Raises
+    ------
+    InputError
+        If the periods lie on different grids, or `habitat_index` would refuse the terms.
+
+    Examples
+    --------
+    >>> before = xr.Dataset({"cover": (("y", "x"), [[80, 80, 80, 80]])})
+    >>> after = xr.Dataset({"cover": (("y", "x"), [[80, 81, 79, 10]])})
+    >>> habitat_change(before, after, {"cover": Term(1, 0, 100)}).layers["significant"].values
+    array([[ 0.,  0.,  0., -1.]], dtype=float32)
     """
-    terms = usable(terms, before, after)
+    terms = normalised(terms, before, after)
     try:
         xr.align(before, after, join="exact")
     except ValueError:
@@ -77,13 +109,8 @@ def habitat_change(
     shift = float(np.clip(median, -LARGEST_SHIFT, LARGEST_SHIFT))
     gain, loss = difference > max(shift, 0) + limit, difference < min(shift, 0) - limit
     significant = (gain.astype(np.float32) - loss).where(difference.notnull())
-    return Change(
-        parts.assign(habitat=difference, significant=significant),
-        median,
-        noise,
-        threshold,
-        {
-            str(name): float(layer.mean()) if cells.size else np.nan
-            for name, layer in sampled.items()
-        },
-    )
+    means = {
+        str(name): float(part.mean()) if cells.size else np.nan for name, part in sampled.items()
+    }
+    layers = parts.assign(habitat=difference, significant=significant)
+    return Change(layers, median, noise, threshold, means)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+import conservai_geo.grid  # noqa: F401  (adds the `odc` and `rio` accessors)
 from conservai_geo.errors import InputError, suggest
 
 
@@ -33,8 +34,20 @@ class Term:
     units: str = ""
 
     def score(self, values: Any) -> Any:
-        """Scale an array or a layer to 0-1.
+        """Scale values to 0-1.
 
+        Parameters
+        ----------
+        values
+            An array or a layer, in the term's own units.
+
+        Returns
+        -------
+        numpy.ndarray or xarray.DataArray
+            The scores. Values beyond `low` or `high` score as that end, and NaN stays NaN.
+
+        Examples
+        --------
         >>> Term(1, 0.3, -0.4, "BSI", "").score(np.array([0.5, -0.05, -0.9])).round(2).tolist()
         [0.0, 0.5, 1.0]
         """
@@ -66,7 +79,7 @@ def total(parts: xr.Dataset) -> xr.DataArray:
 
 
 def habitat_index(layers: xr.Dataset, terms: Mapping[str, Term]) -> xr.DataArray:
-    """Return H, in 0-1. It is lazy if the layers are.
+    """Compute the habitat index H, the weighted mean of the layers' scores.
 
     Parameters
     ----------
@@ -75,16 +88,26 @@ def habitat_index(layers: xr.Dataset, terms: Mapping[str, Term]) -> xr.DataArray
     terms
         Each layer's weight and scale. The weights are scaled to sum to 1.
 
+    Returns
+    -------
+    xarray.DataArray
+        H, from 0 to 1, and NaN where a weighted layer has no data. It is lazy if the layers are.
+
+    Raises
+    ------
+    InputError
+        If a weighted term has no layer, a weight is negative, all are 0, or a scale has no width.
+
     Examples
     --------
     >>> layers = xr.Dataset({"ndvi": ("x", [0.2, 0.8]), "cover": ("x", [100, 50])})
     >>> habitat_index(layers, {"ndvi": Term(3, 0.2, 0.8), "cover": Term(1, 0, 100)}).values
     array([0.25 , 0.875], dtype=float32)
     """
-    return total(contributions(layers, usable(terms, layers))).clip(0, 1).rename("habitat")
+    return total(contributions(layers, normalised(terms, layers))).clip(0, 1).rename("habitat")
 
 
-def usable(terms: Mapping[str, Term], *datasets: xr.Dataset) -> dict[str, Term]:
+def normalised(terms: Mapping[str, Term], *datasets: xr.Dataset) -> dict[str, Term]:
     """Check a caller's terms against their layers, and scale the weights to sum to 1."""
     whole = sum(term.weight for term in terms.values())
     if not 0 < whole < np.inf or any(term.weight < 0 for term in terms.values()):

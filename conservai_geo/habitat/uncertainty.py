@@ -1,4 +1,4 @@
-"""How sure H is: the spread from its weights, and from B."""
+"""The uncertainty of H, from its weights and from B."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def weight_sensitivity(
     """Halve and double each weight in turn, and say how far the map moves.
 
     Gives the change in mean H, the share of the area that changes class, and the share of the
-    best tenth of the land that stays in it.
+    top 10% of the land that is unchanged.
     """
     weighted = {name: term for name, term in terms.items() if term.weight}
     sampled = thin(scores(layers, weighted), 250_000).to_dataarray().values
@@ -75,7 +75,7 @@ def weight_sensitivity(
         return {}
     weights = np.array([term.weight for term in weighted.values()])
     habitat = weights @ cells
-    best = _best_tenth(habitat)
+    classes, top = np.digitize(habitat, breaks), _top_tenth(habitat)
 
     def moved(index: int, factor: float) -> dict[str, float]:
         changed = weights.copy()
@@ -83,10 +83,8 @@ def weight_sensitivity(
         other = changed / changed.sum() @ cells
         return {
             "mean_change": float(np.mean(other - habitat)),
-            "class_changed": float(
-                np.mean(np.digitize(other, breaks) != np.digitize(habitat, breaks))
-            ),
-            "best_tenth_kept": float(np.mean(_best_tenth(other)[best])),
+            "class_changed": float(np.mean(np.digitize(other, breaks) != classes)),
+            "best_tenth_kept": float(np.mean(_top_tenth(other)[top])),
         }
 
     return {
@@ -95,5 +93,5 @@ def weight_sensitivity(
     }
 
 
-def _best_tenth(habitat: NDArray[Any]) -> NDArray[np.bool_]:
+def _top_tenth(habitat: NDArray[Any]) -> NDArray[np.bool_]:
     return habitat >= np.quantile(habitat, 0.9) - 1e-9

@@ -116,8 +116,8 @@ def _grid_like(section: sections.Area) -> GeoBox:
     extent = gpd.GeoSeries([own.extent.geom], crs=crs_of(own).wkt)
     extent = extent.segmentize(extent.length.iloc[0] / 200 if crs_of(own).projected else 0.01)
     north_up = own.affine.is_rectilinear and own.affine.a > 0 > own.affine.e
-    fault = _crs_fault(extent.crs, extent) or (None if north_up else "is not north-up")
-    if fault is None and section.crs is None:
+    problem = _crs_problem(extent.crs, extent) or (None if north_up else "is not north-up")
+    if problem is None and section.crs is None:
         if section.resolution is None:
             return own
         return cover(own, section.resolution)
@@ -126,7 +126,7 @@ def _grid_like(section: sections.Area) -> GeoBox:
     grid = _grid_around(extent, section, native)
     if section.crs is None:
         warn(
-            f"The grid of {section.like.name} {fault}, so the study covers its extent with "
+            f"The grid of {section.like.name} {problem}, so the study covers its extent with "
             f"{cell_size(grid):g} m cells in {crs_of(grid).proj.name}."
         )
     return grid
@@ -154,9 +154,11 @@ def _grid_around(
             f'[area] crs: {section.crs!r} is not known. Give a code such as "EPSG:32633".'
         ) from None
     bounds = outline.to_crs(crs).total_bounds
-    if fault := _crs_fault(crs, outline) or (not np.isfinite(bounds).all() and "cannot span it"):
+    if problem := _crs_problem(crs, outline) or (
+        not np.isfinite(bounds).all() and "cannot span it"
+    ):
         raise InputError(
-            f"[area] crs: {crs.name} {fault}. Set crs to a projection in metres that suits the "
+            f"[area] crs: {crs.name} {problem}. Set crs to a projection in metres that suits the "
             "area, or leave it out for the local UTM zone."
         )
     return GeoBox.from_bbox(tuple(bounds), crs, resolution=section.resolution or resolution)
@@ -174,7 +176,7 @@ def _local_utm(outline: gpd.GeoSeries) -> pyproj.CRS:
     return utm_crs(*_centre(outline))
 
 
-def _crs_fault(crs: pyproj.CRS, outline: gpd.GeoSeries) -> str | None:
+def _crs_problem(crs: pyproj.CRS, outline: gpd.GeoSeries) -> str | None:
     """Say why distances and hectares could not be read off a grid in this CRS."""
     if not crs.is_projected or crs.axis_info[0].unit_conversion_factor != 1:
         return "is not in metres"

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import platform
 import re
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -17,14 +15,12 @@ import rasterio
 from pydantic import BaseModel
 
 from conservai_geo._version import __version__
+from conservai_geo.files.hashes import fingerprint
 from conservai_geo.grid import cell_size, crs_of
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.study import Study
 
 _LIBRARIES = ("dask", "geopandas", "numba", "numpy", "pandas", "rasterio", "scipy", "xarray")
-_SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj")
-# Of a folder of photographs, or a national raster, reading every byte would outlast the run.
-_MOST_BYTES_HASHED = 2 * 2**30
 
 
 def provenance(plan: Plan) -> dict[str, Any]:
@@ -47,7 +43,7 @@ def provenance(plan: Plan) -> dict[str, Any]:
         "seed": study.seed,
         "versions": versions(),
         "study": settings,
-        "inputs": {_relative(path, study._folder): _fingerprint(path) for path in paths},
+        "inputs": {_relative(path, study._folder): fingerprint(path) for path in paths},
         "plugins": sources,
         "grid": {
             "crs": crs_of(grid).wkt,
@@ -110,31 +106,3 @@ def _catalog(catalog: str, folder: Path) -> str:
         url = urlsplit(catalog)
         return urlunsplit((url.scheme, url.netloc.rpartition("@")[2], url.path, "", ""))
     return _relative(Path(catalog), folder) if Path(catalog).is_absolute() else catalog
-
-
-def _fingerprint(path: Path) -> dict[str, Any]:
-    files = sorted(_files_of(path))
-    size = sum(file.stat().st_size for file in files)
-    digest = hashlib.sha256()
-    whole = size <= _MOST_BYTES_HASHED
-    for file in files:
-        if file != path or not whole:
-            digest.update(
-                f"{file.relative_to(path.parent).as_posix()} {file.stat().st_size}".encode()
-            )
-        if whole:
-            with file.open("rb") as content:
-                hashlib.file_digest(content, lambda: digest)
-    return {"sha256" if whole else "sha256_of_listing": digest.hexdigest(), "bytes": size}
-
-
-def _files_of(path: Path) -> Iterator[Path]:
-    if path.suffix == ".shp":
-        yield from filter(Path.exists, map(path.with_suffix, _SHAPEFILE_PARTS))
-    elif path.is_file():
-        yield path
-    for folder, folders, names in os.walk(path):
-        # Hidden folders hold caches, and this very run's unfinished files.
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        files = (Path(folder, name) for name in names if not name.startswith("."))
-        yield from filter(Path.is_file, files)

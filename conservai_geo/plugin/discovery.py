@@ -69,19 +69,21 @@ def _package(entry: EntryPoint) -> str:
 def _load(entry: EntryPoint, entries: list[EntryPoint]) -> Installed:
     package = _package(entry)
     version = entry.dist.version if entry.dist else ""
-    rivals = [_package(other) for other in entries if other.name == entry.name and other != entry]
-    if rivals and package != _OWN_PACKAGE:
-        problem = f"{rivals[0]} has a plugin of the same name. Run `pip uninstall {package}`."
+    duplicates = [
+        _package(other) for other in entries if other.name == entry.name and other != entry
+    ]
+    if duplicates and package != _OWN_PACKAGE:
+        problem = f"{duplicates[0]} has a plugin of the same name. Run `pip uninstall {package}`."
         return Installed(entry.name, package, version, None, problem)
-    mend = f"Update {package}, or remove it with `pip uninstall {package}`."
+    fix = f"Update {package}, or remove it with `pip uninstall {package}`."
     try:
         plugin = entry.load()
         fault = contract_problem(plugin)
         if fault is None and plugin().name != entry.name:
             fault = f"it calls itself {plugin.name!r}, unlike its entry point"
-        unusable = f"{fault}. {mend}" if fault else _unmet_need(plugin)
+        unusable = f"{fault}. {fix}" if fault else _unmet_need(plugin)
     except (Exception, SystemExit) as error:
-        plugin, unusable = None, f"loading it failed ({type(error).__name__}: {error}). {mend}"
+        plugin, unusable = None, f"loading it failed ({type(error).__name__}: {error}). {fix}"
     return Installed(entry.name, package, version, None if unusable else plugin, unusable)
 
 

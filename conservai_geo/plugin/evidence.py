@@ -53,7 +53,7 @@ def _on_grid(surfaces: Indicator | DensitySurfaces, field: str, grid: GeoBox) ->
     if own is None or own.crs is None:
         raise InputError(f"its {field} is not a DataArray with coordinates and a CRS.")
     by_species = isinstance(surfaces, DensitySurfaces)
-    dims = ("species",) * by_species + tuple(raster.odc.spatial_dims)
+    dims = ("species", *raster.odc.spatial_dims) if by_species else raster.odc.spatial_dims
     if set(raster.dims) != set(dims) or (by_species and "species" not in raster.coords):
         raise InputError(f"its {field} must have the coordinates {dims}, not {raster.dims}.")
     raster = raster.transpose(*dims)

@@ -23,8 +23,6 @@ from conservai_geo.surveys import Survey
 
 __all__ = ["check_plugin"]
 
-__all__ = ["check_plugin"]
-
 
 def check_plugin(
     plugin: str | type[Plugin],
@@ -54,6 +52,17 @@ def check_plugin(
     AssertionError
         If the class or its result breaks the contract, its rasters miss the grid, or one seed
         gives two results.
+
+    Examples
+    --------
+    >>> class Greenness(Plugin):
+    ...     name, contract = "greenness", 1
+    ...
+    ...     def run(self, options, context):
+    ...         ndvi = context.features["ndvi"]
+    ...         return Indicator(values=ndvi, sd=0 * ndvi, quantity="NDVI", units="", range=(0, 1))
+    >>> check_plugin(Greenness)[0].values.shape
+    (30, 30)
     """
     if grid is None:
         grid = GeoBox.from_bbox((500_000, 5_060_000, 503_000, 5_063_000), 32633, resolution=100)
@@ -67,7 +76,8 @@ def check_plugin(
         if kind.options.model_config.get("extra") != "forbid":
             raise InputError("its options would ignore a mistyped key. Derive them from Options.")
         first, second = (_run(kind(), options or {}, grid, period) for _ in range(2))
-        _compare(first, second)
+        if not all(a.equals(b) for a, b in zip(_parts(first), _parts(second), strict=True)):
+            raise InputError("two runs gave different results. Seed randomness with context.seed.")
     except InputError as error:
         raise AssertionError(f"{getattr(plugin, '__name__', plugin)}: {error}") from error
     return first
@@ -104,8 +114,3 @@ def _arrays(evidence: Evidence) -> tuple[Any, Any]:
     if isinstance(evidence, Survey):
         return evidence.deployments, evidence.detections
     return evidence.values if isinstance(evidence, Indicator) else evidence.density, evidence.sd
-
-
-def _compare(first: list[Evidence], second: list[Evidence]) -> None:
-    if not all(a.equals(b) for a, b in zip(_parts(first), _parts(second), strict=True)):
-        raise InputError("two runs gave different results. Seed randomness with context.seed.")

@@ -49,8 +49,8 @@ def existing(written: Path, folder: Path) -> Path:
         return path
     neighbours = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
     hint = suggest(path.name, neighbours)
-    mend = hint if hint.startswith("Did") else "Paths start from the study file's folder."
-    raise ValueError(f"{path} does not exist. {mend}")
+    fix = hint if hint.startswith("Did") else "Paths start from the study file's folder."
+    raise ValueError(f"{path} does not exist. {fix}")
 
 
 def _day(value: Any) -> date:

@@ -19,6 +19,16 @@ from conservai_geo.validation import Place, findings
 def load_study(path: str | Path) -> Study:
     """Read and check a study file.
 
+    Parameters
+    ----------
+    path
+        A TOML file. The paths in it start from its folder.
+
+    Returns
+    -------
+    Study
+        The settings, with every path resolved. No raster or vector file is opened yet.
+
     Raises
     ------
     InputError

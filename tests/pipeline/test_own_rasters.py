@@ -115,7 +115,7 @@ def test_road_through_forest_halves_c_beside_it(tmp_path, line, radius):
     assert result.manifest["scenarios"]["road"]["mean"] < result.manifest["habitat"]["2024"]["mean"]
 
 
-def test_cutting_a_corridor_parts_its_cores_and_restoring_joins_them(tmp_path):
+def test_cutting_a_corridor_separates_its_cores_and_restoring_joins_them(tmp_path):
     cover = np.zeros((40, 70))
     cover[:, :15] = cover[:, 55:] = cover[18:22] = 100
     patches = [shapely.box(2, 5, 12, 35), shapely.box(58, 5, 68, 35)]
@@ -196,7 +196,7 @@ def test_zones_keep_their_names_and_stay_polygons(tmp_path, columns, names):
     assert list(zones.geom_type) == ["Polygon"] * 2
 
 
-def test_doubtful_input_is_warned_of_and_recorded(tmp_path):
+def test_suspect_input_is_warned_of_and_recorded(tmp_path):
     cover = FOREST.copy()
     cover[:10] = 255
     with pytest.warns(cg.DataWarning) as shown:

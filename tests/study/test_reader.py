@@ -82,7 +82,7 @@ def test_file_as_people_save_it_gives_the_same_study(load, saved):
         ("format = 1", "format = 2", "Upgrade conservai-geo"),
     ],
 )
-def test_mistake_is_named_with_its_place_and_mend(load, old, new, message):
+def test_mistake_is_named_with_its_place_and_fix(load, old, new, message):
     with pytest.raises(cg.InputError, match=message) as refusal:
         load(STUDY.replace(old, new))
     assert "study.toml" in str(refusal.value)
