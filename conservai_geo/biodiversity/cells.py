@@ -26,7 +26,7 @@ _OFF_CENTRE = 0.4
 
 @dataclass(frozen=True)
 class Cells:
-    """The cells round a grid, with edges at multiples of `degrees`, numbered row by row."""
+    """The cells around a grid, with edges at multiples of `degrees`, numbered row by row."""
 
     ground: Ground
     degrees: float
@@ -80,12 +80,7 @@ class Cells:
 
     def averaged(self, layer: da.Array) -> da.Array:
         """Give every pixel its cell's mean. That also fills a mask's outline out to whole cells."""
-        means = dask.delayed(self.means(layer))
-        blocks: list[list[da.Array]] = [[] for _ in range(0, self.ground.grid.height, BLOCK)]
-        for index, rows, columns in self.ground.windows():
-            task = dask.delayed(self._paint)(means, rows, columns)
-            blocks[index[0]].append(da.from_delayed(task, (len(rows), len(columns)), np.float32))
-        return da.block(blocks)
+        return self.ground.map_windows(self._look_up, self.means(layer), [])
 
     def merge(self, stations: pd.DataFrame) -> pd.DataFrame:
         """Replace the stations of each cell that touches the grid by one at its centre.
@@ -144,5 +139,5 @@ class Cells:
         totals = np.bincount(numbers[known], block[known])
         return present, np.stack([totals[present], counts[present]])
 
-    def _paint(self, means: NDArray[np.float32], rows: range, columns: range) -> NDArray[Any]:
+    def _look_up(self, means: NDArray[Any], rows: range, columns: range, _: object) -> NDArray[Any]:
         return means[self._numbers(rows, columns)]

@@ -12,9 +12,8 @@ from odc.geo.geobox import GeoBox
 
 from conservai_geo.biodiversity.cells import Cells
 from conservai_geo.biodiversity.ground import Ground
-from conservai_geo.biodiversity.interpolation import survey_surfaces
 from conservai_geo.biodiversity.kriging import Floats
-from conservai_geo.biodiversity.rasters import Prepare, raster_surfaces
+from conservai_geo.biodiversity.plugin_surfaces import Prepare, raster_surfaces
 from conservai_geo.biodiversity.result import Biodiversity, combine
 from conservai_geo.biodiversity.stations import (
     COLUMNS,
@@ -22,6 +21,7 @@ from conservai_geo.biodiversity.stations import (
     species_seen,
     stations_for_b,
 )
+from conservai_geo.biodiversity.survey_surfaces import survey_surfaces
 from conservai_geo.errors import InputError
 from conservai_geo.plugin.surfaces import DensitySurfaces, Indicator
 from conservai_geo.surveys import Survey
@@ -55,7 +55,7 @@ def estimate_biodiversity(
     grid
         The study grid.
     features
-        Each period's layers on the grid, scaled from 0 to 1. B's mean follows up to three of
+        Each period's layers on the grid, scaled from 0 to 1. B's mean uses up to three of
         them where cross-validation supports it. There may be none, and they may have holes.
     seed
         Fixes how stations are dealt into groups for validation.
@@ -63,6 +63,17 @@ def estimate_biodiversity(
     Returns
     -------
     Biodiversity
+        Its lazy layers, its scale, the stations' values and its skill.
+
+    Raises
+    ------
+    InputError
+        If there is no source, the periods' sources differ, or no usable station is on the grid.
+
+    Warns
+    -----
+    DataWarning
+        If stations are left out, or B is flat or has no skill.
 
     Examples
     --------

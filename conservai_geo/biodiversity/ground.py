@@ -1,8 +1,8 @@
-"""Positions on the study grid in metres, and layers' means round points."""
+"""Positions on the study grid in metres, and layers' means around points."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,7 +44,7 @@ class Ground:
         x, y = to_grid.transform(self.unwrap(longitude).tolist(), np.asarray(latitude).tolist())
         # Points that the projection cannot reach come back infinite.
         x, y = (np.where(np.isfinite(v), v, np.nan) for v in (x, y))
-        columns, rows = _apply(~self.grid.affine, x, y)
+        columns, rows = ~self.grid.affine @ (x, y)
         return np.column_stack([columns * self.cell_width, rows * self.cell_height])
 
     def degrees(self, rows: NDArray[Any], columns: NDArray[Any]) -> tuple[Floats, Floats]:
@@ -86,11 +86,25 @@ class Ground:
             for j, left in enumerate(range(0, width, BLOCK)):
                 yield (i, j), range(height)[top : top + BLOCK], range(width)[left : left + BLOCK]
 
+    def map_windows(
+        self, compute: Callable[..., Any], model: object, layers: Sequence[da.Array], *depth: int
+    ) -> da.Array:
+        """Build a lazy (*depth, y, x) array from ``compute(model, rows, columns, blocks)``."""
+        # One task holds the model, so a cluster receives it once and not with every block.
+        shared = dask.delayed(model, traverse=False)
+        delayed = [layer.to_delayed(optimize_graph=False) for layer in layers]
+        blocks: list[list[da.Array]] = [[] for _ in range(0, self.grid.height, BLOCK)]
+        for index, rows, columns in self.windows():
+            task = dask.delayed(compute)(shared, rows, columns, [layer[index] for layer in delayed])
+            shape = *depth, len(rows), len(columns)
+            blocks[index[0]].append(da.from_delayed(task, shape, np.float32))
+        return da.block(blocks)
+
     def means(self, layers: Sequence[da.Array], xy: Floats, radius: Floats) -> Floats:
         """Return each layer's mean within a radius of each point on the grid, as (point, layer).
 
         The cell under a point always counts. Sums are taken block by block, so that the disc
-        round a position fuzzed by many kilometres needs no more memory than a small one.
+        around a position fuzzed by many kilometres needs no more memory than a small one.
         """
         sums = np.zeros((2, len(xy), len(layers)))
         delayed = [layer.to_delayed(optimize_graph=False) for layer in layers]
@@ -131,8 +145,4 @@ def _disc_sums(
 
 def _to_degrees(grid: GeoBox, columns: Floats, rows: Floats) -> tuple[Floats, Floats]:
     to_degrees = Transformer.from_crs(str(grid.crs), "EPSG:4326", always_xy=True)
-    return to_degrees.transform(*_apply(grid.affine, columns, rows))
-
-
-def _apply(affine: Any, x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    return affine.a * x + affine.b * y + affine.c, affine.d * x + affine.e * y + affine.f
+    return to_degrees.transform(*(grid.affine @ (columns, rows)))

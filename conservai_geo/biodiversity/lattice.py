@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 
 class Lattice:
-    """The nodes round a window of the grid, as `rows` and `columns` that may lie off the grid."""
+    """The nodes around a window of the grid, as `rows` and `columns` that may lie off the grid."""
 
     def __init__(self, rows: range, columns: range, step: int) -> None:
         self.rows, self._down = _axis(rows, step)

@@ -25,7 +25,7 @@ class Surface:
     """What one kind of source says in one period.
 
     `stack` holds the value, its standard deviation and the extrapolation flag, as (3, y, x).
-    A survey's surface keeps its `observed` stations and the `features` that it could follow, so
+    A survey's surface keeps its `observed` stations and the `features` that it could use, so
     that it can be fitted again without some stations.
     """
 
@@ -53,7 +53,7 @@ class Biodiversity:
     ----------
     layers : dict of str to xarray.Dataset
         For each period, lazy ``biodiversity``, ``biodiversity_sd`` and
-        ``biodiversity_extrapolation`` (1 where validation says nothing of B, else 0).
+        ``biodiversity_extrapolation`` (1 outside the conditions that validation covered, else 0).
     low, high : float
         The values that score 0 and 1.
     quantity, units : str
@@ -95,7 +95,7 @@ def combine(
     for kind in zip(*surfaces.values(), strict=True):
         if len({frozenset(surface.figures.get("features", ())) for surface in kind}) > 1:
             notes.append(
-                f"B from the {kind[0].name} survey follows different features in different "
+                f"B from the {kind[0].name} survey uses different features in different "
                 "periods, so part of its change comes from the model and not from the animals."
             )
     if others:

@@ -1,4 +1,4 @@
-"""What each station gives B: its diversity, tamed where it rests on few events."""
+"""What each station gives B: its diversity, with a variance that is large for few events."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from conservai_geo.biodiversity.diversity import station_table
 from conservai_geo.biodiversity.ground import Ground
+from conservai_geo.biodiversity.shannon import station_table
 from conservai_geo.errors import InputError, warn
 from conservai_geo.surveys import Survey, pool
 from conservai_geo.surveys.names import species_key
@@ -101,11 +101,11 @@ def _with_flags(table: pd.DataFrame, ground: Ground) -> pd.DataFrame:
     if not inside.any():
         raise InputError(_none_inside(table[placed], survey, ground))
     # Warnings end up in the manifest, so they count stations and name none.
-    for flag, fault in ("no position", "have no position"), ("outside the area", "lie outside it"):
+    for flag, reason in ("no position", "have no position"), ("outside the area", "lie outside it"):
         if flags[flag].any():
             warn(
                 f"B for the study area leaves out {flags[flag].sum()} of {len(table)} {survey} "
-                f"that {fault}. The station table flags them. Their species still count in the "
+                f"that {reason}. The station table flags them. Their species still count in the "
                 "species table, and towards B's scale."
             )
     return table.assign(
@@ -123,9 +123,9 @@ def _none_inside(placed: pd.DataFrame, survey: str, ground: Ground) -> str:
     height, width = ground.grid.shape.yx
     latitude, longitude = ground.degrees(np.array([height // 2]), np.array([width // 2]))
     return (
-        f"None of the {survey} lies in the study area. They are round latitude "
+        f"None of the {survey} lies in the study area. They are near latitude "
         f"{placed['latitude'].median():.1f}, longitude {placed['longitude'].median():.1f}, and the "
-        f"area is round {latitude.item():.1f}, {longitude.item():.1f}. Check the area, and that "
+        f"area is near {latitude.item():.1f}, {longitude.item():.1f}. Check the area, and that "
         "latitude and longitude are not swapped or missing a minus sign. If the area had cameras "
         'at other times, add dates = "all" to the source.'
     )

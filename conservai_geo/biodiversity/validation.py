@@ -7,12 +7,7 @@ from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial import KDTree
 
-from conservai_geo.biodiversity.kriging import (
-    Floats,
-    Kriging,
-    Observations,
-    choose_model,
-)
+from conservai_geo.biodiversity.kriging import Floats, Kriging, Observations, choose_model
 
 MIN_STATIONS = 5
 BLOCKS = 10

@@ -4,5 +4,5 @@ from .index import Term as Term
 from .index import habitat_index as habitat_index
 from .learning.learn import learn_weights as learn_weights
 from .learning.result import LearnedWeights as LearnedWeights
-from .learning.storage import load_weights as load_weights
-from .learning.storage import save_weights as save_weights
+from .learning.weights_file import load_weights as load_weights
+from .learning.weights_file import save_weights as save_weights

@@ -19,7 +19,7 @@ from tests.biodiversity.simulation import (
     square,
     survey_of,
 )
-from tests.biodiversity.test_rasters import densities, indicator
+from tests.biodiversity.test_plugin_surfaces import densities, indicator
 
 pytestmark = pytest.mark.usefixtures("quiet")
 GRID = square(corner=(503_330, 5_000_000))

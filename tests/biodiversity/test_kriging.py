@@ -9,6 +9,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from conservai_geo.biodiversity import validation
 from conservai_geo.biodiversity.ground import Ground
+from conservai_geo.biodiversity.kriged_layers import Applicability, kriged_layers
 from conservai_geo.biodiversity.kriging import (
     Kriging,
     Model,
@@ -17,7 +18,6 @@ from conservai_geo.biodiversity.kriging import (
     choose_model,
     matern,
 )
-from conservai_geo.biodiversity.mapping import Applicability, kriged_layers
 from conservai_geo.grid import BLOCK
 from tests.biodiversity.simulation import square
 

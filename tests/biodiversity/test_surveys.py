@@ -63,7 +63,7 @@ def test_gran_sabana_scores_at_least_030_leaving_one_station_out():
     wild = b.stations.set_index("station").loc["Is17"]
     assert (wild["shannon_chao"], wild["b_value"]) == pytest.approx((3.432178, np.log(28)))
     assert wild["flags"] == "capped; low coverage"
-    assert any("cannot be read apart" in note for note in b.summary["notes"])
+    assert any("cannot be separated" in note for note in b.summary["notes"])
     assert any("reflect effort" in note for note in b.summary["notes"])
 
 

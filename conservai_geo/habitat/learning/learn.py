@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from conservai_geo.biodiversity.combining import Source, estimate_biodiversity
 from conservai_geo.biodiversity.ground import Ground
-from conservai_geo.biodiversity.heldout import HeldOutBiodiversity, counts_species
+from conservai_geo.biodiversity.held_out import HeldOutBiodiversity, counts_species
 from conservai_geo.biodiversity.result import Biodiversity
 from conservai_geo.errors import InputError, warn
 from conservai_geo.habitat.learning import resampling, targets
@@ -66,6 +66,17 @@ def learn_weights(
     Returns
     -------
     LearnedWeights
+        The weights, their intervals, and their skill in spatial cross-validation.
+
+    Raises
+    ------
+    InputError
+        If there are too few usable sites, the target does not vary, or B was made from the target.
+
+    Warns
+    -----
+    DataWarning
+        If sites are left out, or the weights show no skill.
 
     Examples
     --------
@@ -80,7 +91,7 @@ def learn_weights(
     (0.75, True)
     """
     if not 0 <= buffer < np.inf:
-        raise InputError(f"The buffer round each site is {buffer}. Give metres, 0 or more.")
+        raise InputError(f"The buffer around each site is {buffer}. Give metres, 0 or more.")
     if _B in terms:
         raise InputError("Leave biodiversity out of the terms: it is fitted again in every fold.")
     ground = Ground.of(grid)
@@ -118,7 +129,9 @@ def learn_weights(
         usable &= held_out.known()
         names.insert(len(features), _B)
     if not names:
-        raise InputError("There is no term to weigh. Add imagery, a feature or a survey.")
+        raise InputError(
+            "There is no term to give a weight to. Add imagery, a feature or a survey."
+        )
 
     sites, xy, sampled = sites[usable], xy[usable], sampled[usable]
     _check_sites(xy, total)

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from conservai_geo.biodiversity.heldout import HeldOutBiodiversity
+from conservai_geo.biodiversity.held_out import HeldOutBiodiversity
 from conservai_geo.errors import warn
 
-_ALIKE = 0.8
+_HIGH_CORRELATION = 0.8
 _LEAST_SPREAD = 0.02
 
 
@@ -20,9 +20,9 @@ def describe(
 ) -> tuple[str, ...]:
     """Return the notes on a fit to these terms at the sites, and warn if it has no skill."""
     notes = [*_skill(fitted["validation"], fitted["slope"]), *_terms(terms)]
-    if held_out is not None and held_out.follows:
-        names = " and ".join(held_out.follows)
-        notes.append(f"B follows {names}, so their weights cannot be read apart.")
+    if held_out is not None and held_out.covariates:
+        names = " and ".join(held_out.covariates)
+        notes.append(f"B is predicted from {names}, so their weights cannot be separated.")
     if held_out is not None and held_out.fixed:
         notes.append(
             f"Part of B ({', '.join(held_out.fixed)}) came as a finished map, and could not be "
@@ -50,23 +50,23 @@ def _skill(validation: Mapping[str, Any], slope: float) -> Iterator[str]:
         yield f"The learned weights have skill: {scores}."
     if slope == 0:
         yield "The target rises with no term, so the weights were left equal."
-    rivals = [
+    unbeaten = [
         f"{name} ({score:.2f})"
         for name, score in baselines.items()
         if name not in validation["clearly_beats"]
     ]
-    if rivals:
-        yield f"They are not clearly better than {' or '.join(rivals)}."
+    if unbeaten:
+        yield f"They are not clearly better than {' or '.join(unbeaten)}."
 
 
 def _terms(terms: pd.DataFrame) -> Iterator[str]:
-    steady = terms.std() < _LEAST_SPREAD
-    for name in terms.columns[steady]:
+    constant = terms.std() < _LEAST_SPREAD
+    for name in terms.columns[constant]:
         yield f"{name} hardly varies between the sites, so they say little of its weight."
-    correlations = terms.loc[:, ~steady].corr()
+    correlations = terms.loc[:, ~constant].corr()
     for first, second in combinations(correlations.columns, 2):
-        if abs(r := correlations.loc[first, second]) >= _ALIKE:
+        if abs(r := correlations.loc[first, second]) >= _HIGH_CORRELATION:
             yield (
-                f"{first} and {second} go together at the sites (correlation {r:.2f}), so the "
+                f"{first} and {second} are correlated at the sites (r = {r:.2f}), so the "
                 "split of weight between them is uncertain."
             )

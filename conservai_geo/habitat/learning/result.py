@@ -50,7 +50,13 @@ class LearnedWeights:
     notes: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        """Return all but the draws as JSON values. They hold no site's name or position."""
+        """Describe the weights for a manifest or a report.
+
+        Returns
+        -------
+        dict
+            Every attribute but the draws, as JSON values. They hold no site's name or position.
+        """
         return {
             "weights": dict(self.weights),
             "intervals": {term: list(bounds) for term, bounds in self.intervals.items()},

@@ -110,6 +110,6 @@ def _ridge(terms: Floats, values: Floats, weights: Floats, penalty: float) -> Fl
         return np.array([mean])
     root = np.sqrt(weights)
     matrix = np.vstack([root[:, None] * (terms - centre), np.sqrt(penalty) * np.eye(len(centre))])
-    wanted = np.concatenate([root * (values - mean), np.zeros(len(centre))])
-    coefficients, _ = nnls(matrix, wanted, maxiter=100 * len(centre))
+    targets = np.concatenate([root * (values - mean), np.zeros(len(centre))])
+    coefficients, _ = nnls(matrix, targets, maxiter=100 * len(centre))
     return np.concatenate([[mean - centre @ coefficients], coefficients])

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from conservai_geo.biodiversity.combining import Source
-from conservai_geo.biodiversity.diversity import station_table
 from conservai_geo.biodiversity.ground import Ground
+from conservai_geo.biodiversity.shannon import station_table
 from conservai_geo.biodiversity.stations import SURROUNDINGS_M, pool_by_sensor, species_seen
 from conservai_geo.errors import InputError, suggest, warn
 from conservai_geo.plugin.surfaces import DensitySurfaces
@@ -25,7 +25,7 @@ _CIRCULAR = (
     "it, and would only be asked to predict itself. Use independent scores, or a focal species."
 )
 _LEAST_MATCHED = 8
-_SAME = 0.999
+_SAME_INDEX_CORRELATION = 0.999
 
 
 def without_species(
@@ -156,8 +156,11 @@ def refuse_own_diversity(sites: pd.DataFrame, sources: Sequence[Source], ground:
         matched = (distance <= SURROUNDINGS_M) & (neighbours[:, 1] > distance + 1e-3)
         indices = table.loc[usable, ["shannon", "shannon_chao", "capped", "richness", "simpson"]]
         paired = indices.iloc[nearest[matched]].assign(score=sites["value"].to_numpy()[matched])
-        alike = (paired.round(9).corr(m, _LEAST_MATCHED)["score"] for m in ("pearson", "spearman"))
-        if any((correlations.drop("score").abs() >= _SAME).any() for correlations in alike):
+        both = (paired.round(9).corr(m, _LEAST_MATCHED)["score"] for m in ("pearson", "spearman"))
+        if any(
+            (correlations.drop("score").abs() >= _SAME_INDEX_CORRELATION).any()
+            for correlations in both
+        ):
             raise InputError(f"The sites' scores repeat the stations' diversity. {_CIRCULAR}")
 
 

@@ -8,7 +8,7 @@ from conservai_geo.errors import DataWarning, InputError
 from conservai_geo.habitat import learn_weights
 from conservai_geo.habitat.learning.targets import without_species
 from tests.biodiversity.simulation import at, community, dataset, field, places, scatter, survey_of
-from tests.biodiversity.test_rasters import densities, indicator
+from tests.biodiversity.test_plugin_surfaces import densities, indicator
 from tests.habitat.learning import trials
 from tests.habitat.learning.trials import GRID, learn
 

@@ -3,7 +3,7 @@ import pytest
 
 from conservai_geo.biodiversity import estimate_biodiversity
 from conservai_geo.biodiversity.ground import Ground
-from conservai_geo.biodiversity.heldout import HeldOutBiodiversity
+from conservai_geo.biodiversity.held_out import HeldOutBiodiversity
 from conservai_geo.errors import DataWarning
 from conservai_geo.habitat import learn_weights
 from conservai_geo.habitat.learning import resampling

@@ -34,7 +34,7 @@ def raster_surfaces(
         indicators.sort(key=lambda indicator: indicator.quantity)
         surfaces[period] = [_from_densities(densities, prepare)] if densities else []
         surfaces[period] += [_from_indicator(indicator, prepare) for indicator in indicators]
-    _check_alike(surfaces)
+    _check_same_sources(surfaces)
     finished: dict[str, list[Surface]] = {period: [] for period in surfaces}
     for kind in zip(*surfaces.values(), strict=True):
         (extremes,) = dask.compute([_extremes(surface.stack[0]) for surface in kind])
@@ -63,8 +63,8 @@ def _from_densities(sources: Sequence[DensitySurfaces], prepare: Prepare) -> Sur
     counts = Counter(map(species_key, names))
     repeated = [name for name in names if counts[species_key(name)] > 1]
     if repeated or not names:
-        fault = f"{repeated[0]} twice" if repeated else "no species"
-        raise InputError(f"The density surfaces hold {fault}. Give each species one surface.")
+        problem = f"{repeated[0]} twice" if repeated else "no species"
+        raise InputError(f"The density surfaces hold {problem}. Give each species one surface.")
     density, sd = (
         da.stack([prepare(layer) for cube in cubes for layer in cube.transpose("species", ...)])
         for cubes in ([s.density for s in sources], [s.sd for s in sources])
@@ -104,7 +104,7 @@ def _extremes(value: da.Array) -> tuple[da.Array, da.Array]:
     return da.fmin(value, np.inf).min(), da.fmax(value, -np.inf).max()
 
 
-def _check_alike(surfaces: Mapping[str, Sequence[Surface]]) -> None:
+def _check_same_sources(surfaces: Mapping[str, Sequence[Surface]]) -> None:
     contents = {period: "; ".join(map(_contents, own)) for period, own in surfaces.items()}
     (first, expected), *others = contents.items()
     for period, found in others:
@@ -132,8 +132,8 @@ def _checked(surface: Surface, span: NDArray[Any], period: str) -> Surface:
     notes = []
     if flat:
         notes.append(
-            f"B from the {surface.name} surface of {period} comes out flat, so it does not tell "
-            "places apart."
+            f"B from the {surface.name} surface of {period} is nearly flat, so it does not "
+            "distinguish between places."
         )
         warn(notes[0])
     if len(surface.figures.get("species", ())) == 1:

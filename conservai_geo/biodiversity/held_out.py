@@ -22,7 +22,7 @@ def counts_species(biodiversity: Biodiversity, species: str) -> bool:
 
 
 class HeldOutBiodiversity:
-    """One period's B round sites, each within its radius in metres.
+    """One period's B around sites, each within its radius in metres.
 
     Density surfaces and indicators cannot be fitted again, and are sampled as they are.
     """
@@ -39,7 +39,7 @@ class HeldOutBiodiversity:
             for s in self._surfaces
         ]
         self.fixed = [s.name for s in self._surfaces if s.observed is None]
-        self.follows = sorted({f for s in self._surfaces for f in s.figures.get("features", ())})
+        self.covariates = sorted({f for s in self._surfaces for f in s.figures.get("features", ())})
 
     def known(self) -> NDArray[np.bool_]:
         """Say at which sites B has a value."""

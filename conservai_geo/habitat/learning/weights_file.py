@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import math
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -13,6 +12,8 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from conservai_geo.errors import InputError
+from conservai_geo.files.atomic import atomic_write
+from conservai_geo.files.text import read_text
 from conservai_geo.habitat.learning.result import LearnedWeights
 
 FORMAT = 1
@@ -73,8 +74,12 @@ def save_weights(
         The weights, which are stored with their intervals, draws and validation.
     scales
         For each term, the values that scored 0 and 1. Weights mean nothing on other scales.
+
+    Raises
+    ------
+    InputError
+        If a weighted term has no scale, or the file cannot be written.
     """
-    path = Path(path)
     content = {
         **learned.to_dict(),
         "scales": {term: scales[term] for term in learned.weights if term in scales},
@@ -82,36 +87,40 @@ def save_weights(
     }
     checked = _checked(content, f"The weights cannot be saved to {path}")
     document = {"kind": _KIND, "format": FORMAT, **checked.model_dump(mode="json")}
-    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
     try:
-        partial.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
-        partial.replace(path)
+        with atomic_write(Path(path)) as draft:
+            draft.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
     except OSError as error:
         raise InputError(f"The weights cannot be saved to {path}: {error.strerror}.") from error
-    finally:
-        if partial.exists():
-            partial.unlink()
 
 
 def load_weights(path: str | Path) -> tuple[LearnedWeights, Scales]:
     """Read a file that `save_weights` wrote.
 
+    Parameters
+    ----------
+    path
+        The file, such as the ``weights.json`` of a run.
+
     Returns
     -------
     learned : LearnedWeights
-        Its validation speaks for the area and year where it was learned.
+        Its validation applies to the area and year where it was learned.
     scales : dict of str to (float, float)
         For each term, the values that must score 0 and 1.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, of another kind, or of a later format.
     """
-    mend = "Give a file of weights that conservai-geo saved."
+    text, fix = read_text(path), "Give a file of weights that conservai-geo saved."
     try:
-        document = json.loads(Path(path).read_bytes())
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. {mend}") from error
+        document = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}. {mend}") from error
+        raise InputError(f"{path} is not valid JSON: {error}. {fix}") from error
     if not isinstance(document, dict) or document.get("kind") != _KIND:
-        raise InputError(f"{path} is not a weights file. {mend}")
+        raise InputError(f"{path} is not a weights file. {fix}")
     if str(document.get("format")) != str(FORMAT):
         raise InputError(
             f"{path} has weights of format {document.get('format')!r}, and this version reads "

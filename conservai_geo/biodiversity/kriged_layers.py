@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +21,6 @@ from conservai_geo.biodiversity.ground import Ground
 from conservai_geo.biodiversity.kriging import Floats, Kriging, matern
 from conservai_geo.biodiversity.lattice import Lattice
 from conservai_geo.biodiversity.validation import tested_distance
-from conservai_geo.grid import BLOCK
 
 _NODES_PER_LENGTH = 8
 # At this many length scales the correlation is 3e-6, and a station is left out of a tile.
@@ -35,7 +33,7 @@ _LOOKUP_STEPS = {1: 1024, 2: 256, 3: 64}
 
 @dataclass(frozen=True)
 class Applicability:
-    """Where validation speaks for B: near stations on the ground, and in the mean's features.
+    """Where B's validation applies: near stations on the ground, and in the mean's features.
 
     `familiar` tabulates the second test over the features' unit cube.
     """
@@ -74,24 +72,18 @@ def kriged_layers(
     kriging: Kriging, applicability: Applicability, ground: Ground, features: Sequence[da.Array]
 ) -> da.Array:
     """Return the mean, standard deviation and extrapolation flag, as a lazy (3, y, x) array."""
-    # One task holds the model, so a cluster receives it once and not with every block.
-    painter = dask.delayed(_Painter(kriging, applicability, ground), traverse=False)
-    used = [features[column].to_delayed(optimize_graph=False) for column in kriging.model.columns]
-    blocks: list[list[da.Array]] = [[] for _ in range(0, ground.grid.height, BLOCK)]
-    for index, rows, columns in ground.windows():
-        task = dask.delayed(_Painter.paint)(painter, rows, columns, [f[index] for f in used])
-        blocks[index[0]].append(da.from_delayed(task, (3, len(rows), len(columns)), np.float32))
-    return da.block(blocks)
+    used = [features[column] for column in kriging.model.columns]
+    return ground.map_windows(_Mapper.predict, _Mapper(kriging, applicability, ground), used, 3)
 
 
-class _Painter:
+class _Mapper:
     def __init__(self, kriging: Kriging, applicability: Applicability, ground: Ground) -> None:
         self.kriging, self.applicability, self.ground = kriging, applicability, ground
         finest = min(kriging.model.length, applicability.reach or np.inf)
         cell = max(ground.cell_width, ground.cell_height)
         self.step = int(np.clip(finest / _NODES_PER_LENGTH / cell, 1, 32))
 
-    def paint(
+    def predict(
         self, rows: range, columns: range, features: Sequence[NDArray[np.float32]]
     ) -> NDArray[np.float32]:
         kriging, model = self.kriging, self.kriging.model

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 
 from conservai_geo.biodiversity import validation
 from conservai_geo.biodiversity.ground import Ground
+from conservai_geo.biodiversity.kriged_layers import Applicability, kriged_layers
 from conservai_geo.biodiversity.kriging import Floats, Kriging, Observations, choose_model
-from conservai_geo.biodiversity.mapping import Applicability, kriged_layers
 from conservai_geo.biodiversity.result import FLAT, SHANNON, Surface
 from conservai_geo.biodiversity.stations import LOW_COVERAGE, NIGHTS_FOR_ZERO
 from conservai_geo.errors import InputError, warn
@@ -148,31 +148,33 @@ def _effort_figures(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def _notes(figures: Mapping[str, Any], label: str) -> list[str]:
-    """Put the figures in words, and warn of those that make B doubtful."""
+    """Put the figures in words, and warn of those that make B unreliable."""
     subject = f"B from {label}"
-    notes, doubts = [], []
+    notes, problems = [], []
     if figures["blocks"] == 0:
-        doubts.append(
-            f"{subject} rests on fewer than {validation.MIN_STATIONS} places. That is too few to "
-            "validate, so the whole map is marked as extrapolation."
+        problems.append(
+            f"{subject} is based on fewer than {validation.MIN_STATIONS} places, which is too few "
+            "to validate, so the whole map is marked as extrapolation."
         )
     elif figures["loo_r2"] is not None:
         scores = (
-            f"R² is {figures['loo_r2']:.2f} at a station left out, and "
-            f"{figures['block_r2']:.2f} in a block of stations left out"
+            f"R² is {figures['loo_r2']:.2f} with one station left out, and "
+            f"{figures['block_r2']:.2f} in spatial cross-validation"
         )
         if figures["loo_r2"] < _SKILL:
-            doubts.append(f"{subject} predicts little or no better than the mean: {scores}.")
+            problems.append(f"{subject} predicts little or no better than the mean: {scores}.")
         else:
-            notes.append(f"{subject} rests on {figures['stations']:,} stations. Its {scores}.")
+            notes.append(f"{subject} is based on {figures['stations']:,} stations. Its {scores}.")
     if figures["flat"]:
-        doubts.append(f"{subject} comes out flat, so it does not tell places apart.")
+        problems.append(f"{subject} is nearly flat, so it does not distinguish between places.")
     if figures["features"]:
         names = " and ".join(figures["features"])
-        notes.append(f"{subject} follows {names}, so their weights in H cannot be read apart.")
+        notes.append(
+            f"{subject} is predicted from {names}, so their weights in H cannot be separated."
+        )
     if abs(figures["effort_correlation"] or 0) >= _STRONG_CORRELATION:
         notes.append(
-            f"In {label}, diversity goes with trap-nights (rank correlation "
+            f"In {label}, diversity is correlated with effort (rank correlation "
             f"{figures['effort_correlation']:.2f}), so part of B may reflect effort."
         )
     if figures["low_coverage"]:
@@ -182,6 +184,6 @@ def _notes(figures: Mapping[str, Any], label: str) -> list[str]:
         )
     if figures["shared_between_periods"]:
         notes.append(f"{subject} is one map for all those periods, and says nothing of change.")
-    for doubt in doubts:
-        warn(doubt)
-    return doubts + notes
+    for problem in problems:
+        warn(problem)
+    return problems + notes

@@ -31,7 +31,8 @@ def station_table(
 
     Parameters
     ----------
-    survey : Survey
+    survey
+        Its deployments and detections.
     minutes, since
         What makes an event: see `conservai_geo.surveys.events`.
 
@@ -43,6 +44,18 @@ def station_table(
         bootstrap variance ``shannon_variance``, and the sample ``coverage``. The last four are
         empty where nothing was seen. The variance is the same for the same counts, and is 0
         where one species was seen.
+
+    Examples
+    --------
+    >>> day = pd.Timestamp("2025-03-01")
+    >>> deployments = pd.DataFrame(
+    ...     {"deployment": ["a"], "station": "Ridge", "latitude": 45.7, "longitude": 15.0}
+    ... ).assign(start=day, end=day + pd.Timedelta(days=30))
+    >>> detections = pd.DataFrame({"deployment": "a", "species": ["Lynx lynx", "Sus scrofa"]})
+    >>> table = station_table(Survey(deployments, detections.assign(timestamp=day)))
+    >>> table[["station", "trap_nights", "richness", "shannon"]].round(2)
+      station  trap_nights  richness  shannon
+    0   Ridge           30         2     0.69
     """
     counts = event_counts(survey, minutes=minutes, since=since)
     table = station_positions(survey.deployments).reindex(counts.index)
