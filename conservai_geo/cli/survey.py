@@ -1,4 +1,4 @@
-"""`conservai survey`: a survey's tables on standard output, and its doubts on standard error."""
+"""`conservai survey`: a survey's tables on standard output, and its warnings on standard error."""
 
 import re
 import sys
@@ -16,15 +16,7 @@ if TYPE_CHECKING:
 
     from conservai_geo.surveys import Survey
 
-_STATION_COLUMNS = [
-    "station",
-    "trap_nights",
-    "events",
-    "richness",
-    "shannon",
-    "shannon_chao",
-    "coverage",
-]
+_STATION_COLUMNS = "station trap_nights events richness shannon shannon_chao coverage"
 
 
 class Table(StrEnum):
@@ -88,7 +80,7 @@ def survey(
     ] = Since.record,
     occasion_days: Annotated[int, _option("The length of an occupancy occasion.")] = 7,
     doubts: Annotated[
-        Path | None, _option("Write every row that was doubted or left out, as CSV.", "FILE")
+        Path | None, _option("Write every row that was flagged or left out, as CSV.", "FILE")
     ] = None,
     camtrap_dp: Annotated[
         Path | None, _option("Export the survey as Camtrap DP, to a new folder.", "DIR")
@@ -97,7 +89,7 @@ def survey(
         float | None, _option("The clocks' offset from UTC, for the export.", "HOURS")
     ] = None,
 ) -> None:
-    """Print a camera survey's station table as CSV, and report the rows that were doubted.
+    """Print a camera survey's station table as CSV, and report the rows that were flagged.
 
     Reads Camtrap DP, Wildlife Insights, camtrapR, and plain CSV or Excel tables.
     """
@@ -114,7 +106,7 @@ def survey(
         date_order=date_order.value if date_order else None,
     )
     if doubts:
-        _write_doubts(found, doubts)
+        _write_warnings(found, doubts)
     result = _tabulate(found, table, occasion_days, minutes=minutes, since=since.value)
     if camtrap_dp:
         write_camtrap_dp(found, camtrap_dp, utc_offset=utc_offset)
@@ -127,7 +119,7 @@ def _tabulate(found: "Survey", table: Table, occasion_days: int, **rule: Any) ->
     from conservai_geo.surveys.estimates import summaries
 
     makers = {
-        Table.stations: lambda: station_table(found, **rule)[_STATION_COLUMNS],
+        Table.stations: lambda: station_table(found, **rule)[_STATION_COLUMNS.split()],
         Table.counts: lambda: surveys.event_counts(found, **rule).reset_index(
             allow_duplicates=True
         ),
@@ -139,14 +131,14 @@ def _tabulate(found: "Survey", table: Table, occasion_days: int, **rule: Any) ->
     return makers[table]()
 
 
-def _write_doubts(found: "Survey", target: Path) -> None:
-    from conservai_geo.surveys.report import doubt_table
+def _write_warnings(found: "Survey", target: Path) -> None:
+    from conservai_geo.surveys.messages import warning_table
     from conservai_geo.tables import write_csv
 
     if target.exists() and any(target.samefile(file) for file in found.files):
         raise InputError(f"{target} is one of the survey's own files. Name another for --doubts.")
     try:
-        write_csv(doubt_table(found.doubts), target)
+        write_csv(warning_table(found.doubts), target)
     except OSError as error:
         raise InputError(f"{target} cannot be written: {error.strerror or error}") from error
 

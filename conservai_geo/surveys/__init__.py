@@ -5,7 +5,7 @@ from conservai_geo.surveys.estimates.activity import Activity, activity
 from conservai_geo.surveys.estimates.events import event_counts, events, trap_nights
 from conservai_geo.surveys.estimates.occupancy import Occupancy, occupancy
 from conservai_geo.surveys.estimates.summaries import species_table
-from conservai_geo.surveys.exporting import write_camtrap_dp
+from conservai_geo.surveys.export import write_camtrap_dp
 from conservai_geo.surveys.pooling import pool
 from conservai_geo.surveys.reading.assembly import read_deployments, read_survey
 from conservai_geo.surveys.survey import Survey

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from conservai_geo.errors import InputError
-from conservai_geo.surveys.names import as_names, one_spelling, species_key
+from conservai_geo.surveys.names import as_list, as_names, one_spelling, species_key
 from conservai_geo.tables.flags import Doubt
 from conservai_geo.tables.labels import spread
 
@@ -29,7 +29,7 @@ class Survey:
     Parameters
     ----------
     deployments : pandas.DataFrame
-        A row for each unbroken spell of work by one sensor: ``deployment`` (unique), ``station``,
+        A row for each unbroken period of work by one sensor: ``deployment`` (unique), ``station``,
         ``latitude`` and ``longitude`` (WGS 84 degrees), ``start``, ``end``, and optionally
         ``coordinate_uncertainty`` (metres). Positions and dates may be missing.
     detections : pandas.DataFrame
@@ -38,9 +38,14 @@ class Survey:
     sensor : str
         The type of sensor. Only surveys of one type are pooled.
     doubts : tuple of Doubt
-        What the reader doubted or left out.
+        What the reader flagged or left out.
     files : tuple of pathlib.Path
         The files that were read.
+
+    Raises
+    ------
+    InputError
+        If a frame lacks a column, or holds a value that is not valid.
 
     Examples
     --------
@@ -77,7 +82,19 @@ class Survey:
     def during(self, start: date, end: date) -> Survey:
         """Keep the records and the effort from `start` to `end`, both days included.
 
-        The result may be empty. A deployment with records but no effort in the period stays.
+        Parameters
+        ----------
+        start, end : datetime.date
+
+        Returns
+        -------
+        Survey
+            It may be empty. A deployment with records but no effort in the period stays.
+
+        Raises
+        ------
+        InputError
+            If `end` is before `start`.
         """
         first = pd.Timestamp(start).normalize()
         after = pd.Timestamp(end).normalize() + pd.Timedelta(1, "D")
@@ -93,8 +110,19 @@ class Survey:
         return replace(self, deployments=clipped[worked | recorded], detections=detections)
 
     def without(self, species: str | Iterable[str]) -> Survey:
-        """Drop the records of one species, or of several, in any letter case."""
-        unwanted = set(map(species_key, [species] if isinstance(species, str) else species))
+        """Drop the records of some species.
+
+        Parameters
+        ----------
+        species : str or iterable of str
+            Names, in any letter case.
+
+        Returns
+        -------
+        Survey
+            With the same deployments.
+        """
+        unwanted = set(map(species_key, as_list(species)))
         names = self.detections["species"]
         keep = [species_key(name) not in unwanted for name in names.cat.categories]
         return replace(self, detections=self.detections[spread(names, keep, False)])
@@ -116,7 +144,7 @@ class Survey:
         first, last = self.deployments["start"].min(), self.deployments["end"].max()
         if pd.notna(first) and pd.notna(last):
             facts["dates"] = f"{first:%Y-%m-%d} to {last:%Y-%m-%d}"
-        facts["doubts"] = f"{len(self.doubts):,}"
+        facts["warnings"] = f"{len(self.doubts):,}"
         rows = "".join(
             f"<tr><th>{name}</th><td>{html.escape(fact)}</td></tr>" for name, fact in facts.items()
         )
@@ -205,7 +233,7 @@ def _refuse(wrong: pd.Series, values: pd.Series, table: str, problem: str) -> No
     if wrong.any():
         first, count = int(wrong.to_numpy().argmax()), int(wrong.sum())
         value = "" if pd.isna(values.iloc[first]) else f" '{values.iloc[first]}'"
-        others = f" So it is in {count - 1:,} more rows." if count > 1 else ""
+        others = f" {count - 1:,} more rows have the same problem." if count > 1 else ""
         raise InputError(
             f"The survey's {table}, position {first}: {values.name}{value} {problem}.{others}"
         )

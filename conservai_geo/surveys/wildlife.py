@@ -13,47 +13,27 @@ from conservai_geo.tables.labels import is_no_value
 BLANK, PEOPLE, VEHICLES = "blank", "people", "vehicles"
 DOMESTIC, UNIDENTIFIED = "domestic animals", "not identified to species"
 
+_DOMESTIC_EPITHETS = {
+    "bos": "taurus indicus frontalis grunniens",
+    "bubalus": "bubalis",
+    "camelus": "bactrianus dromedarius",
+    "canis": "familiaris",
+    "capra": "hircus",
+    "equus": "asinus caballus",
+    "felis": "catus",
+    "lama": "glama",
+    "ovis": "aries",
+    "sus": "domesticus",
+    "vicugna": "pacos",
+}
 _DOMESTIC_SPECIES = [
-    "bos taurus",
-    "bos indicus",
-    "bos frontalis",
-    "bos grunniens",
-    "bubalus bubalis",
-    "camelus bactrianus",
-    "camelus dromedarius",
-    "canis familiaris",
-    "capra hircus",
-    "equus asinus",
-    "equus caballus",
-    "felis catus",
-    "lama glama",
-    "ovis aries",
-    "sus domesticus",
-    "vicugna pacos",
+    f"{genus} {epithet}" for genus, own in _DOMESTIC_EPITHETS.items() for epithet in own.split()
 ]
-_DOMESTIC_FORMS = [
-    "familiaris",
-    "catus",
-    "caballus",
-    "asinus",
-    "hircus",
-    "aries",
-    "taurus",
-    "domesticus",
-    "domestica",
-]
-_DOMESTICATED_GENERA = [
-    "anas",
-    "anser",
-    "bos",
-    "canis",
-    "capra",
-    "equus",
-    "felis",
-    "gallus",
-    "ovis",
-    "sus",
-]
+# The domestic form named as a subspecies, as in Canis lupus familiaris.
+_DOMESTIC_FORM = re.compile(
+    r"(anas|anser|bos|canis|capra|equus|felis|gallus|ovis|sus)\b.* "
+    r"(familiaris|catus|caballus|asinus|hircus|aries|taurus|domesticus|domestica)\b"
+)
 _WORDS = {
     BLANK: (
         "blank, blanks, empty, nothing, no animal, no animals, noanimal, false trigger, misfire, "
@@ -109,7 +89,7 @@ def group_of(name: str, common_name: str = "") -> str | None:
         return VEHICLES
     if (
         " ".join(words[:2]) in _DOMESTIC_SPECIES
-        or (words[0] in _DOMESTICATED_GENERA and not set(words[1:]).isdisjoint(_DOMESTIC_FORMS))
+        or _DOMESTIC_FORM.match(" ".join(words))
         or "domestic" in words
         or species_key(common_name).startswith("domestic ")
     ):

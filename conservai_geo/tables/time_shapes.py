@@ -3,6 +3,8 @@
 A text's shape is the text with every digit made 0. A column of millions has few shapes, so each
 shape is matched once, and its fields are cut from all its rows by arithmetic. Unlike a format
 string this keeps the clock time beside an offset that varies, and lets spellings mix in a column.
+On dates that are not ISO 8601, or whose offset varies, it is also several times as fast as
+`pandas.to_datetime` with a known format.
 """
 
 from __future__ import annotations

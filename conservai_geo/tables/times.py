@@ -107,7 +107,7 @@ def _settle_order(
         raise InputError(
             f"{example(only_dmy | only_mdy)} is text, and only those whose day could be a month "
             "are true dates. A spreadsheet set to another country does this, and exchanges day and "
-            f"month in the true dates. Mend them or, if they are right, set {_ORDER_OPTION}."
+            f"month in the true dates. Fix them or, if they are right, set {_ORDER_OPTION}."
         )
     return "mdy" if only_mdy.sum() > only_dmy.sum() else "dmy"
 

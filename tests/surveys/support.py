@@ -57,8 +57,8 @@ def times(survey):
     return [str(time) for time in survey.detections["timestamp"]]
 
 
-def doubted(survey, kind):
-    """Return the rows of the doubts of one kind."""
+def flagged(survey, kind):
+    """Return the rows of the warnings of one kind."""
     return sorted(int(row) for doubt in survey.doubts if doubt.kind == kind for row in doubt.rows)
 
 
@@ -66,9 +66,9 @@ def reasons(survey):
     return "\n".join(map(str, survey.doubts))
 
 
-def build(spells, records=(), sensor="camera", latitude=5.5):
+def build(intervals, records=(), sensor="camera", latitude=5.5):
     """Make a survey of (station, start, end) and (station, species, time) rows."""
-    deployments = pd.DataFrame(spells, columns=["station", "start", "end"])
+    deployments = pd.DataFrame(intervals, columns=["station", "start", "end"])
     deployments["deployment"] = deployments["station"].mask(
         deployments["station"].duplicated(), deployments.index.astype(str)
     )

@@ -24,7 +24,7 @@ def run(capsys, *arguments):
     return printed.out
 
 
-def test_table_goes_to_standard_output_and_doubts_to_standard_error(tmp_path):
+def test_table_goes_to_standard_output_and_warnings_to_standard_error(tmp_path):
     write(tmp_path, DEPLOYMENTS.replace("Caño", "Bank"), DETECTIONS + "d1,Human,2020-03-05 10:00\n")
     process = conservai("survey", tmp_path, "--exclude", "Puma")
     assert process.stdout.splitlines() == [

@@ -57,7 +57,7 @@ def test_a_damaged_mapping_is_read_or_refused(tmp_path):
     assert_survives_damage(path, lambda: tabulate(tmp_path, columns=path), 30)
 
 
-def test_a_damaged_descriptor_is_read_or_doubted(tmp_path):
+def test_a_damaged_descriptor_is_read_or_flagged(tmp_path):
     path = write(tmp_path, *SURVEYS["camtrap dp"][:2]) / "datapackage.json"
     taxa = [{"scientificName": "Vulpes vulpes", "class": "Mammalia", "taxonRank": "species"}]
     path.write_text(json.dumps({"resources": [], "taxonomic": taxa, "coordinatePrecision": 0.01}))

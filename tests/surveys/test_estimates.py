@@ -15,13 +15,15 @@ START = datetime(2020, 1, 1)
 
 def from_nights(detected, lengths):
     """Make a survey from a station-by-night array of detections."""
-    spells = [(f"s{i:03d}", START, START + timedelta(days=int(n))) for i, n in enumerate(lengths)]
+    intervals = [
+        (f"s{i:03d}", START, START + timedelta(days=int(n))) for i, n in enumerate(lengths)
+    ]
     records = [
         (f"s{i:03d}", "Paca", START + timedelta(days=int(night), hours=20, minutes=int(i)))
         for i, night in np.argwhere(detected)
         if night < lengths[i]
     ]
-    return build(spells, records)
+    return build(intervals, records)
 
 
 def test_curve_is_the_sum_of_von_mises_kernels():
@@ -93,11 +95,11 @@ def test_planted_occupancy_comes_back_under_uneven_effort():
 
 
 def test_gap_between_deployments_is_not_a_run_of_absences():
-    spells = [
+    intervals = [
         (s, a, b) for a, b in [(START, "2020-01-15"), ("2020-03-11", "2020-03-25")] for s in "AB"
     ]
     records = [(s, "Paca", day) for s in "AB" for day in ("2020-01-02 10:00", "2020-03-25 08:00")]
-    fitted = occupancy(build(spells, records), "Paca")
+    fitted = occupancy(build(intervals, records), "Paca")
     assert (fitted.occupancy, fitted.detection_probability) == pytest.approx((1, 0.5))
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from conservai_geo.errors import InputError
-from tests.surveys.support import counts, doubted, nights, read, reasons, times, write
+from tests.surveys.support import counts, flagged, nights, read, reasons, times, write
 
 WI_DEPLOYMENTS = """\
 project_id,deployment_id,placename,longitude,latitude,start_date,end_date,camera_id,fuzzed
@@ -33,7 +33,7 @@ def test_split_image_files_are_one_table(tmp_path):
     assert counts(survey) == {("North", "Nasua nasua"): 1}
     assert "images_2.csv, rows 3, 5: not identified" in reasons(survey)
     assert "images_2.csv, row 4: not mammalia" in reasons(survey)
-    assert doubted(survey, "fuzzed position") == [3]
+    assert flagged(survey, "fuzzed position") == [3]
     assert survey.deployments["coordinate_uncertainty"][1] > 10_000
     with pytest.raises(InputError, match="Did you mean 'Mammalia'"):
         read(tmp_path, taxon_class="Mamalia")
@@ -83,7 +83,7 @@ def test_camtrap_dp_draft_takes_class_and_rank_from_its_descriptor(tmp_path):
     )
     survey = read(descriptor, taxon_class="Mammalia")
     assert (nights(survey), times(survey)) == ({"L1": 20}, ["2020-06-01 01:00:00"])
-    assert doubted(survey, "fuzzed position") == [2, 3]
+    assert flagged(survey, "fuzzed position") == [2, 3]
     assert descriptor in survey.files
     descriptor.write_text("{cut short")
     assert "datapackage.json: cannot be read" in reasons(read(tmp_path))
@@ -102,7 +102,7 @@ def test_camtrap_dp_uses_images_only_where_no_event_describes_them(tmp_path):
             "b,,2020-05-03T10:00:00,media,animal,Meles meles\n",
         )
     )
-    assert doubted(survey, "second level") == [3]
+    assert flagged(survey, "second level") == [3]
     assert sum(counts(survey).values()) == 3
 
 
@@ -125,9 +125,9 @@ def test_problem_dates_are_not_effort_and_paired_cameras_share_events(tmp_path):
     survey = read(write(tmp_path, STATIONS, RECORDS), crs=32650)
     assert nights(survey) == {"A": (20 - 3 - 6) + 20, "B": 0, "C": 10}
     assert counts(survey) == {("A", "PBE"): 1, ("A", "VTA"): 1}
-    assert doubted(survey, "outside deployment") == [4]
-    assert doubted(survey, "problem dates") == [5]
-    assert not doubted(survey, "overlap")
+    assert flagged(survey, "outside deployment") == [4]
+    assert flagged(survey, "problem dates") == [5]
+    assert not flagged(survey, "overlap")
 
 
 def test_projected_coordinates_need_a_fitting_crs(tmp_path):
@@ -150,4 +150,4 @@ def test_positions_come_from_a_third_table(tmp_path):
         )
     )
     assert survey.deployments["latitude"].fillna(0).tolist() == [5.47591, 0]
-    assert (times(survey), doubted(survey, "no position")) == (["2020-03-04 05:06:00"], [3])
+    assert (times(survey), flagged(survey, "no position")) == (["2020-03-04 05:06:00"], [3])

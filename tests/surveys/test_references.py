@@ -10,7 +10,7 @@ from conservai_geo.biodiversity import station_table
 from conservai_geo.errors import InputError
 from conservai_geo.surveys import Activity, activity, event_counts, write_camtrap_dp
 from tests.support import conservai, shared
-from tests.surveys.support import counts, doubted, nights, read, reasons
+from tests.surveys.support import counts, flagged, nights, read, reasons
 
 FILTERS = {
     "gran-sabana": {},
@@ -72,8 +72,8 @@ def test_algars_known_errors_draw_warnings():
     assert "ALG036_2019-04-04" in told["long deployment"]
     assert "ALG029_2019-04-02" in told["outside deployment"]
     assert "ALG027_2019-04-03" in told["no end"]
-    assert len(doubted(survey, "outside deployment")) == 31
-    assert len(doubted(survey, "people")) == 105
+    assert len(flagged(survey, "outside deployment")) == 31
+    assert len(flagged(survey, "people")) == 105
     left_out = sum(len(doubt.rows) for doubt in survey.doubts if doubt.left_out)
     assert left_out + len(survey.detections) == 15_290
     assert station_table(survey)["longitude"].min() > -113

@@ -17,7 +17,7 @@ from tests.surveys.support import (
     EVENTS,
     NIGHTS,
     counts,
-    doubted,
+    flagged,
     nights,
     read,
     reasons,
@@ -134,7 +134,7 @@ def test_mistyped_mapping_of_an_optional_field_is_refused(tmp_path):
 
 def test_row_numbers_count_titles_empty_rows_and_multiline_cells(tmp_path):
     text = 'Title\n\ndeployment,species,timestamp,note\nd1,A b,2020-03-04,"x\ny"\n\nd1,A b,never,\n'
-    assert doubted(read(write(tmp_path, detections=text)), "unreadable time") == [6]
+    assert flagged(read(write(tmp_path, detections=text)), "unreadable time") == [6]
 
 
 @pytest.mark.parametrize("closing", ["", '"'])
@@ -172,7 +172,7 @@ def test_part_without_a_header_is_reported(tmp_path):
         ("a.csv", DETECTIONS.encode(), "Give the folder"),
     ],
 )
-def test_unusable_file_is_refused_with_the_mend(name, content, words, tmp_path):
+def test_unusable_file_is_refused_with_advice(name, content, words, tmp_path):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=words):
         read(tmp_path / name)

@@ -11,7 +11,7 @@ from tests.surveys.support import (
     EVENTS,
     NIGHTS,
     counts,
-    doubted,
+    flagged,
     nights,
     read,
     reasons,
@@ -86,7 +86,7 @@ def test_impossible_times_are_named_and_the_rest_used(tmp_path):
     with pytest.warns(DataWarning) as caught:
         survey = read_survey(tmp_path)
     assert "detections.csv, rows 7-11: not a valid date" in str(caught[0].message)
-    assert doubted(survey, "no time") == [12]
+    assert flagged(survey, "no time") == [12]
     assert counts(survey) == EVENTS
 
 
@@ -95,14 +95,14 @@ def test_impossible_times_are_named_and_the_rest_used(tmp_path):
 )
 def test_deployment_with_a_bad_end_keeps_records_and_counts_no_effort(end, kind, tmp_path):
     survey = read(write(tmp_path, DEPLOYMENTS.replace("2020-03-31 09:00", end)))
-    assert doubted(survey, kind) == [2]
+    assert flagged(survey, kind) == [2]
     assert (nights(survey), counts(survey)) == (NIGHTS | {"Caño": 0}, EVENTS)
 
 
 def test_unreadable_time_of_day_does_not_cost_a_deployment_its_effort(tmp_path):
     deployments = "deployment,start date,start time,end date\nd1,2020-03-01,noonish,2020-03-31\n"
     survey = read(write(tmp_path, deployments, at("2020-03-05 10:00")))
-    assert (nights(survey), doubted(survey, "unreadable time")) == ({"d1": 30}, [2])
+    assert (nights(survey), flagged(survey, "unreadable time")) == ({"d1": 30}, [2])
 
 
 def test_gap_between_deployments_is_not_effort(tmp_path):
@@ -114,19 +114,19 @@ def test_repeated_rows_count_once(tmp_path):
     deployments, detections = (t + t.partition("\n")[2] for t in (DEPLOYMENTS, DETECTIONS))
     survey = read(write(tmp_path, deployments, detections))
     assert (nights(survey), counts(survey)) == (NIGHTS, EVENTS)
-    assert doubted(survey, "repeated deployment") == [5, 6, 7]
+    assert flagged(survey, "repeated deployment") == [5, 6, 7]
 
 
 def test_record_outside_its_deployment_stays_with_a_warning(tmp_path):
     survey = read(write(tmp_path, detections=at("2020-03-31 23:00", "2020-04-02 10:00")))
-    assert (len(survey.detections), doubted(survey, "outside deployment")) == (2, [3])
+    assert (len(survey.detections), flagged(survey, "outside deployment")) == (2, [3])
     assert "2 days after its end" in reasons(survey)
 
 
 def test_record_of_an_unknown_deployment_is_left_out(tmp_path):
     extra = "d11,Puma concolor,2020-03-05 10:00\nD2 ,Cuniculus paca,2020-04-02 01:30\n"
     survey = read(write(tmp_path, detections=DETECTIONS + extra))
-    assert (counts(survey), doubted(survey, "unknown deployment")) == (EVENTS, [7])
+    assert (counts(survey), flagged(survey, "unknown deployment")) == (EVENTS, [7])
     with pytest.raises(InputError, match=r"No record in detections.csv belongs to a deployment"):
         read(write(tmp_path, detections=DETECTIONS.replace("\nd", "\nx")))
 
@@ -170,7 +170,7 @@ def test_record_that_fits_two_stations_is_left_out(tmp_path):
         "station,camera,start,end\nA,C1,2020-03-01,2020-03-31\nB,C1,2020-03-01,2020-04-30\n"
     )
     survey = read(write(tmp_path, deployments, SEEN))
-    assert (counts(survey), doubted(survey, "ambiguous deployment")) == ({("B", "EGY"): 1}, [2])
+    assert (counts(survey), flagged(survey, "ambiguous deployment")) == ({("B", "EGY"): 1}, [2])
 
 
 def test_station_in_two_letter_cases_is_one_only_at_one_place(tmp_path):
@@ -201,13 +201,13 @@ def test_wrong_coordinates_draw_a_warning(position, words, tmp_path):
 def test_mistyped_digit_neither_splits_nor_moves_a_station(tmp_path):
     typo = "d0,Ridge,5.48632,-62.22427,2020-01-01,2020-01-11\nd1,"
     survey = read(write(tmp_path, DEPLOYMENTS.replace("d1,", typo)))
-    assert doubted(survey, "mistyped position") == [2]
+    assert flagged(survey, "mistyped position") == [2]
     assert station_table(survey).set_index("station")["longitude"]["Ridge"] == -61.22427
 
 
 def test_rounded_coordinates_are_marked_as_uncertain(tmp_path):
     survey = read(write(tmp_path, DEPLOYMENTS.replace("5.47591,-61.24341", "5.5,-61.2")))
-    assert doubted(survey, "fuzzed position") == [2]
+    assert flagged(survey, "fuzzed position") == [2]
     uncertainty = station_table(survey).set_index("station")["coordinate_uncertainty"]
     assert uncertainty.dropna().to_dict() == {"Caño": 11_132}
 
@@ -223,9 +223,9 @@ def test_one_species_in_two_letter_cases_is_one(tmp_path):
     assert counts(read(write(tmp_path, detections=names))) == {("Caño", "Puma concolor"): 4}
 
 
-def test_misspelt_species_is_doubted(tmp_path):
+def test_misspelt_species_is_flagged(tmp_path):
     names = of("Cuniculus paca", "Cuniculus paca", "Cuniculs paca", "Canis lupus", "Canis rufus")
-    assert doubted(read(write(tmp_path, detections=names)), "similar names") == [4]
+    assert flagged(read(write(tmp_path, detections=names)), "similar names") == [4]
 
 
 def test_only_wild_species_are_kept(tmp_path):
@@ -249,7 +249,7 @@ def test_only_wild_species_are_kept(tmp_path):
     survey = read(write(tmp_path, detections=of(*names)))
     assert species(survey) == wild
     for kind, group in others.items():
-        assert [names[row - 2] for row in doubted(survey, kind)] == group
+        assert [names[row - 2] for row in flagged(survey, kind)] == group
 
 
 def test_exclude_and_include_take_species_or_genera(tmp_path):
@@ -269,15 +269,15 @@ def test_survey_without_records_keeps_its_effort(tmp_path):
     assert "has no record" in reasons(survey)
 
 
-def test_many_doubts_of_one_kind_stay_readable(tmp_path):
+def test_many_warnings_of_one_kind_stay_readable(tmp_path):
     write(
         tmp_path, detections=DETECTIONS + "".join(f"x{n},A b,2020-03-05 10:00\n" for n in range(99))
     )
     with pytest.warns(DataWarning) as caught:
         survey = read_survey(tmp_path)
     assert len(caught) == 11
-    assert "89 more doubts" in str(caught[-1].message)
-    assert len(doubted(survey, "unknown deployment")) == 99
+    assert "89 more warnings" in str(caught[-1].message)
+    assert len(flagged(survey, "unknown deployment")) == 99
 
 
 def test_one_bad_row_does_not_turn_degrees_into_metres(tmp_path):
@@ -291,7 +291,7 @@ def test_one_bad_row_does_not_turn_degrees_into_metres(tmp_path):
 
 def test_two_stations_a_world_apart_draw_a_warning(tmp_path):
     swapped = DEPLOYMENTS.replace("5.48632,-61.22427", "-61.22427,5.48632").rpartition("d3")[0]
-    assert doubted(read(write(tmp_path, swapped)), "far position") == [2, 3]
+    assert flagged(read(write(tmp_path, swapped)), "far position") == [2, 3]
 
 
 def test_empty_columns_of_a_template_give_way_to_filled_ones(tmp_path):

@@ -42,6 +42,11 @@ def abundance_index(
     -------
     pandas.Series
         By station, and empty where there was no effort.
+
+    Raises
+    ------
+    InputError
+        If the survey lacks the species, or p is not given and cannot be estimated.
     """
     if detection_probability is None:
         detection_probability = occupancy(survey, species).detection_probability

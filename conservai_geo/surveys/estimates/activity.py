@@ -47,6 +47,11 @@ class Activity:
     concentration : float
         That of the von Mises kernel.
 
+    Raises
+    ------
+    InputError
+        If a time is outside the day, or all are the same.
+
     Examples
     --------
     >>> night = Activity([20, 21, 22, 22.5, 23, 0, 1, 1.5, 2, 4])
@@ -73,11 +78,38 @@ class Activity:
         return float(1 / (24 * self.density(_LEVEL_GRID).max()))
 
     def density(self, hours: ArrayLike) -> NDArray[np.float64]:
-        """Return the share of the day's activity per hour, at these times."""
+        """Return the height of the activity curve.
+
+        Parameters
+        ----------
+        hours : array-like
+            Times of day, from 0 to 24.
+
+        Returns
+        -------
+        numpy.ndarray
+            The share of the day's activity per hour, at each time.
+        """
         return self._density(np.asarray(hours, dtype=float))
 
     def share(self, start: float, end: float) -> float:
-        """Return the share of activity from one hour to another, which may be past midnight."""
+        """Return the share of the day's activity that falls between two times.
+
+        Parameters
+        ----------
+        start, end : float
+            Hours from 0 to 24. An `end` before the `start` is on the next day.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+
+        Raises
+        ------
+        InputError
+            If the two are equal, or are not hours of a day.
+        """
         _check_hours(start, end)
         orders, coefficients = self._harmonics()
         angles = 2 * np.pi * np.array([start, end if end > start else end + 24]) / 24
@@ -94,6 +126,15 @@ class Activity:
         other : Activity
         estimator : {"Dhat1", "Dhat4", "Dhat5"}, optional
             By default Dhat1 if either has under 50 events, and otherwise Dhat4.
+
+        Returns
+        -------
+        float
+
+        Raises
+        ------
+        InputError
+            If the estimator is not one of these.
         """
         estimator = estimator or ("Dhat1" if min(self.events, other.events) < 50 else "Dhat4")
         if estimator not in _SMOOTHING:

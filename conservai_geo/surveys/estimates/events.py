@@ -31,6 +31,22 @@ def events(survey: Survey, *, minutes: float = 30, since: Since = "record") -> p
     -------
     pandas.DataFrame
         ``station``, ``species`` (categoricals that list all of each) and ``timestamp``, sorted so.
+
+    Raises
+    ------
+    InputError
+        If `minutes` is negative, or `since` is neither choice.
+
+    Examples
+    --------
+    >>> survey = Survey(
+    ...     pd.DataFrame({"deployment": ["a"], "station": "Ridge", "latitude": 5.5,
+    ...                   "longitude": -61.2, "start": "2020-01-01", "end": "2020-03-01"}),
+    ...     pd.DataFrame({"deployment": "a", "species": "Puma concolor", "timestamp": [
+    ...         "2020-01-20 04:10", "2020-01-20 04:30", "2020-01-20 04:50"]}),
+    ... )
+    >>> len(events(survey)), len(events(survey, since="event"))
+    (1, 2)
     """
     if not minutes >= 0:
         raise InputError(f"The gap between events must be 0 minutes or more, not {minutes}.")

@@ -42,6 +42,11 @@ def species_table(
         stations with effort or records), ``occupancy``, ``occupancy_se`` and
         ``detection_probability`` (see `occupancy`), ``activity_level`` (from ten events), and
         ``abundance_index`` for 100 trap-nights, over all stations with effort.
+
+    Raises
+    ------
+    InputError
+        If `occasion_days` is not a whole number of days, or the rule for events is not valid.
     """
     found = events(survey, minutes=minutes, since=since)
     nights = trap_nights(survey).to_numpy()

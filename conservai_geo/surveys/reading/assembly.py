@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 
 from conservai_geo.errors import InputError
 from conservai_geo.surveys.formats.layout import Metadata
+from conservai_geo.surveys.messages import warn_briefly
 from conservai_geo.surveys.names import as_list
 from conservai_geo.surveys.reading import linking, species
-from conservai_geo.surveys.reading.clocks import read_times, to_local
 from conservai_geo.surveys.reading.columns import ColumnMapping, Columns, read_fields
+from conservai_geo.surveys.reading.date_checks import flag_overlaps, flag_record_dates
 from conservai_geo.surveys.reading.deployments import parse_deployments
-from conservai_geo.surveys.reading.finding import Found, find_survey
+from conservai_geo.surveys.reading.discovery import SurveyTables, find_survey
+from conservai_geo.surveys.reading.local_time import read_times, to_local
 from conservai_geo.surveys.reading.positions import from_stations, read_positions
 from conservai_geo.surveys.reading.stations import settle_stations
-from conservai_geo.surveys.reading.timing import doubt_overlaps, doubt_timing
-from conservai_geo.surveys.report import announce
 from conservai_geo.surveys.survey import Survey
 from conservai_geo.tables.cells import Cells
 from conservai_geo.tables.flags import Doubts
@@ -49,7 +49,7 @@ def read_survey(
     """Read Camtrap DP, Wildlife Insights, camtrapR or plain tables, recognised by their headers.
 
     Blanks, people, vehicles, domestic animals and records not identified to species are left
-    out. Each doubt is issued as a `DataWarning`, and kept in `Survey.doubts` with all its rows.
+    out. Each problem is issued as a `DataWarning`, and kept in `Survey.doubts` with all its rows.
 
     Parameters
     ----------
@@ -78,6 +78,17 @@ def read_survey(
     ------
     InputError
         If no survey is found, or it cannot be read without guessing.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "cameras.csv").write_text(
+    ...         "station,lat,lon,start,end\\nRidge,5.4759,-61.2434,2020-03-01,2020-03-31")
+    ...     _ = Path(folder, "records.csv").write_text(
+    ...         "station,species,timestamp\\nRidge,Puma concolor,2020-03-04 22:10")
+    ...     read_survey(folder)
+    <Survey: camera; stations 1, deployments 1, records 1, species 1>
     """
     filters = species.Filters(taxon_class, as_list(exclude), as_list(include))
     doubts = Doubts()
@@ -94,13 +105,13 @@ def read_survey(
     real |= deployments.frame[["start", "end"]].notna().any(axis=1).to_numpy()
     deployments = deployments.leave_out(~real, "no dates", "neither dates nor records. Left out.")
     table = settle_stations(deployments, list(join.values()))
-    doubt_overlaps(deployments, table["station"])
+    flag_overlaps(deployments, table["station"])
     detections["deployment"] = pd.Categorical.from_codes(
         (np.cumsum(real) - 1)[links], table["deployment"], validate=False
     )
     parts = [*found.deployments, *found.detections, *found.stations]
     files = dict.fromkeys(file.path for file in [*(t.file for t, _ in parts), *metadata.files])
-    announce(doubts)
+    warn_briefly(doubts)
     return Survey(
         table[_DEPLOYMENT_COLUMNS],
         detections,
@@ -130,24 +141,29 @@ def read_deployments(
     -------
     pandas.DataFrame
         As `Survey.deployments`.
+
+    Raises
+    ------
+    InputError
+        If no such table is found, or it cannot be read without guessing.
     """
     doubts = Doubts()
     found = find_survey(Path(path), ColumnMapping.parse(columns), doubts, needed=["deployments"])
     cells = _deployments(found, crs, Metadata(), date_order, doubts)
     table = settle_stations(cells, [])
-    doubt_overlaps(cells, table["station"])
-    announce(doubts)
+    flag_overlaps(cells, table["station"])
+    warn_briefly(doubts)
     return Survey(table[_DEPLOYMENT_COLUMNS], pd.DataFrame()).deployments
 
 
-def _with_listed_classes(metadata: Metadata, found: Found, doubts: Doubts) -> Metadata:
+def _with_listed_classes(metadata: Metadata, found: SurveyTables, doubts: Doubts) -> Metadata:
     listed = read_fields(found.species_lists, ("species", "genus", "class"), doubts)
     files = [*metadata.files, *(table.file for table in listed.tables)]
     return replace(metadata, taxa=[*species.listed_taxa(listed), *metadata.taxa], files=files)
 
 
 def _deployments(
-    found: Found, crs: Any, metadata: Metadata, order: DateOrder | None, doubts: Doubts
+    found: SurveyTables, crs: Any, metadata: Metadata, order: DateOrder | None, doubts: Doubts
 ) -> Cells:
     cells = read_fields(found.deployments, None, doubts)
     if found.in_one_table:
@@ -162,7 +178,7 @@ def _deployments(
 
 
 def _detections(
-    found: Found,
+    found: SurveyTables,
     deployments: Cells,
     filters: species.Filters,
     metadata: Metadata,
@@ -175,13 +191,13 @@ def _detections(
     wanted |= {field for way in ways for field in way}
     records = layout.select(read_fields(found.detections, wanted, deployments.doubts))
     times = read_times(records, ["date"], order)["date"]
-    _doubt_clock(records, times, deployments)
+    _flag_clock(records, times, deployments)
     # Millions of timestamps as text are most of the memory in use.
     records.frame.pop("date")
     links, join = linking.link(records, times.clock, deployments, ways)
     offsets = deployments["utc_offset"].to_numpy()[np.maximum(links, 0)]
     local = to_local(records, times, offsets)
-    doubt_timing(records, local, links, deployments)
+    flag_record_dates(records, local, links, deployments)
     usable = (links >= 0) & ~np.isnat(local)
     table, fields = found.detections[0]
     latin_names = layout.latin_names or table.keys[fields["species"][0]] in species.LATIN_HEADERS
@@ -202,7 +218,7 @@ def _detections(
     ), join
 
 
-def _doubt_clock(records: Cells, times: Times, deployments: Cells) -> None:
+def _flag_clock(records: Cells, times: Times, deployments: Cells) -> None:
     dated = ~np.isnat(times.clock)
     example = records.quote(times.unreadable, "date", "time")
     if len(records) and not dated.any():

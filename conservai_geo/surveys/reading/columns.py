@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from conservai_geo.errors import InputError, suggest
+from conservai_geo.files.text import read_text
 from conservai_geo.surveys.formats import LAYOUTS
 from conservai_geo.tables.cells import Cells
 from conservai_geo.tables.flags import Doubts
@@ -107,8 +108,8 @@ class ColumnMapping:
 def load_mapping(path: Path) -> dict[str, Any]:
     """Read a column mapping from a TOML file, with or without a ``[columns]`` heading."""
     try:
-        content = tomllib.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
+        content = tomllib.loads(read_text(path))
+    except ValueError as error:
         raise InputError(
             f"columns: {path} is not a TOML file that maps fields to headers ({error}). "
             'Write each as field = "your header".'

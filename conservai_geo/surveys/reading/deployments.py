@@ -10,8 +10,8 @@ import pandas as pd
 
 from conservai_geo.errors import InputError
 from conservai_geo.surveys.formats.camtrapr import PROBLEMS
-from conservai_geo.surveys.reading.clocks import own_offset, read_times, time_field, to_local
 from conservai_geo.surveys.reading.columns import KEYS
+from conservai_geo.surveys.reading.local_time import own_offset, read_times, time_field, to_local
 from conservai_geo.tables.cells import Cells
 from conservai_geo.tables.labels import fold, is_no_value, is_yes, where
 from conservai_geo.tables.times import DateOrder, Times
@@ -22,7 +22,7 @@ _NAMES = (*KEYS, "project")
 
 
 def parse_deployments(cells: Cells, positions: pd.DataFrame, order: DateOrder | None) -> Cells:
-    """Return a row for each unbroken spell of work.
+    """Return a row for each unbroken period of work.
 
     Its columns are the names as written (``""`` if empty), `label`, `start`, `end`, `utc_offset`
     in minutes, and those of `positions`.
@@ -55,8 +55,8 @@ def parse_deployments(cells: Cells, positions: pd.DataFrame, order: DateOrder | 
     wanted = ~(repeats | nameless)
     if not wanted.any():
         raise InputError(f"{cells.name}: no row names its deployment or station.")
-    _doubt_dates(cells, frame, times, wanted)
-    _doubt_flags(cells, frame, wanted)
+    _flag_dates(cells, frame, times, wanted)
+    _flag_camera_faults(cells, frame, wanted)
     if frame["start"].isna().all():
         raise InputError(
             f"{cells.place(frame.index[0])}: the start, {cells.quote(0, 'start', 'start_time')}, "
@@ -73,7 +73,7 @@ def _label(row: Mapping[Any, str]) -> str:
     return parts[0] if parts else next((row[name] for name in KEYS if row.get(name)), "")
 
 
-def _doubt_dates(
+def _flag_dates(
     cells: Cells, frame: pd.DataFrame, times: Mapping[str, Times], wanted: np.ndarray
 ) -> None:
     outcome = "It counts no trap-nights, and keeps any records."
@@ -92,7 +92,7 @@ def _doubt_dates(
         cells.doubt(row, "end before start", reason)
 
 
-def _doubt_flags(cells: Cells, frame: pd.DataFrame, wanted: np.ndarray) -> None:
+def _flag_camera_faults(cells: Cells, frame: pd.DataFrame, wanted: np.ndarray) -> None:
     if "clock_wrong" in cells:
         reason = "flagged as having wrong timestamps, which are used as written."
         cells.doubt(where(cells["clock_wrong"], is_yes) & wanted, "flagged clock", reason)
@@ -111,7 +111,7 @@ def _doubt_flags(cells: Cells, frame: pd.DataFrame, wanted: np.ndarray) -> None:
 def _without_breakdowns(
     cells: Cells, frame: pd.DataFrame, times: Mapping[str, Times], wanted: np.ndarray
 ) -> pd.DataFrame:
-    rows, spells = [], []
+    rows, intervals = [], []
     for row in np.flatnonzero(wanted).tolist():
         start, end = (frame[field].to_numpy()[row] for field in ("start", "end"))
         working, resumed = [], start
@@ -121,8 +121,8 @@ def _without_breakdowns(
         working = [(a, b) for a, b in [*working, (resumed, end)] if a < b]
         working = working or [(start, start if start < end else end)]
         rows += [row] * len(working)
-        spells += working
-    starts, ends = np.array(spells, dtype="M8[s]").T
+        intervals += working
+    starts, ends = np.array(intervals, dtype="M8[s]").T
     return frame.iloc[rows].assign(start=starts, end=ends)
 
 

@@ -47,7 +47,7 @@ def link(
 ) -> tuple[NDArray[np.int32], Join]:
     """Return each record's position among the deployments, and the join that found it.
 
-    The position is negative, with a doubt, where there is none.
+    The position is negative, with a warning, where there is none.
     """
     links, used = _follow(records, times, deployments, ways), ways[0]
     if len(links) and (links == UNKNOWN).all():
@@ -57,7 +57,7 @@ def link(
             if (crossed := _follow(records, times, deployments, [way])).max() >= 0:
                 links, used = crossed, way
                 break
-    _doubt_unlinked(records, links, deployments, used)
+    _flag_unlinked(records, links, deployments, used)
     return links, used
 
 
@@ -65,7 +65,7 @@ def _follow(
     records: Cells, times: NDArray[np.datetime64], deployments: Cells, ways: Sequence[Join]
 ) -> NDArray[np.int32]:
     links = np.full(len(records), UNKNOWN, dtype=np.int32)
-    spells = _Spells(deployments.frame)
+    intervals = _Intervals(deployments.frame)
     for way in ways:
         numbers, names = combinations([records[field] for field in way])
         candidates = _candidates(names, deployments.frame[list(way.values())])
@@ -73,7 +73,7 @@ def _follow(
         links = np.where(links == UNKNOWN, only[numbers], links)
         several = np.array([len(rows) > 1 for rows in candidates], dtype=bool)
         for number, rows in groups(numbers, several[numbers] & (links == UNKNOWN)):
-            links[rows] = spells.nearest(times[rows], np.array(candidates[number]))
+            links[rows] = intervals.nearest(times[rows], np.array(candidates[number]))
     return links
 
 
@@ -99,7 +99,7 @@ def _candidates(names: Sequence[tuple[str, ...]], keys: pd.DataFrame) -> list[li
     return [exact.get(name) or loose.get(tuple(map(loose_key, name)), []) for name in names]
 
 
-class _Spells:
+class _Intervals:
     def __init__(self, deployments: pd.DataFrame) -> None:
         self._start, self._end = (
             np.where(times.isna(), np.nan, times.to_numpy().astype(np.int64))
@@ -125,9 +125,7 @@ class _Spells:
         return np.where(torn, AMBIGUOUS, best)
 
 
-def _doubt_unlinked(
-    records: Cells, links: NDArray[np.int32], deployments: Cells, way: Join
-) -> None:
+def _flag_unlinked(records: Cells, links: NDArray[np.int32], deployments: Cells, way: Join) -> None:
     reason = f"these fit deployments at two stations at once in {deployments.name}. Left out."
     records.doubt(links == AMBIGUOUS, "ambiguous deployment", reason, left_out=True)
     unknown = links == UNKNOWN

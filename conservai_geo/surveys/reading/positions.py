@@ -1,4 +1,4 @@
-"""Coordinates: reading them, and doubting those that are swapped, far off or fuzzed."""
+"""Coordinates: reading them, and flagging those that are swapped, far off or fuzzed."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _UNKNOWN = "The position is taken as unknown."
 def read_positions(cells: Cells, crs: Any, precision: float) -> pd.DataFrame:
     """Return latitude, longitude and coordinate_uncertainty for each row, or NaN."""
     latitude, longitude = _degrees(cells, crs)
-    _doubt_strays(cells, latitude, longitude)
+    _flag_outliers(cells, latitude, longitude)
     uncertainty = _uncertainty(cells, latitude, longitude, precision)
     columns = {"latitude": latitude, "longitude": longitude, "coordinate_uncertainty": uncertainty}
     return pd.DataFrame(columns, index=cells.frame.index)
@@ -110,8 +110,8 @@ def _to_wgs84(cells: Cells, crs: Any, xy: list[Floats], in_metres: bool) -> tupl
     return x, y
 
 
-def _doubt_strays(cells: Cells, latitude: Floats, longitude: Floats) -> None:
-    """Warn of positions far from the others, and forget those that are plainly slips."""
+def _flag_outliers(cells: Cells, latitude: Floats, longitude: Floats) -> None:
+    """Warn of positions far from the others, and forget those that are plainly typos."""
     from scipy.spatial import KDTree
 
     known = np.flatnonzero(~np.isnan(latitude))
@@ -132,26 +132,26 @@ def _doubt_strays(cells: Cells, latitude: Floats, longitude: Floats) -> None:
     for index in np.flatnonzero(from_centre > reach):
         row = known[index]
         y, x = latitude[row], longitude[row]
-        slips = {
+        typos = {
             "The two columns look swapped in this row.": (x, y),
             "The latitude's sign looks wrong.": (-y, x),
             "The longitude's sign looks wrong.": (y, -x),
             "Both signs look wrong.": (-y, -x),
         }
         away = distance_m(points[index], core.data[core.query(points[index])[1]])
-        slip = next(
-            (s for s, at in slips.items() if core.query(on_globe(*at))[0] < min(reach, away / 20)),
+        typo = next(
+            (s for s, at in typos.items() if core.query(on_globe(*at))[0] < min(reach, away / 20)),
             "",
         )
-        if slip or lonely[index]:
+        if typo or lonely[index]:
             cells.doubt(
                 row,
                 "far position",
                 f"latitude is {y:.6g} and longitude {x:.6g} for {_name(cells, row)}, which is "
                 f"{away / 1000:,.0f} km from the other stations. "
-                + (f"{slip} {_UNKNOWN}" if slip else "Check them."),
+                + (f"{typo} {_UNKNOWN}" if typo else "Check them."),
             )
-        if slip:
+        if typo:
             latitude[row] = longitude[row] = np.nan
 
 

@@ -70,7 +70,7 @@ def read_species(
     *,
     latin_names: bool,
 ) -> pd.Categorical:
-    """Return each record's species. It is missing, with a doubt, where the record is left out."""
+    """Return each record's species. It is missing, with a warning, where the record is left out."""
     fields = [field for field in FIELDS if field in records]
     numbers, distinct = combinations([records[field] for field in fields])
     by_key = {species_key(taxon.name): taxon for taxon in taxa}
@@ -83,13 +83,13 @@ def read_species(
             label.group = None
         if label.group is None and label.is_called(filters.exclude):
             label.group = "excluded"
-    _doubt_unmatched(records, labels, filters)
+    _flag_unmatched(records, labels, filters)
     if filters.taxon_class:
         _filter_class(records, labels, filters.taxon_class)
-    _doubt_groups(records, usable, numbers, labels)
+    _flag_groups(records, usable, numbers, labels)
     names = [None if label.group else label.species for label in labels]
     codes, species = pd.factorize(np.array(names, dtype=object))
-    _doubt_misspellings(records, usable, numbers, names)
+    _flag_misspellings(records, usable, numbers, names)
     return pd.Categorical.from_codes(codes[numbers], species, validate=False)
 
 
@@ -131,7 +131,7 @@ def _species_of(name: str) -> str:
     return f"{match[1]} {match[2]}" if match else name
 
 
-def _doubt_unmatched(records: Cells, labels: Sequence[_Label], filters: Filters) -> None:
+def _flag_unmatched(records: Cells, labels: Sequence[_Label], filters: Filters) -> None:
     for option, names in (("exclude", filters.exclude), ("include", filters.include)):
         for name in names:
             if not any(label.is_called([name]) for label in labels):
@@ -159,7 +159,7 @@ def _filter_class(records: Cells, labels: Sequence[_Label], wanted: str) -> None
             label.group = f"not {wanted}" if its_class else "no class given"
 
 
-def _doubt_groups(
+def _flag_groups(
     records: Cells, usable: NDArray[np.bool_], numbers: NDArray[np.intp], labels: Sequence[_Label]
 ) -> None:
     uses = np.bincount(numbers[usable], minlength=len(labels))
@@ -178,7 +178,7 @@ def _doubt_groups(
     records.doubt(contradicts[numbers] & usable, "marked blank", reason)
 
 
-def _doubt_misspellings(
+def _flag_misspellings(
     records: Cells,
     usable: NDArray[np.bool_],
     numbers: NDArray[np.intp],

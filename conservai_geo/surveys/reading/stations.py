@@ -35,7 +35,7 @@ def settle_stations(deployments: Cells, joined_on: Sequence[str]) -> pd.DataFram
     taken = set(names)
     for name, rows in pd.Series(stations).groupby(stations.copy(), sort=False).indices.items():
         if len(rows) > 1 and (positions[rows] != positions[rows[0]]).any():
-            _mend_typos(deployments, name, rows, positions, centre)
+            _fix_typos(deployments, name, rows, positions, centre)
             reach = _WIDEST_STATION_M if named[rows].all() else SAME_PLACE_M
             places = number_places(on_globe(*positions[rows].T), reach)
             if places.any():
@@ -44,7 +44,7 @@ def settle_stations(deployments: Cells, joined_on: Sequence[str]) -> pd.DataFram
                 if not together and places.max() > 1 and _overlap(frame.iloc[rows], places):
                     # The name is an area's, whose cameras may stand closer than `reach`.
                     places = number_places(on_globe(*positions[rows].T), _USUAL_STATION_M)
-                _part(deployments, stations, rows, places, positions, taken, together)
+                _split_station(deployments, stations, rows, places, positions, taken, together)
             elif number_places(on_globe(*positions[rows].T), _USUAL_STATION_M).any():
                 reason = (
                     f"these lie over {_USUAL_STATION_M} m apart, but are one station, '{name}'."
@@ -83,14 +83,14 @@ def _one_letter_case(names: Sequence[str], points: NDArray[np.float64]) -> NDArr
     return np.array([spelling[name] for name in names], dtype=object)
 
 
-def _mend_typos(
+def _fix_typos(
     deployments: Cells,
     name: str,
     rows: NDArray[np.intp],
     positions: NDArray[np.float64],
     centre: NDArray[np.float64],
 ) -> None:
-    """Move a deployment that is one slip of the keys from its station's other deployments."""
+    """Move a deployment that is one typing error away from its station's other deployments."""
     seen = Counter(tuple(positions[row]) for row in rows if not np.isnan(positions[row]).any())
     if len(seen) < 2:
         return
@@ -98,7 +98,7 @@ def _mend_typos(
     for row in rows:
         here = tuple(positions[row])
         away = distance_m(on_globe(*here), on_globe(*usual))
-        if away > _LEAST_TYPO_M and _is_slip(here, usual):
+        if away > _LEAST_TYPO_M and _is_typo(here, usual):
             reason = (
                 f"latitude {here[0]:.7g} and longitude {here[1]:.7g} are {away / 1000:,.0f} km "
                 f"from the other deployments of '{name}', and look mistyped. The station stays at "
@@ -108,7 +108,7 @@ def _mend_typos(
             positions[row] = usual
 
 
-def _is_slip(here: Sequence[float], usual: Sequence[float]) -> bool:
+def _is_typo(here: Sequence[float], usual: Sequence[float]) -> bool:
     if np.allclose(np.sort(np.abs(here)), np.sort(np.abs(usual)), rtol=0, atol=1e-3):
         return True
     for same, other in ((0, 1), (1, 0)):
@@ -125,7 +125,7 @@ def _overlap(deployments: pd.DataFrame, places: NDArray[np.int64]) -> bool:
     return bool((at_once & (places[:, None] != places)).any())
 
 
-def _part(
+def _split_station(
     deployments: Cells,
     stations: NDArray[np.object_],
     rows: NDArray[np.intp],

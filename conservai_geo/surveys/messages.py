@@ -1,4 +1,4 @@
-"""Showing a survey's doubts: briefly as warnings, and in full as a table."""
+"""Showing what a reader flagged: briefly as warnings, and in full as a table."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from conservai_geo.tables.flags import Doubt
 _SHOWN_PER_KIND = 10
 
 
-def announce(doubts: Iterable[Doubt]) -> None:
-    """Warn of the first few doubts of each kind, and count the rest."""
+def warn_briefly(doubts: Iterable[Doubt]) -> None:
+    """Issue the first few warnings of each kind, and count the rest."""
     by_kind = defaultdict(list)
     for doubt in doubts:
         by_kind[doubt.kind].append(doubt)
@@ -26,14 +26,14 @@ def announce(doubts: Iterable[Doubt]) -> None:
         if rest := alike[shown:]:
             files = ", ".join(dict.fromkeys(doubt.file for doubt in rest))
             warn(
-                f"{files}: {len(rest):,} more doubts of the kind '{kind}', in "
+                f"{files}: {len(rest):,} more warnings of the kind '{kind}', in "
                 f"{sum(len(doubt.rows) for doubt in rest):,} rows. "
                 "`conservai survey PATH --doubts FILE.csv` lists every row."
             )
 
 
-def doubt_table(doubts: Iterable[Doubt]) -> pd.DataFrame:
-    """List doubts with one line for each row of input."""
+def warning_table(doubts: Iterable[Doubt]) -> pd.DataFrame:
+    """List the warnings with one line for each row of input."""
     doubts = list(doubts)
     columns = ["file", "kind", "left_out", "reason"]
     table = pd.DataFrame([[getattr(d, c) for c in columns] for d in doubts], columns=columns)

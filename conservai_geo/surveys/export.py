@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import mimetypes
-import tempfile
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from conservai_geo._version import __version__
 from conservai_geo.errors import InputError, warn
+from conservai_geo.files.atomic import atomic_write
 from conservai_geo.surveys.formats.camtrap_dp import SENSOR_PROPERTY
 from conservai_geo.surveys.survey import Survey
 from conservai_geo.tables import write_csv
@@ -64,6 +65,11 @@ def write_camtrap_dp(
     -------
     pathlib.Path
         The package's ``datapackage.json``.
+
+    Raises
+    ------
+    InputError
+        If the folder is in use, or a deployment has no position or no date at all.
     """
     folder = Path(folder).resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -74,21 +80,20 @@ def write_camtrap_dp(
     if "file" in records:
         numbers = pd.Series(pd.factorize(records["file"])[0] + 1, dtype="Int64")
         records = records.assign(media=numbers.mask(numbers == 0))
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
-        draft = Path(scratch) / "package"
-        draft.mkdir()
-        write_csv(_deployment_rows(deployments, zones), draft / "deployments.csv")
-        write_csv(_media_rows(records, zones), draft / "media.csv")
-        with (draft / "observations.csv").open("w", encoding="utf-8", newline="") as stream:
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        package, *tables = (
+            stack.enter_context(atomic_write(folder / name))
+            for name in ("datapackage.json", "deployments.csv", "media.csv", "observations.csv")
+        )
+        write_csv(_deployment_rows(deployments, zones), tables[0])
+        write_csv(_media_rows(records, zones), tables[1])
+        with tables[2].open("w", encoding="utf-8", newline="") as stream:
             for first in range(0, max(len(records), 1), _CHUNK):
                 rows = _observation_rows(records.iloc[first : first + _CHUNK], zones)
                 write_csv(rows, stream, header=first == 0)
         descriptor = json.dumps(_descriptor(survey, deployments, folder.name), indent=2)
-        (draft / "datapackage.json").write_text(descriptor + "\n", encoding="utf-8")
-        if folder.exists():
-            folder.rmdir()
-        draft.rename(folder)
+        package.write_text(descriptor + "\n", encoding="utf-8")
     warn(
         f"{folder.name}/datapackage.json: the project's title, sampling design and contributors "
         "are required but not known. Replace them, and add licences, before you publish."
@@ -108,7 +113,7 @@ def _completed(survey: Survey) -> pd.DataFrame:
     if len(unplaced):
         raise InputError(
             f"Camtrap DP needs every position, and station '{unplaced.iloc[0]}' has none. "
-            "Mend it, or give the crs (--crs) of projected coordinates."
+            "Fix it, or give the crs (--crs) of projected coordinates."
         )
     undated = ~(deployments["start"] <= deployments["end"])
     first_record = survey.detections.groupby("deployment", observed=False)["timestamp"].min()

@@ -1,4 +1,4 @@
-"""Doubts that only records and deployments together can raise."""
+"""Checks of the records' dates against the deployments', and of deployments that overlap."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from conservai_geo.surveys.reading.linking import groups
 from conservai_geo.tables.cells import Cells
 
-# About a year, which is the usual size of a slip in a date.
+# About a year, which is the usual size of a typo in a date.
 _LONG_SILENCE_DAYS = 300
 
 
-def doubt_timing(
+def flag_record_dates(
     records: Cells, times: NDArray[np.datetime64], links: NDArray[np.int32], deployments: Cells
 ) -> None:
     """Warn of records outside their deployment, and of deployments that look a year too long."""
@@ -35,10 +35,10 @@ def doubt_timing(
             "Kept. Check the dates and the camera's clock."
         )
         records.doubt(rows, "outside deployment", reason)
-    _doubt_long_silences(deployments, start, end, first, last)
+    _flag_long_silences(deployments, start, end, first, last)
 
 
-def doubt_overlaps(deployments: Cells, stations: pd.Series) -> None:
+def flag_overlaps(deployments: Cells, stations: pd.Series) -> None:
     """Warn where one station's deployments overlap and no camera column says that they may."""
     frame = deployments.frame.reset_index(drop=True)
     frame = frame.assign(station=stations, camera=frame.get("camera", ""))
@@ -62,7 +62,7 @@ def _days(count: float) -> str:
     return f"{count:,.0f} day{'' if count == 1 else 's'}"
 
 
-def _doubt_long_silences(
+def _flag_long_silences(
     deployments: Cells,
     start: NDArray[np.float64],
     end: NDArray[np.float64],

@@ -16,21 +16,21 @@ from conservai_geo.tables.files import MAX_TABLES, File, TooLargeError, files_by
 from conservai_geo.tables.flags import Doubts
 from conservai_geo.tables.table import Table, find_tables
 
-Part = tuple[Table, Fields]
+MappedTable = tuple[Table, Fields]
 _NEEDS = {"deployments": ("start", "end"), "detections": ("species", "date")}
 _ROLES = (*_NEEDS, "stations")
 _LISTED = 8
 
 
 @dataclass(frozen=True)
-class Found:
+class SurveyTables:
     """The tables of one survey, each perhaps in several parts, and the files beside them."""
 
     layout: Layout
-    deployments: list[Part]
-    detections: list[Part]
-    stations: list[Part]
-    species_lists: list[Part]
+    deployments: list[MappedTable]
+    detections: list[MappedTable]
+    stations: list[MappedTable]
+    species_lists: list[MappedTable]
     files: list[File]
     in_one_table: bool
 
@@ -43,7 +43,9 @@ class _Search:
     files: list[File] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     unread: dict[str, str] = field(default_factory=dict)
-    roles: dict[str, list[Part]] = field(default_factory=lambda: {role: [] for role in _ROLES})
+    roles: dict[str, list[MappedTable]] = field(
+        default_factory=lambda: {role: [] for role in _ROLES}
+    )
 
     def look_at(self, file: File) -> None:
         self.files.append(file)
@@ -66,7 +68,7 @@ class _Search:
 
 def find_survey(
     path: Path, mapping: ColumnMapping, doubts: Doubts, needed: Sequence[str] = tuple(_NEEDS)
-) -> Found:
+) -> SurveyTables:
     """Look as deep into a folder or zip as it takes to find the tables that are needed."""
     search = _Search(mapping)
     roles = search.roles
@@ -99,13 +101,15 @@ def find_survey(
     stations = [] if placed else _alike_parts(roles["stations"], "stations", doubts)
     chosen = dict(zip(_ROLES, (deployments, detections, stations), strict=True))
     mapping.check_used({role: [table for table, _ in parts] for role, parts in chosen.items()})
-    _doubt_lost_parts(search.files, [*deployments, *detections], search.unread, doubts)
+    _flag_lost_parts(search.files, [*deployments, *detections], search.unread, doubts)
     others = [(table, mapping.fields(table, "detections")) for table in search.tables]
     lists = [(t, f) for t, f in others if f.keys() >= {"species", "class"} and "date" not in f]
-    return Found(layout, deployments, detections, stations, lists, search.files, in_one_table)
+    return SurveyTables(
+        layout, deployments, detections, stations, lists, search.files, in_one_table
+    )
 
 
-def _detections(parts: Sequence[Part], doubts: Doubts) -> tuple[Layout, list[Part]]:
+def _detections(parts: Sequence[MappedTable], doubts: Doubts) -> tuple[Layout, list[MappedTable]]:
     layout = min((_layout(table) for table, _ in parts), key=LAYOUTS.index, default=LAYOUTS[-1])
     own = [part for part in parts if _layout(part[0]) is layout]
     for table, _ in parts:
@@ -162,7 +166,9 @@ def _is_named(table: Table, pattern: str) -> bool:
     return any(n == pattern or fnmatch(n.lower(), pattern.lower()) for n in names)
 
 
-def _deployments_among_detections(detections: Sequence[Part], mapping: ColumnMapping) -> list[Part]:
+def _deployments_among_detections(
+    detections: Sequence[MappedTable], mapping: ColumnMapping
+) -> list[MappedTable]:
     parts = []
     for table, record_fields in detections:
         fields = mapping.fields(table, "deployments")
@@ -174,9 +180,9 @@ def _deployments_among_detections(detections: Sequence[Part], mapping: ColumnMap
     return parts
 
 
-def _alike_parts(parts: Sequence[Part], role: str, doubts: Doubts) -> list[Part]:
+def _alike_parts(parts: Sequence[MappedTable], role: str, doubts: Doubts) -> list[MappedTable]:
     """Choose tables with the same fields, which are parts of one whole, and name the others."""
-    groups: dict[frozenset[str], list[Part]] = {}
+    groups: dict[frozenset[str], list[MappedTable]] = {}
     telling = {*KEYS, "individual", "latitude", "x", "type"}
     for table, fields in parts:
         groups.setdefault(frozenset(fields.keys() & telling), []).append((table, fields))
@@ -193,18 +199,20 @@ def _alike_parts(parts: Sequence[Part], role: str, doubts: Doubts) -> list[Part]
     if not groups:
         return []
     chosen = groups.pop(max(groups, key=merit))
-    mend = _how_to_choose(role)
+    advice = _how_to_choose(role)
     for table, _ in (part for group in groups.values() for part in group):
-        reason = f"also holds {role}, with other columns than {chosen[0][0].name}. Not read. {mend}"
+        reason = (
+            f"also holds {role}, with other columns than {chosen[0][0].name}. Not read. {advice}"
+        )
         doubts.add_for_file(table.name, "unread file", reason)
     for table, _ in chosen[1:]:
-        reason = f"also holds {role}, and is read together with {chosen[0][0].name}. {mend}"
+        reason = f"also holds {role}, and is read together with {chosen[0][0].name}. {advice}"
         doubts.add_for_file(table.name, "several tables", reason)
     return chosen
 
 
-def _doubt_lost_parts(
-    files: Sequence[File], used: Sequence[Part], unread: dict[str, str], doubts: Doubts
+def _flag_lost_parts(
+    files: Sequence[File], used: Sequence[MappedTable], unread: dict[str, str], doubts: Doubts
 ) -> None:
     names = {table.file.name for table, _ in used}
     series = {re.sub(r"[\d_ -]", "", name.lower()) for name in names}
