@@ -44,10 +44,10 @@ def floor(catalog: Path, place: Place) -> Job:
 
 def conservai(catalog: Path, place: Place, cloud_buffer: float = 0) -> Job:
     from conservai_geo.imagery import composite, find_scenes
-    from conservai_geo.imagery.composites import kernels
+    from conservai_geo.imagery.composites.median import masked_median
 
     # Compiling, or loading what was compiled before, counts with the imports.
-    kernels.masked_median(np.ones((1, 1), np.uint16), np.ones((1, 1), bool))
+    masked_median(np.ones((1, 1), np.uint16), np.ones((1, 1), bool))
 
     def job() -> Any:
         grid = _geobox(place)

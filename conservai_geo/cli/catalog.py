@@ -13,13 +13,14 @@ app = typer.Typer(no_args_is_help=True, help="List imagery providers, or index y
 @app.command("list")
 def list_catalogs() -> None:
     """List the providers that a study can name as its catalog."""
-    from conservai_geo.imagery.catalog.profiles import list_profiles
+    from conservai_geo.imagery.network import redact
+    from conservai_geo.imagery.profiles import list_profiles
 
     profiles = list_profiles()
     width = max(map(len, profiles))
     for name, profile in sorted(profiles.items()):
         print(f"{name:<{width}}  {profile.title}")
-        print(f"{'':<{width}}  {profile.shown_url} ({profile.collection})")
+        print(f"{'':<{width}}  {redact(profile.url)} ({profile.collection})")
 
 
 @app.command()

@@ -1,4 +1,4 @@
-from .catalog.local import build_catalog as build_catalog
+from .catalog.build import build_catalog as build_catalog
 from .catalog.selection import find_scenes as find_scenes
 from .composites.layers import composite as composite
 from .cube import open_cube as open_cube

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import rioxarray  # noqa: F401 (adds the `.rio` accessor)
 import shapely
 import stackstac
 import xarray as xr
@@ -21,7 +21,7 @@ from odc.geo.xr import xr_coords
 from rasterio.windows import Window
 
 from conservai_geo.errors import InputError, suggest
-from conservai_geo.grid import BLOCK
+from conservai_geo.grid import BLOCK, utm_crs
 from conservai_geo.imagery.catalog.selection import select
 from conservai_geo.imagery.composites.layers import ordered_passes
 from conservai_geo.imagery.indices import BANDS, SCL, band_named
@@ -74,6 +74,30 @@ def open_cube(
     xarray.DataArray
         float32 reflectance, NaN where there is no clear observation. ``attrs["scenes"]`` lists
         the scenes' ids.
+
+    Raises
+    ------
+    InputError
+        If the area or a band is not valid, no scene fits, or a scene's offset cannot be found.
+    ConnectionError
+        If the catalog's server keeps failing.
+
+    Examples
+    --------
+    One small scene of a forest stands in for a provider's catalog.
+
+    >>> import tempfile
+    >>> from odc.geo.xr import xr_zeros
+    >>> from conservai_geo import imagery
+    >>> grid = GeoBox.from_bbox((500_000, 5_100_000, 500_100, 5_100_100), 32633, resolution=10)
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> for band, value in {"B04": 400, "B08": 3600, "SCL": 4}.items():
+    ...     (xr_zeros(grid, "uint16") + value).rio.to_raster(f"{folder.name}/2024-06-02_{band}.tif")
+    >>> catalog = imagery.build_catalog(folder.name)
+    >>> cube = imagery.open_cube(catalog, grid, "2024-06-01", "2024-06-30", bands=["red", "nir"])
+    >>> cube.shape, round(float(cube.sel(band="B08").mean()), 3)
+    ((1, 2, 10, 10), 0.36)
+    >>> folder.cleanup()
     """
     grid = _grid_for(area, resolution)
     codes = list(dict.fromkeys(map(_band_code, [bands] if isinstance(bands, str) else bands)))
@@ -111,9 +135,9 @@ def open_cube(
 class _Reader:
     """A stackstac reader that signs, retries and scales as the composite's reads do."""
 
-    def __init__(self, source: _Source, *, url: str, **_: Any) -> None:
+    def __init__(self, scenes: Sequence[Scene], grid: GeoBox, *, url: str, **_: Any) -> None:
         number, self.band = url.split("/")
-        self.scene, self.grid = source.scenes[int(number)], source.grid
+        self.scene, self.grid = scenes[int(number)], grid
 
     def read(self, window: Window, **_: Any) -> NDArray[np.uint16]:
         sampler = Sampler(self.grid[window.round_offsets().round_lengths().toslices()])
@@ -125,24 +149,19 @@ class _Reader:
         """Nothing stays open between reads."""
 
 
-@dataclass(frozen=True)
-class _Source:
-    scenes: Sequence[Scene]
-    grid: GeoBox
-
-
 def _stack(scenes: Sequence[Scene], bands: Sequence[str], grid: GeoBox) -> da.Array:
     """Return (scene, band, y, x) counts.
 
     stackstac knows only north-up grids with an EPSG code, so it lays the cube out in cells, and
     the reader places them.
     """
+    extent = {"proj:epsg": 3857, "proj:bbox": [0, 0, grid.width, grid.height]}
     items = [
         {
             "id": scene.id,
             "properties": {"datetime": f"{scene.time:%Y-%m-%dT%H:%M:%S.%f}Z"},
             "bbox": None,
-            "assets": {band: {"href": f"{number}/{band}", **_extent(grid)} for band in bands},
+            "assets": {band: {"href": f"{number}/{band}", **extent} for band in bands},
         }
         for number, scene in enumerate(scenes)
     ]
@@ -160,12 +179,8 @@ def _stack(scenes: Sequence[Scene], bands: Sequence[str], grid: GeoBox) -> da.Ar
         xy_coords="center",
         properties=False,
         band_coords=False,
-        reader=partial(_Reader, _Source(scenes, grid)),
+        reader=partial(_Reader, scenes, grid),
     ).data
-
-
-def _extent(grid: GeoBox) -> dict[str, Any]:
-    return {"proj:epsg": 3857, "proj:bbox": [0, 0, grid.width, grid.height]}
 
 
 def _first_valid(stack: da.Array) -> da.Array:
@@ -181,9 +196,7 @@ def _clear(classes: da.Array, buffer: CloudBuffer) -> da.Array:
     clear = _first_valid(classes).map_overlap(
         lambda padded: np.pad(buffer.clear(padded), margin), margin, boundary=0, dtype=bool
     )
-    both = is_ground(classes) & clear
-    inner = both[:, margin:-margin, margin:-margin] if margin else both
-    return inner.rechunk((1, BLOCK, BLOCK))
+    return buffer.inner(is_ground(classes) & clear).rechunk((1, BLOCK, BLOCK))
 
 
 def _band_code(name: str) -> str:
@@ -212,7 +225,6 @@ def _grid_for(area: Any, resolution: float) -> GeoBox:
     if not 0 < resolution < np.inf:
         raise InputError(f"The resolution is {resolution}. Give metres, above 0.")
     east += 360 * (east < west)
-    zone = int(((west + east) / 2 + 180) // 6) % 60 + 1
-    crs = (32600 if south + north >= 0 else 32700) + zone
+    crs = utm_crs((west + east) / 2, (south + north) / 2).to_string()
     outline = Geometry(shapely.box(west, south, east, north).segmentize(0.05), 4326).to_crs(crs)
     return GeoBox.from_geopolygon(outline, resolution=resolution)

@@ -1,4 +1,4 @@
-"""What every request shares: waiting between attempts, and keeping secrets out of text."""
+"""What all requests share: waits between attempts, and removing secrets from messages."""
 
 from __future__ import annotations
 

@@ -45,6 +45,11 @@ def split_period(
     dict
         Each part's first and last day, under a name that sorts by time and suits a folder.
 
+    Raises
+    ------
+    InputError
+        If a day cannot be read, the period ends before it starts, or `every` is unknown.
+
     Examples
     --------
     >>> list(split_period(date(2023, 11, 15), date(2024, 1, 31), "month"))

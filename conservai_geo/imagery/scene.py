@@ -1,4 +1,4 @@
-"""Scenes as plain values, and which of them are one and the same observation."""
+"""Scenes, their satellite passes, and their reprocessed copies."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from typing import Any
 from affine import Affine
 from shapely import Geometry
 
-from conservai_geo.imagery.catalog.profiles import Profile
+from conservai_geo.imagery.indices import SCL
+from conservai_geo.imagery.profiles import Profile
 
 SCALE = 0.0001
 
@@ -64,9 +65,14 @@ class Scene:
     credit: str = field(default="", repr=False)
     settled_by: str = field(default="", repr=False)
 
+    @property
+    def reflectance_bands(self) -> dict[str, Band]:
+        """Every band but the scene classification."""
+        return {name: band for name, band in self.bands.items() if name != SCL}
+
     def record(self) -> dict[str, Any]:
         """Return the scene's provenance as JSON values. It holds no address and no key."""
-        band = next(band for name, band in self.bands.items() if name != "SCL")
+        band = next(iter(self.reflectance_bands.values()))
         return {
             "id": self.id,
             "time": self.time.isoformat().replace("+00:00", "Z"),
@@ -115,7 +121,7 @@ def without_copies(scenes: Iterable[Scene]) -> list[Scene]:
 
 
 def _replaces(newer: Scene, older: Scene) -> bool:
-    # When in doubt both stay: within a pass, each cell still counts once.
+    # If it is unclear, both stay: within a pass, each cell still counts once.
     if newer.tile != older.tile:
         return False
     if newer.footprint.intersection(older.footprint).area < 0.9 * older.footprint.area:

@@ -15,7 +15,7 @@ from conservai_geo.errors import InputError
 from conservai_geo.grid import BLOCK, cell_centres
 from conservai_geo.imagery import composite, find_scenes, open_cube
 from conservai_geo.imagery.composites import block, tiling
-from conservai_geo.imagery.composites.kernels import masked_median
+from conservai_geo.imagery.composites.median import masked_median
 from conservai_geo.imagery.composites.tiling import cut
 from conservai_geo.imagery.indices import INDICES
 from conservai_geo.imagery.read.sampling import Lookup
@@ -297,6 +297,14 @@ def test_a_cached_block_is_reused_until_one_of_its_inputs_changes(tmp_path):
     assert (nir_of(layers_of(catalog, GRID[1:, :], cache=cache)) == 2000).all()
     os.utime(path, ns=(stamp.st_atime_ns, stamp.st_mtime_ns + 10**9))
     assert (nir_of(layers_of(catalog, GRID, cache=cache)) == 2000).all()
+
+
+def test_composites_and_cubes_answer_to_rio_and_odc(tmp_path):
+    catalog = catalog_of(tmp_path)
+    layers, cube = layers_of(catalog, GRID), open_cube(catalog, GRID, *ALWAYS)
+    for layer in (layers, layers.ndvi, cube, cube.median("time")):
+        assert layer.odc.geobox == GRID
+        assert (layer.rio.crs.to_epsg(), layer.rio.transform()) == (32633, GRID.affine)
 
 
 def test_a_cube_takes_an_area_in_degrees_and_can_keep_its_clouds(tmp_path):

@@ -7,11 +7,10 @@ import pytest
 
 from conservai_geo.errors import InputError
 from conservai_geo.imagery import build_catalog, footprints
-from conservai_geo.imagery.catalog import requests as api
-from conservai_geo.imagery.catalog import search
-from conservai_geo.imagery.catalog.local_files import find_products
-from conservai_geo.imagery.catalog.profiles import read_profile
+from conservai_geo.imagery.catalog import api, search
+from conservai_geo.imagery.catalog.products import find_products
 from conservai_geo.imagery.composites.tiling import cut
+from conservai_geo.imagery.profiles import read_profile
 from conservai_geo.imagery.scene import without_copies
 from tests.fuzzing import assert_survives_damage
 from tests.imagery.scenes import make_item, utm_grid, write_catalog
@@ -44,7 +43,7 @@ PROPERTIES = {
 
 @pytest.fixture(autouse=True)
 def no_requests(monkeypatch):
-    monkeypatch.setattr(api._PatientIO, "request", lambda *_, **__: pytest.fail("a request"))
+    monkeypatch.setattr(api._RetryingIO, "request", lambda *_, **__: pytest.fail("a request"))
 
 
 def test_a_damaged_profile_is_read_or_refused(tmp_path):

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -5,8 +6,10 @@ import numpy as np
 import pytest
 
 from conservai_geo.errors import InputError
-from conservai_geo.imagery.catalog.profiles import list_profiles, read_profile
+from conservai_geo.imagery import find_scenes
+from conservai_geo.imagery.profiles import list_profiles, read_profile
 from tests.imagery.scenes import (
+    ALWAYS,
     FOREST_NDVI,
     layers_of,
     make_item,
@@ -54,6 +57,16 @@ def test_a_profile_is_known_by_its_extension_in_any_letter_case(tmp_path, monkey
         np.testing.assert_allclose(layers_of(catalog, grid).ndvi, FOREST_NDVI)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_profile_and_its_catalog_are_read_however_an_editor_saved_them(tmp_path, encoding):
+    grid = utm_grid()
+    item = make_item(tmp_path, "forêt", "2024-06-01", grid)
+    (tmp_path / "été.json").write_text(json.dumps(item, ensure_ascii=False), encoding)
+    (tmp_path / "ours.toml").write_text('url = "été.json"\ncredit = "Côte d’Ivoire"', encoding)
+    (scene,) = find_scenes(tmp_path / "ours.toml", grid, *ALWAYS, indices=["ndvi"])
+    assert (scene.id, scene.credit) == ("forêt", "Côte d’Ivoire")
+
+
 def test_a_profile_extends_another_key_by_key(tmp_path):
     path = tmp_path / "desert.toml"
     path.write_text('extends = "earth-search"\n[radiometry]\noffset_if_unclear = 0')
@@ -84,7 +97,7 @@ def test_a_faulty_profile_names_the_file_and_the_key(tmp_path, text, words):
 
 def test_names_and_defaults_load_nothing_heavy():
     code = (
-        "import sys; from conservai_geo.imagery.catalog.profiles import list_profiles;"
+        "import sys; from conservai_geo.imagery.profiles import list_profiles;"
         "list_profiles();"
         "sys.exit(bool({'rasterio', 'numba', 'xarray', 'pystac'} & set(sys.modules)))"
     )

@@ -9,7 +9,7 @@ import pytest
 from conservai_geo.errors import DataWarning, InputError
 from conservai_geo.imagery import find_scenes
 from conservai_geo.imagery.catalog.items import to_scene
-from conservai_geo.imagery.catalog.profiles import Profile
+from conservai_geo.imagery.profiles import Profile
 from tests.imagery.scenes import (
     ALWAYS,
     FOREST,

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 import conservai_geo as cg
 from conservai_geo.cli.app import build_app
-from conservai_geo.imagery.catalog.profiles import Profile, list_profiles
+from conservai_geo.imagery.profiles import Profile, list_profiles
 from conservai_geo.plugin.discovery import find_plugin
 
 RECORD = Path(__file__).with_name("surface.txt")

@@ -11,8 +11,8 @@ from typing import Any
 from affine import Affine
 
 from conservai_geo.imagery import footprints
-from conservai_geo.imagery.catalog.profiles import Profile
 from conservai_geo.imagery.indices import band_named
+from conservai_geo.imagery.profiles import Profile
 from conservai_geo.imagery.scene import Band, Scene
 
 Json = dict[str, Any]

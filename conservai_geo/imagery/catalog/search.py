@@ -1,4 +1,4 @@
-"""Getting STAC items out of an API or a static catalog."""
+"""Opening a STAC API or a static catalog, and searching it."""
 
 from __future__ import annotations
 
@@ -16,8 +16,11 @@ from urllib.request import url2pathname
 from shapely.errors import ShapelyError
 
 from conservai_geo.errors import InputError, suggest
+from conservai_geo.files.text import read_text
 from conservai_geo.imagery.catalog.items import CATALOG_FORMAT, FORMAT_KEY, Json, to_scene
-from conservai_geo.imagery.catalog.profiles import (
+from conservai_geo.imagery.footprints import Bounds
+from conservai_geo.imagery.network import is_remote, redact
+from conservai_geo.imagery.profiles import (
     HOW_TO_SKIP,
     Profile,
     is_profile_file,
@@ -25,8 +28,6 @@ from conservai_geo.imagery.catalog.profiles import (
     read_profile,
     recognise,
 )
-from conservai_geo.imagery.footprints import Bounds
-from conservai_geo.imagery.network import is_remote, redact
 from conservai_geo.imagery.scene import Scene
 
 _MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, ArithmeticError)
@@ -53,7 +54,7 @@ class Catalog:
         A static catalog returns all it has. With no period, an API returns only a sample.
         """
         if self.is_api:
-            from conservai_geo.imagery.catalog.requests import search_items
+            from conservai_geo.imagery.catalog.api import search_items
 
             found = search_items(self.location, self.root, self.profile or Profile(), boxes, period)
             items = [(item, self.location) for item in found]
@@ -61,8 +62,7 @@ class Catalog:
             items = list(self._walk())
         known = list(list_profiles().values())
         skipped = self.profile.skip_scenes if self.profile else ()
-        items = [(item, location) for item, location in items if item.get("id") not in skipped]
-        return [self._scene(item, location, known) for item, location in items]
+        return [self._scene(item, at, known) for item, at in items if item.get("id") not in skipped]
 
     def _scene(self, item: Json, location: str, known: list[Profile]) -> Scene:
         try:
@@ -73,7 +73,7 @@ class Catalog:
             problem = f"it has no {error}" if isinstance(error, KeyError) else redact(error)
             raise InputError(
                 f"{redact(location)}: item {item.get('id', 'without an id')} is not a valid STAC "
-                f"item: {problem.rstrip('.')}. Mend it, or {HOW_TO_SKIP}."
+                f"item: {problem.rstrip('.')}. Fix it, or {HOW_TO_SKIP}."
             ) from None
 
     def _walk(self) -> Iterator[tuple[Json, str]]:
@@ -179,18 +179,14 @@ def _is_address(href: str) -> bool:
 
 
 def _read_document(location: str) -> Json:
-    content: str | bytes
     if location.startswith("s3://"):
         raise InputError(f"Give the catalog {redact(location)} by its https:// address.")
     if is_remote(location):
-        from conservai_geo.imagery.catalog.requests import fetch
+        from conservai_geo.imagery.catalog.api import fetch
 
         content = fetch(location)
     else:
-        try:
-            content = Path(location).read_bytes()
-        except OSError as error:
-            raise InputError(f"Cannot read the STAC file {location}: {error.strerror}.") from None
+        content = read_text(location)
     try:
         document: Any = json.loads(content)
     except (ValueError, RecursionError) as error:

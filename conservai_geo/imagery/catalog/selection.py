@@ -12,10 +12,10 @@ from odc.geo.geobox import GeoBox
 
 from conservai_geo.errors import InputError, warn
 from conservai_geo.imagery import footprints
-from conservai_geo.imagery.catalog.profiles import HOW_TO_SKIP, Profile
 from conservai_geo.imagery.catalog.search import Catalog, open_catalog
 from conservai_geo.imagery.indices import BANDS, INDICES, SCL, bands_for
 from conservai_geo.imagery.periods import as_period
+from conservai_geo.imagery.profiles import HOW_TO_SKIP, Profile
 from conservai_geo.imagery.read.access import fingerprint, s3_options
 from conservai_geo.imagery.scene import Scene, without_copies
 from conservai_geo.imagery.sentinel2.radiometry import needs_pixels, settle
@@ -52,12 +52,18 @@ def find_scenes(
     Returns
     -------
     list of Scene
-        In time order, with reprocessed copies left out, and scale and offset settled.
+        In time order, with reprocessed copies left out, and each band's scale and offset known.
 
     Raises
     ------
     InputError
-        If no scene fits, a band is missing, or a scene's offset cannot be settled.
+        If no scene fits, a band is missing, or a scene's offset cannot be found.
+    ConnectionError
+        If the catalog's server keeps failing.
+
+    See Also
+    --------
+    composite : Turns the scenes into index layers, and has an example.
     """
     bands = bands_for(indices)
     folder = None if cache is None else Path(cache)
@@ -93,7 +99,7 @@ def select(
 
 
 def check_bands(scenes: Sequence[Scene], bands: Sequence[str], indices: Sequence[str]) -> None:
-    """Refuse scenes that lack a band, or whose files are plainly out of reach."""
+    """Refuse scenes that lack a band, or whose local files or S3 keys are missing."""
     for band in (*bands, SCL):
         if lacking := [scene.id for scene in scenes if band not in scene.bands]:
             raise InputError(_missing_band(band, lacking, len(scenes), indices))
@@ -104,7 +110,7 @@ def check_bands(scenes: Sequence[Scene], bands: Sequence[str], indices: Sequence
 
 
 def _missing_band(band: str, lacking: list[str], total: int, indices: Sequence[str]) -> str:
-    where = f"{len(lacking)} of {total} scenes ({_some(lacking)})"
+    where = f"{len(lacking)} of {total} scenes ({_first_few(lacking)})"
     instead = HOW_TO_SKIP if len(lacking) < total else "use scenes with it"
     if band == SCL:
         return (
@@ -112,11 +118,11 @@ def _missing_band(band: str, lacking: list[str], total: int, indices: Sequence[s
             f"Level-2A has it. Add it, or {instead}."
         )
     users = [name for name in indices if band in INDICES[name].bands]
-    mend = f"Take {' and '.join(users)} out of `indices`" if users else "Leave the band out"
-    return f"Band {band} ({BANDS[band]}) is missing from {where}. {mend}, or {instead}."
+    fix = f"Take {' and '.join(users)} out of `indices`" if users else "Leave the band out"
+    return f"Band {band} ({BANDS[band]}) is missing from {where}. {fix}, or {instead}."
 
 
-def _some(names: Sequence[str]) -> str:
+def _first_few(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
 
 
@@ -136,12 +142,12 @@ def _in_area_and_period(catalog: Catalog, grid: GeoBox, period: tuple[date, date
     if not here:
         extent = shapely.total_bounds([scene.footprint for scene in found]) if found else None
         covered = "" if extent is None else f", which covers {footprints.describe(tuple(extent))}"
-        mend = "the area's coordinates"
+        fix = "the area's coordinates"
         if catalog.is_api:
-            mend += f" and the collection ({(catalog.profile or Profile()).collection})"
+            fix += f" and the collection ({(catalog.profile or Profile()).collection})"
         raise InputError(
             f"The area ({footprints.describe(area.bounds)}) lies outside the imagery of "
-            f"{catalog.name}{covered}. Check {mend}, or choose another catalog."
+            f"{catalog.name}{covered}. Check {fix}, or choose another catalog."
         )
     days = sorted(scene.time.date() for scene in here)
     held = "" if catalog.is_api else f" Its scenes there run from {days[0]} to {days[-1]}."
@@ -152,19 +158,17 @@ def _in_area_and_period(catalog: Catalog, grid: GeoBox, period: tuple[date, date
 
 
 def _settle_all(scenes: list[Scene], cache: Path | None) -> list[Scene]:
-    unsure = [scene for scene in scenes if needs_pixels(scene)]
-    results = {scene: settle(scene) for scene in scenes if scene not in unsure}
-    if unsure:
-        threads = min(8, *(scene.profile.connections for scene in unsure))
+    """Give each scene its scale and offset. Leave out those in which cloud hides them."""
+    results = {scene: settle(scene) for scene in scenes if not needs_pixels(scene)}
+    if unsure := [scene for scene in scenes if scene not in results]:
         with (
             progress_bar("Checking scenes' offsets", len(unsure)) as advance,
-            ThreadPoolExecutor(threads) as pool,
+            ThreadPoolExecutor(min(8, *(scene.profile.connections for scene in unsure))) as pool,
         ):
-            for scene, result in zip(
-                unsure, pool.map(lambda scene: settle(scene, cache), unsure), strict=True
-            ):
-                results[scene] = result
+            measured = pool.map(lambda scene: settle(scene, cache), unsure)
+            for scene in unsure:
+                results[scene] = next(measured)
                 advance(1)
     if overcast := [scene.id for scene in unsure if results[scene] is None]:
-        warn(f"Left out for having no clear pixel to settle their offset: {', '.join(overcast)}.")
-    return [result for scene in scenes if (result := results[scene]) is not None]
+        warn(f"Left out, because no clear pixel shows their offset: {', '.join(overcast)}.")
+    return [result for scene in scenes if (result := results[scene])]

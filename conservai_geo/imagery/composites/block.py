@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
+from operator import call
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,10 +17,10 @@ from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
 from conservai_geo.cache import cached
-from conservai_geo.imagery.composites.kernels import masked_median
+from conservai_geo.imagery.composites.median import masked_median
+from conservai_geo.imagery.composites.mosaic import Mosaic
 from conservai_geo.imagery.indices import INDICES, SCL, bands_for
 from conservai_geo.imagery.network import is_remote
-from conservai_geo.imagery.read.mosaic import Mosaic
 from conservai_geo.imagery.read.sampling import Sampler, Tile
 from conservai_geo.imagery.scene import SCALE, Scene
 from conservai_geo.imagery.sentinel2.clouds import CloudBuffer
@@ -66,7 +67,7 @@ class Block:
         """Return each band's median count, and the number of clear passes.
 
         Only one band is held at a time. An observation needs all its bands, so the rare band with
-        a gap under a clear class sends the finished ones round again.
+        a gap under a clear class makes the finished bands be read again.
         """
         cells, padded = Sampler(grid, self.tile), Sampler(grid.pad(self.buffer.margin))
         mosaics = self._run(
@@ -95,9 +96,7 @@ class Block:
         if not remote:
             return [read() for read in reads]
         pool = _connections(min(scene.profile.connections for scene in remote), os.getpid())
-        futures = [pool.submit(read) for read in reads]
-        wait(futures, return_when="FIRST_EXCEPTION")
-        return [future.result() for future in [f for f in futures if not f.cancel()]]
+        return list(pool.map(call, reads))
 
     def _write_indices(self, medians: dict[str, Layer], out: Layer) -> None:
         for top in range(0, out.shape[1], _ROWS_IN_CACHE):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-import shapely
+import rioxarray  # noqa: F401 (adds the `.rio` accessor)
 import xarray as xr
 from odc.geo.geobox import GeoBox
 from pyproj.exceptions import CRSError
@@ -55,6 +55,31 @@ def composite(
     -------
     xarray.Dataset
         A float32 layer for each index, NaN where nothing was clear, and ``clear_count``.
+
+    Raises
+    ------
+    InputError
+        If an index is unknown, a scene lacks one of its bands, or a local file is missing.
+    ConnectionError
+        When the layers are computed, if a remote file keeps failing.
+
+    Examples
+    --------
+    One small scene of a forest stands in for a provider's catalog.
+
+    >>> import tempfile
+    >>> from odc.geo.xr import xr_zeros
+    >>> from conservai_geo import imagery
+    >>> grid = GeoBox.from_bbox((500_000, 5_100_000, 500_100, 5_100_100), 32633, resolution=10)
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> for band, value in {"B04": 400, "B08": 3600, "SCL": 4}.items():
+    ...     (xr_zeros(grid, "uint16") + value).rio.to_raster(f"{folder.name}/2024-06-02_{band}.tif")
+    >>> catalog = imagery.build_catalog(folder.name)
+    >>> scenes = imagery.find_scenes(catalog, grid, "2024-06-01", "2024-06-30", indices=["ndvi"])
+    >>> layers = imagery.composite(scenes, grid, indices=["ndvi"])
+    >>> round(float(layers["ndvi"].mean()), 3), int(layers["clear_count"].max())
+    (0.8, 1)
+    >>> folder.cleanup()
     """
     names = tuple(dict.fromkeys(indices))
     bands = bands_for(names)
@@ -62,8 +87,11 @@ def composite(
     buffer = CloudBuffer.on(grid, cloud_buffer)
     groups = ordered_passes(scenes, grid)
     sources = {s: cache_key([fingerprint(s, band) for band in (*bands, SCL)]) for s in scenes}
-    outlines = _padded_outlines(scenes, grid)
     area = footprints.of_grid(grid)
+    outlines = {
+        scene: footprints.beside(scene.footprint, area).buffer(_OUTLINE_SLACK_DEGREES, quad_segs=2)
+        for scene in scenes
+    }
     folder = None if cache is None else Path(cache).absolute()
 
     def block(piece: Piece) -> Block:
@@ -100,15 +128,6 @@ def ordered_passes(scenes: Sequence[Scene], grid: GeoBox) -> list[list[Scene]]:
         sorted(group, key=lambda s: (not _in_crs_of(s, grid), -(s.baseline or 0), s.id))
         for group in passes(scenes)
     ]
-
-
-def _padded_outlines(scenes: Sequence[Scene], grid: GeoBox) -> dict[Scene, shapely.Geometry]:
-    """Return outlines outside which each scene surely has no data."""
-    area = footprints.of_grid(grid)
-    return {
-        scene: footprints.beside(scene.footprint, area).buffer(_OUTLINE_SLACK_DEGREES, quad_segs=2)
-        for scene in scenes
-    }
 
 
 def _in_crs_of(scene: Scene, grid: GeoBox) -> bool:

@@ -41,7 +41,7 @@ def cut(grid: GeoBox, scenes: Sequence[Scene]) -> list[Piece]:
     if max(grid.shape.yx) <= BLOCK:
         return [Piece(slice(0, grid.height), slice(0, grid.width))]
     pieces = None
-    if grid.crs and (tile := _leading_tile(grid, scenes)):
+    if grid.crs and (tile := _main_tile(grid, scenes)):
         try:
             if same_crs(tile.crs, grid.crs.wkt):
                 pieces = _rectangles(grid, ~grid.affine @ tile.affine @ Affine.scale(BLOCK))
@@ -91,7 +91,7 @@ class _Paste:
         return chunk
 
 
-def _leading_tile(grid: GeoBox, scenes: Sequence[Scene]) -> Tile | None:
+def _main_tile(grid: GeoBox, scenes: Sequence[Scene]) -> Tile | None:
     """Return the first tile of the scenes that cover most, at the overview that will be read."""
     area = footprints.of_grid(grid)
     covered: dict[tuple[str, Affine], float] = defaultdict(float)

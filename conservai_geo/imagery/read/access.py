@@ -1,4 +1,4 @@
-"""Opening a scene's files through GDAL: signing, keys, and trying again."""
+"""Opening a scene's files through GDAL: signatures, keys and retries."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from rasterio.io import DatasetReader
 from rasterio.session import DummySession
 
 from conservai_geo.errors import InputError
-from conservai_geo.imagery.catalog.profiles import HOW_TO_SKIP, Access
 from conservai_geo.imagery.network import attempts, first_wait, is_remote, redact, redact_logs
+from conservai_geo.imagery.profiles import HOW_TO_SKIP, Access
 from conservai_geo.imagery.scene import Scene
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ _REMOTE = {
     "GDAL_HTTP_LOW_SPEED_TIME": "60",
     "GDAL_HTTP_MAX_RETRY": "2",
 }
-# Other formats can point at further files and addresses, which a catalog has no business doing.
+# Other formats can point at further files and addresses, which a catalog must not be able to do.
 _DRIVERS = ["GTiff", "JP2OpenJPEG"]
 
 _signing = threading.Lock()
@@ -85,12 +85,12 @@ def with_file(scene: Scene, band: str, use: Callable[[Opener], T]) -> T:
         _forget(path, options, keys)
         failed = path
     reason = problems[-1]
-    mend = f"Run again to resume from here. If the provider's file is at fault, {HOW_TO_SKIP}."
+    fix = f"Run again to resume from here. If the provider's file is at fault, {HOW_TO_SKIP}."
     if "AWS_SECRET_ACCESS_KEY" in keys:
         reason = reason.replace(keys["AWS_ACCESS_KEY_ID"], "...")
-        mend = f"Check the keys in {access.s3_key_variable} and {access.s3_secret_variable}. {mend}"
+        fix = f"Check the keys in {access.s3_key_variable} and {access.s3_secret_variable}. {fix}"
     raise ConnectionError(
-        f"Scene {scene.id}: cannot read {band} from {redact(href)} ({reason}). {mend}"
+        f"Scene {scene.id}: cannot read {band} from {redact(href)} ({reason}). {fix}"
     )
 
 
@@ -104,7 +104,7 @@ def open_local(href: str) -> Iterator[DatasetReader]:
 def s3_options(scene: Scene) -> dict[str, str]:
     """Return GDAL's settings for a provider's S3 store.
 
-    There are always either keys or the order not to sign. With neither, GDAL would search for
+    There are always either keys or the setting not to sign. With neither, GDAL would search for
     credentials, and ask the cloud metadata address for some.
     """
     access = scene.profile.access

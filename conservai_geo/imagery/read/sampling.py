@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 from rasterio.windows import Window
 
-from conservai_geo.imagery.composites.kernels import (
+from conservai_geo.imagery.read.kernels import (
     Positions,
     locate_cells,
     narrow_window,

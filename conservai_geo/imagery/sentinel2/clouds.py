@@ -48,10 +48,10 @@ class CloudBuffer:
         """The cells by which classes must extend beyond the block they are for."""
         return max(len(self.reach) - 1, self.reach[0])
 
-    def inner(self, padded: NDArray) -> NDArray:
-        """Cut the margin off."""
+    def inner(self, padded: Any) -> Any:
+        """Cut the margin off the last two axes."""
         margin = self.margin
-        return padded[margin:-margin, margin:-margin] if margin else padded
+        return padded[..., margin:-margin, margin:-margin] if margin else padded
 
     def clear(self, classes: Classes) -> Mask:
         """Mark clear ground beyond the buffer. `classes` has a margin; the result has none.

@@ -11,14 +11,14 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from conservai_geo.errors import InputError, suggest
+from conservai_geo.files.text import read_text
 from conservai_geo.imagery.indices import BANDS, SCL
-from conservai_geo.imagery.network import redact
 from conservai_geo.validation import findings
 
 HOW_TO_SKIP = "list the scene under `skip_scenes` in a catalog profile, to leave it out"
 
 _FORMAT = 1
-_PACKAGE = Path(__file__).resolve().parents[2]
+_PACKAGE = Path(__file__).resolve().parents[1]
 
 
 class _Table(BaseModel):
@@ -26,7 +26,7 @@ class _Table(BaseModel):
 
 
 class Recognise(_Table):
-    """Marks of a provider's items. Any one is enough."""
+    """What identifies a provider's items in another catalog. Any one match is enough."""
 
     collections: tuple[str, ...] = ()
     properties: tuple[str, ...] = ()
@@ -68,17 +68,22 @@ class Profile(_Table):
     radiometry: RadiometryRule = RadiometryRule()
     access: Access = Access()
 
-    @property
-    def shown_url(self) -> str:
-        """The address without any password or key in it."""
-        return redact(self.url)
-
 
 def list_profiles() -> dict[str, Profile]:
     """Return the providers that a study can name.
 
     These are the built-in profiles and those in the folder that the environment variable
     ``CONSERVAI_CATALOGS`` names. A file there with a built-in name changes only the keys it sets.
+
+    Returns
+    -------
+    dict
+        Each profile under its name.
+
+    Raises
+    ------
+    InputError
+        If a profile file is not valid.
 
     Examples
     --------
@@ -99,11 +104,11 @@ def read_profile(path: Path) -> Profile:
 
 
 def recognise(item: dict[str, Any], profiles: Iterable[Profile]) -> Profile | None:
-    """Return the profile whose marks an item bears most of, if it bears any."""
+    """Return the profile whose `recognise` table matches an item best, if any matches."""
     targets = [*item.get("links", ()), *item["assets"].values()]
     links = " ".join(str(target.get("href")) for target in targets)
 
-    def marks(profile: Profile) -> tuple[bool, int, int]:
+    def matches(profile: Profile) -> tuple[bool, int, int]:
         rule = profile.recognise
         return (
             item.get("collection") in rule.collections,
@@ -111,8 +116,8 @@ def recognise(item: dict[str, Any], profiles: Iterable[Profile]) -> Profile | No
             sum(text in links for text in rule.links),
         )
 
-    best = max(profiles, key=lambda profile: sum(marks(profile)))
-    return best if any(marks(best)) else None
+    best = max(profiles, key=lambda profile: sum(matches(profile)))
+    return best if any(matches(best)) else None
 
 
 _Tables = dict[str, tuple[dict[str, Any], Path]]
@@ -136,11 +141,7 @@ def _known_tables() -> _Tables:
 
 def _read_table(path: Path, known: _Tables) -> dict[str, Any]:
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read the catalog profile {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        table = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
     version = table.get("format", _FORMAT)
@@ -153,7 +154,7 @@ def _read_table(path: Path, known: _Tables) -> dict[str, Any]:
     if parent is not None and not (isinstance(parent, str) and parent in known):
         raise InputError(f"{path}: no profile is called {parent!r}. {suggest(str(parent), known)}")
     base = known.get(parent or path.stem, ({}, path))[0]
-    # The parent's marks stay its own, or the two would compete for the same items.
+    # `recognise` is not inherited, or the two profiles would compete for the same items.
     merged = {key: value for key, value in base.items() if not (parent and key == "recognise")}
     for key, value in table.items():
         both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)

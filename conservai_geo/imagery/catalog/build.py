@@ -14,6 +14,7 @@ from odc.geo.crs import CRS
 from odc.geo.geobox import GeoBox
 
 from conservai_geo.errors import InputError, suggest, warn
+from conservai_geo.files.atomic import atomic_write
 from conservai_geo.imagery import footprints
 from conservai_geo.imagery.catalog.items import (
     CATALOG_FORMAT,
@@ -22,9 +23,9 @@ from conservai_geo.imagery.catalog.items import (
     Json,
     to_scene,
 )
-from conservai_geo.imagery.catalog.local_files import Product, find_products
-from conservai_geo.imagery.catalog.profiles import Profile, RadiometryRule
+from conservai_geo.imagery.catalog.products import Product, find_products
 from conservai_geo.imagery.indices import BANDS, SCL, band_named
+from conservai_geo.imagery.profiles import Profile, RadiometryRule
 from conservai_geo.imagery.read.access import Opener, local_file, with_file
 from conservai_geo.imagery.read.bands import check_file
 from conservai_geo.imagery.scene import SCALE, Band, Scene
@@ -33,7 +34,7 @@ from conservai_geo.imagery.sentinel2.radiometry import (
     UnclearOffset,
     needs_pixels,
     settle,
-    thin_sample,
+    sparse_sample,
     with_offset,
 )
 from conservai_geo.progress import progress_bar
@@ -69,6 +70,16 @@ def build_catalog(
     -------
     pathlib.Path
         The catalog file.
+
+    Raises
+    ------
+    InputError
+        If the folder holds no scene, a file is damaged, a scene has no SCL, no scene's offset can
+        be found, or the catalog cannot be written. It lists every faulty file.
+
+    See Also
+    --------
+    composite, open_cube : Read the catalog, and have examples that build one.
     """
     folder = Path(folder).resolve()
     target = Path(out or folder).resolve()
@@ -77,7 +88,7 @@ def build_catalog(
         raise InputError(f"{folder} is not a folder.")
     if offset not in (None, 0, OFFSET):
         raise InputError(f"The offset is {offset:g}. Give -0.1 if values include 1000, or else 0.")
-    _refuse_foreign(target)
+    _refuse_to_overwrite(target)
     problems: list[str] = []
     products = find_products(folder, bands and [_band_code(name) for name in bands], problems)
     items = []
@@ -112,7 +123,7 @@ def _band_code(name: str) -> str:
     raise InputError(f"There is no band called {name!r}. {suggest(name, [*BANDS, SCL])}")
 
 
-def _refuse_foreign(target: Path) -> None:
+def _refuse_to_overwrite(target: Path) -> None:
     if target.is_dir() or (target.exists() and FORMAT_KEY.encode() not in target.read_bytes()):
         raise InputError(
             f"{target} exists and was not made by this command. Use it as it is, or write the new "
@@ -162,7 +173,7 @@ def _item(product: Product, offset: float | None, unclear: list[str]) -> Json:
 
 
 def _cloud_cover(scene: Scene) -> float:
-    classes = thin_sample(scene, SCL)
+    classes = sparse_sample(scene, SCL)
     seen = classes[classes != 0]
     return round(100 * float(np.isin(seen, (8, 9, 10)).mean()), 2) if seen.size else 100.0
 
@@ -201,22 +212,22 @@ def _grid_of(scene: Scene, band: str) -> GeoBox:
 
 
 def _settle(scene: Scene, is_safe: bool, given: float | None) -> Scene | None:
-    """Settle the radiometry. A GeoTIFF may have been changed since ESA, so its pixels lead."""
-    own = [band for name, band in scene.bands.items() if name != SCL]
+    """Find the scale and offset. A GeoTIFF may differ from ESA's file, so its pixels decide."""
+    own = scene.reflectance_bands.values()
     states_offset = all(band.offset is not None for band in own)
     odd_scale = any(not np.isclose(band.scale or SCALE, SCALE, atol=0) for band in own)
-    if states_offset and (is_safe or odd_scale):
-        return with_offset(scene, None, "stated in the scene's files")
+    stated = with_offset(scene, None, "stated in the scene's files") if states_offset else None
+    if stated and (is_safe or odd_scale):
+        return stated
     if is_safe and not needs_pixels(scene):
         return settle(scene)
     try:
         measured = settle(scene)
     except UnclearOffset:
-        if given is None and not states_offset:
+        if given is None and not stated:
             raise
         measured = None
     if given is None:
-        stated = with_offset(scene, None, "stated in the scene's files") if states_offset else None
         return measured or stated
     record = measured.record() if measured else {"offset": given, "scale": SCALE}
     if record["offset"] != given:
@@ -290,6 +301,5 @@ def _relative(href: str, folder: Path) -> str:
 
 
 def _write_json(document: Json, path: Path) -> None:
-    partial = path.with_suffix(".partial")
-    partial.write_text(json.dumps(document, indent=1), encoding="utf-8")
-    partial.replace(path)
+    with atomic_write(path) as draft:
+        draft.write_text(json.dumps(document, indent=1), encoding="utf-8")

@@ -92,11 +92,11 @@ def find_products(folder: Path, order: Sequence[str] | None, problems: list[str]
 def _files_in(folder: Path) -> Iterator[Path]:
     """Yield the files below a folder, also through links, without the hidden ones."""
 
-    def note(error: OSError) -> None:
+    def leave_out(error: OSError) -> None:
         warn(f"{error.filename} cannot be listed and was left out: {error.strerror}.")
 
     seen = set()
-    for parent, folders, names in os.walk(folder, onerror=note, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=leave_out, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
             folders.clear()
             continue

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from conservai_geo.imagery.composites.kernels import Counts
 from conservai_geo.imagery.read.bands import read_classes, read_counts
+from conservai_geo.imagery.read.kernels import Counts
 from conservai_geo.imagery.read.sampling import Sampler
 from conservai_geo.imagery.scene import Scene
 from conservai_geo.imagery.sentinel2.clouds import Classes, CloudBuffer, Mask, is_ground
@@ -36,16 +36,16 @@ class Mosaic:
         if cells.wanted is not None:
             self._wanted &= cells.wanted
         self._usable = [self._wanted] if len(scenes) == 1 else list(map(self._usable_in, classes))
-        self._share_out()
+        self._assign_cells()
 
     def read(self, band: str, out: Counts) -> bool:
-        """Fill the clear cells of `out`. Return whether the band's gaps changed who has which."""
+        """Fill the clear cells of `out`. Return whether its gaps moved cells between scenes."""
         changed = False
         while gaps := self._read_shares(band, out):
             changed = True
             for number, gap in gaps.items():
                 self._usable[number] &= ~gap
-            self._share_out()
+            self._assign_cells()
             if len(self._scenes) == 1:
                 break
         return changed
@@ -53,7 +53,7 @@ class Mosaic:
     def _usable_in(self, classes: Classes) -> Mask:
         return self._wanted & is_ground(self._buffer.inner(classes))
 
-    def _share_out(self) -> None:
+    def _assign_cells(self) -> None:
         self._shares: dict[int, Mask] = {}
         self.clear = self._usable[0]
         if self.clear.any():

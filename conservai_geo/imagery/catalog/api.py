@@ -1,4 +1,4 @@
-"""Talking to a STAC server, patiently."""
+"""STAC requests, with retries."""
 
 from __future__ import annotations
 
@@ -15,23 +15,23 @@ from urllib3.util import Retry
 
 from conservai_geo.errors import InputError
 from conservai_geo.imagery.catalog.items import Json
-from conservai_geo.imagery.catalog.profiles import Profile
 from conservai_geo.imagery.footprints import Bounds
 from conservai_geo.imagery.network import attempts, redact, redact_logs
+from conservai_geo.imagery.profiles import Profile
 
-_PASSING = (408, 429, 500, 502, 503, 504)
+_TEMPORARY_STATUSES = (408, 429, 500, 502, 503, 504)
 _MOST_STALE_PAGES = 20
 
 redact_logs("pystac_client.stac_api_io", "urllib3.connectionpool", "urllib3.util.retry")
 
 
-class _PatientIO(StacApiIO):
-    """Repeats a request that fails in passing, also when its body is cut short."""
+class _RetryingIO(StacApiIO):
+    """Retries temporary failures. urllib3 alone would not retry a reply that is cut short."""
 
     def __init__(self) -> None:
         # With no list of statuses, urllib3 repeats only what carries a Retry-After header.
-        when_told = Retry(3, connect=0, read=0, allowed_methods=None, raise_on_status=False)
-        super().__init__(max_retries=when_told, timeout=(15, 120))
+        retry_after = Retry(3, connect=0, read=0, allowed_methods=None, raise_on_status=False)
+        super().__init__(max_retries=retry_after, timeout=(15, 120))
 
     def request(self, href: str, *args: Any, **kwargs: Any) -> str:
         problems: list[str] = []
@@ -41,7 +41,7 @@ class _PatientIO(StacApiIO):
             except APIError as error:
                 status = getattr(error, "status_code", None)
                 problems.append(redact(f"HTTP {status}: {error}" if status else error)[:300])
-            if status is not None and status not in _PASSING:
+            if status is not None and status not in _TEMPORARY_STATUSES:
                 raise InputError(
                     f"{redact(href)} refused the request ({problems[-1]}). Check the catalog's "
                     "address and collection."
@@ -68,7 +68,7 @@ class _PatientIO(StacApiIO):
 
 def fetch(url: str) -> str:
     """Return the text at an address."""
-    io = _PatientIO()
+    io = _RetryingIO()
     with io.session:
         return io.request(url)
 
@@ -79,7 +79,7 @@ def search_items(
     """Return the items in some boxes and a period, or with no period the first few."""
     links = [link for link in root["links"] if link.get("rel") == "search"]
     link = next((link for link in links if link.get("method") == "POST"), links[0])
-    io = _PatientIO()
+    io = _RetryingIO()
     items: list[Json] = []
     with io.session, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pystac_client")
@@ -94,11 +94,11 @@ def search_items(
                 limit=profile.page_size if period else 10,
                 max_items=None if period else 10,
             )
-            items += _distinct(search.pages_as_dicts(), url)
+            items += _distinct_items(search.pages_as_dicts(), url)
     return items
 
 
-def _distinct(pages: Iterator[Json], url: str) -> list[Json]:
+def _distinct_items(pages: Iterator[Json], url: str) -> list[Json]:
     items: dict[str, Json] = {}
     stale_pages = 0
     for page in pages:
