@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+import logging
+import re
 from pathlib import Path
 
 from bs4.dammit import UnicodeDammit
 
 from conservai_geo.errors import InputError
+
+# Every byte is valid Latin-1, so no declaration in the text, nor a guessing library, is consulted.
+_ENCODINGS = ["utf-8", "cp1252", "latin-1"]
+_CONTROL_CODES = re.compile(r"[\x01-\x08]")
+
+# It reports an empty file as one that could not be decoded.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
 def decode(content: bytes, name: object) -> str:
@@ -15,10 +24,16 @@ def decode(content: bytes, name: object) -> str:
     >>> decode("2020→2025".encode(), "study.toml"), decode("Rosé".encode("cp1252"), "names.csv")
     ('2020→2025', 'Rosé')
     """
-    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    if "\0" in text:
-        raise InputError(f"{name} is not a text file. Save it as plain text, in UTF-8.")
-    return text
+    return decode_with_encoding(content, name)[0]
+
+
+def decode_with_encoding(content: bytes, name: object) -> tuple[str, str]:
+    """Do the same, and also return the encoding's name."""
+    decoded = UnicodeDammit(content, user_encodings=_ENCODINGS)
+    text = decoded.unicode_markup or ""
+    if "\0" in text and _CONTROL_CODES.search(text):
+        raise InputError(f"{name} is not text. Save it as a text file, in UTF-8.")
+    return text.replace("\0", ""), decoded.original_encoding or ""
 
 
 def read_text(path: str | Path) -> str:

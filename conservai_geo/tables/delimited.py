@@ -4,35 +4,36 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
-from itertools import islice
-from typing import IO
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from dataclasses import dataclass, field
+from itertools import chain, islice
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 
 from conservai_geo.errors import InputError
+from conservai_geo.files.text import decode_with_encoding
 from conservai_geo.progress import Advance, progress_bar
 from conservai_geo.tables import files
 from conservai_geo.tables.files import File
 
 _SEPARATORS = ",;\t|"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _BLOCK = 2**20
 _SLOW_BYTES = 100_000_000
 
 
 @dataclass(frozen=True)
 class DelimitedSheet:
-    """A text file, taken to have one separator. `top` holds its first rows."""
+    """A text file, taken to have one separator. `top` holds its first rows.
+
+    `encodings` are those of the text that has been read so far.
+    """
 
     file: File
     top: list[list[str]]
-    encoding: str
     separator: str
+    encodings: set[str] = field(default_factory=set)
 
     @property
     def name(self) -> str:
@@ -45,9 +46,11 @@ class DelimitedSheet:
         # One column more than the header has catches the rows that have too many cells.
         width = len(self.top[header_row])
         wanted = sorted({*columns, width})
-        with _text(self.file, self.encoding) as text, self._progress() as advance:
-            rows_above = list(islice(self._rows(text), header_row + 1))
-            body = _Body(self.separator.join(map(str, range(width + 1))) + "\n", text, advance)
+        with closing(_blocks(self.file, self.encodings)) as blocks, self._progress() as advance:
+            start = io.StringIO(next(blocks))
+            rows_above = list(islice(_rows(start, self.separator), header_row + 1))
+            header = self.separator.join(map(str, range(width + 1))) + "\n"
+            body = _Body(chain([header + start.read()], blocks), advance)
             try:
                 frame = pd.read_csv(
                     body,
@@ -65,7 +68,7 @@ class DelimitedSheet:
                     f"{self.name} cannot be split into rows: a quotation mark may be left open, "
                     f"or the file cut short ({str(error).strip()})."
                 ) from error
-        if body.line_ends > len(frame):
+        if body.line_ends > len(frame) + 1:
             self._refuse_stray_quote(header_row)
         frame.index = np.arange(len(frame)) + len(rows_above) + 1
         return frame.set_axis(wanted, axis=1)
@@ -75,15 +78,13 @@ class DelimitedSheet:
             return nullcontext(lambda characters: None)
         return progress_bar(f"Reading {self.name}", self.file.size)
 
-    def _rows(self, text: IO[str]) -> Iterator[list[str]]:
-        return csv.reader(text, delimiter=self.separator, skipinitialspace=True)
-
     def _refuse_stray_quote(self, header_row: int) -> None:
         separators = max(len(self.top[header_row]) - 1, 2)
         number = 0
-        with _text(self.file, self.encoding) as text, suppress(csv.Error):
-            for number, row in enumerate(self._rows(text), 1):
-                if any("\n" in c and c.count(self.separator) >= separators for c in row):
+        lines = chain.from_iterable(map(io.StringIO, _blocks(self.file, self.encodings)))
+        with suppress(csv.Error):
+            for number, row in enumerate(_rows(lines, self.separator), 1):
+                if swallows_rows(row, self.separator, separators):
                     number -= 1
                     break
             else:
@@ -95,54 +96,53 @@ class DelimitedSheet:
 
 
 class _Body(io.TextIOBase):
-    """The rest of a file under a made-up header, with a count of its lines."""
+    """Blocks of text as a file for pandas, with a count of their lines."""
 
-    def __init__(self, header: str, rest: IO[str], advance: Advance) -> None:
-        self._header, self._rest, self._advance = header, rest, advance
+    def __init__(self, blocks: Iterator[str], advance: Advance) -> None:
+        self._blocks, self._advance = filter(None, blocks), advance
         self.line_ends = 0
 
     def read(self, size: int | None = -1) -> str:
-        text = self._rest.read(size or -1).replace("\0", "")
+        text = next(self._blocks, "")
         self.line_ends += text.count("\n")
         self._advance(len(text))
-        header, self._header = self._header, ""
-        return header + text
+        return text
 
 
 def delimited_sheets(file: File, rows: int) -> list[DelimitedSheet]:
     """Read a file's first rows with each separator in turn."""
-    sample = _survey_bytes(file)
-    readings = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
-    # The library's own ranking prefers garbled cp1252 to UTF-8 with a few symbols in it.
-    found = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
-    if found is None:
-        raise InputError(f"{file.name} is not text in a known encoding. Save it as CSV UTF-8.")
-    with _text(file, found.encoding) as text:
-        start = text.read(_BLOCK // 8).removeprefix("\ufeff").replace("\0", "")
-    sheets = []
-    for separator in _SEPARATORS:
-        reader = csv.reader(io.StringIO(start), delimiter=separator, skipinitialspace=True)
-        sheets.append(DelimitedSheet(file, list(islice(reader, rows)), found.encoding, separator))
-    return sheets
+    _check_size(file)
+    start = next(_blocks(file, set()), "")[: _BLOCK // 8]
+    return [
+        DelimitedSheet(file, list(islice(_rows(io.StringIO(start), separator), rows)), separator)
+        for separator in _SEPARATORS
+    ]
 
 
-@contextmanager
-def _text(file: File, encoding: str) -> Iterator[IO[str]]:
-    try:
-        with file.open() as stream:
-            yield io.TextIOWrapper(stream, encoding)
-    except UnicodeError as error:
-        raise InputError(f"{file.name} mixes text encodings. Save it as CSV UTF-8.") from error
+def swallows_rows(cells: Sequence[str], separator: str, per_row: int) -> bool:
+    """Tell whether a quoted cell runs over several lines, and holds a row's worth of separators."""
+    return any("\n" in cell and cell.count(separator) >= per_row for cell in cells)
 
 
-def _survey_bytes(file: File) -> bytes:
-    """Hold a file to the limits, and return its first block that is more than ASCII."""
-    sample, size, line_ends = b"", 0, np.zeros(2, np.int64)
+def _rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _blocks(file: File, encodings: set[str]) -> Generator[str, None, None]:
+    """Decode a file some whole lines at a time, to save memory, and add to `encodings`."""
     with file.open() as stream:
         while block := stream.read(_BLOCK):
-            while block[-1] > 127 and len(block) < _BLOCK + 1024 and (more := stream.read(2)):
-                block += more  # so as not to cut a character in two
-            sample = sample or (b"" if block.isascii() else block)
+            # UTF-16 cannot be cut at a byte that ends a line.
+            block += stream.read() if b"\0" in block else stream.readline()
+            text, encoding = decode_with_encoding(block, file.name)
+            encodings.add(encoding)
+            yield io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+
+
+def _check_size(file: File) -> None:
+    size, line_ends = 0, np.zeros(2, np.int64)
+    with file.open() as stream:
+        while block := stream.read(_BLOCK):
             size += len(block)
             codes = np.frombuffer(block, np.uint8)
             line_ends += [np.count_nonzero(codes == ord(end)) for end in "\n\r"]
@@ -151,4 +151,3 @@ def _survey_bytes(file: File) -> bytes:
                     f"{file.name} is over the limit for one table, which is {files.MAX_ROWS:,} "
                     f"rows and {files.MAX_BYTES / 1e9:g} GB. Split the data into smaller parts."
                 )
-    return sample

@@ -22,9 +22,8 @@ MAX_TABLES = 1_000
 MAX_DEPTH = 4
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".csv.gz", ".tsv.gz")
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
-OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
-_WANTED = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *OTHER_SPREADSHEETS, ".json")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")  # the last is refused
+_WANTED = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".json")
 _DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, NotImplementedError)
 
 
@@ -74,7 +73,7 @@ def _open_member(archive: zipfile.ZipFile, member: str) -> IO[bytes]:
 
 def single_file(path: Path) -> File:
     if not path.is_file():
-        raise InputError(f"{path}: there is no such file.")
+        raise InputError(f"{path}: there is no such file. Check the path.")
     return File(path, path.name, path.stat().st_size)
 
 

@@ -18,6 +18,9 @@ _SIGNS = str.maketrans(dict.fromkeys("−–—‐‑", "-") | dict.fromkeys("º
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _THOUSANDS = r"[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+({decimal}\d*)?"
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_DIGITS_AND_MARKS = re.compile(r"[+-]?[\d.,' ]*\d(e[+-]?\d+)?", re.IGNORECASE)
+_WORDS = dict.fromkeys(("missing", "nodata", "no data", "na", "nan"), math.nan)
+_WORDS |= {word: float(word) for word in ("inf", "+inf", "-inf", "infinity")}
 _ANGLE = re.compile(
     r"(?P<before>[NSEW])?\s*(?P<sign>[+-])?(?P<degrees>\d+(?:\.\d+)?)"
     r"(?:[°:\s]+(?P<minutes>\d+(?:\.\d+)?)(?:['′’:\s]+(?P<seconds>\d+(?:\.\d+)?))?)?"
@@ -35,7 +38,7 @@ def parse_numbers(
     both ``526,000`` and ``526.000`` are thousands.
     """
     texts = [_signed(text) for text in column.cat.categories]
-    decimal = _decimal_mark(texts)
+    decimal = decimal_mark(texts)
     numbers = []
     for text in texts:
         if _EITHER.fullmatch(text) and large:
@@ -49,6 +52,35 @@ def parse_numbers(
             text = ""
         numbers.append(_number(text, decimal or "."))
     return spread(column, np.array(numbers, dtype=float), np.nan)
+
+
+def parse_number(text: str, decimal: str | None = None) -> float | None:
+    """Read one number. A word for no data gives NaN, and other text None.
+
+    >>> parse_number("2,5"), parse_number("1.000", ","), parse_number("missing"), parse_number("x")
+    (2.5, 1000.0, nan, None)
+    """
+    if decimal != "," and _PLAIN.fullmatch(text):
+        return float(text)
+    value = _number(_signed(text), decimal or ("," if text.rfind(",") > text.rfind(".") else "."))
+    return _WORDS.get(text.lower()) if math.isnan(value) else value
+
+
+def is_ambiguous(text: str) -> bool:
+    """Tell whether a number's mark could stand for decimals or for thousands, as in ``1,234``."""
+    return bool(_EITHER.fullmatch(_signed(text)))
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """Return the decimal mark that some numbers show, unless they show both or neither."""
+    marks = set()
+    for text in texts:
+        text = text if text.isascii() else _signed(text)
+        found = re.findall("[.,]", text)
+        if found and _DIGITS_AND_MARKS.fullmatch(text) and not _EITHER.fullmatch(text):
+            repeated = found.count(found[-1]) > 1
+            marks.add(".,".replace(found[-1], "") if repeated else found[-1])
+    return marks.pop() if len(marks) == 1 else None
 
 
 def parse_degrees(column: pd.Series, hemispheres: str) -> NDArray[np.float64]:
@@ -66,19 +98,6 @@ def parse_degrees(column: pd.Series, hemispheres: str) -> NDArray[np.float64]:
 def _signed(text: str) -> str:
     text = unicodedata.normalize("NFKC", text.translate(_SIGNS)).strip()
     return re.sub(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", text)
-
-
-def _decimal_mark(texts: Iterable[str]) -> str | None:
-    marks = set()
-    for text in texts:
-        if re.fullmatch(r"[+-]?[\d.,' ]*\d(e[+-]?\d+)?", text, re.I) and not _EITHER.fullmatch(
-            text
-        ):
-            found = re.findall("[.,]", text)
-            if found:
-                repeated = found.count(found[-1]) > 1
-                marks.add(".,".replace(found[-1], "") if repeated else found[-1])
-    return marks.pop() if len(marks) == 1 else None
 
 
 def _number(text: str, decimal: str) -> float:

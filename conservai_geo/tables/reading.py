@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +11,11 @@ import pandas as pd
 from conservai_geo.errors import InputError, suggest, warn
 from conservai_geo.tables.files import single_file
 from conservai_geo.tables.flags import Doubts
+from conservai_geo.tables.headers import Headers, find_columns, header_key
 from conservai_geo.tables.labels import has_value
 from conservai_geo.tables.numbers import parse_numbers
-from conservai_geo.tables.table import Table, find_tables, header_key, unguarded
+from conservai_geo.tables.table import Table, find_tables, unguarded
 from conservai_geo.tables.times import DateOrder, parse_times
-
-Headers = Mapping[str, Sequence[str]]
 
 
 def read_table(
@@ -97,8 +96,8 @@ def choose_table(
     tables = find_tables(single_file(Path(path)), known.__contains__)
     if not tables:
         raise InputError(f"{path} is empty.")
-    table = max(tables, key=lambda each: len(_positions(each, headers)))
-    positions = _positions(table, headers)
+    table = max(tables, key=lambda each: len(find_columns(each.header, headers)))
+    positions = find_columns(table.header, headers)
     for name in [name for name in required if name not in positions] or (
         [] if positions else headers
     ):
@@ -106,8 +105,3 @@ def choose_table(
         hint = suggest(wanted, filter(None, table.header))
         raise InputError(f"{table.name} has no column '{wanted}'. {hint}")
     return table, positions
-
-
-def _positions(table: Table, headers: Headers) -> dict[str, int]:
-    found = {name: [table.find(each) for each in names] for name, names in headers.items()}
-    return {name: p for name, places in found.items() for p in reversed(places) if p is not None}

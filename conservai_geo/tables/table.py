@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,22 +11,11 @@ import pandas as pd
 
 from conservai_geo.errors import InputError
 from conservai_geo.tables.delimited import DelimitedSheet, delimited_sheets
-from conservai_geo.tables.files import OTHER_SPREADSHEETS, WORKBOOK_SUFFIXES, File
+from conservai_geo.tables.files import WORKBOOK_SUFFIXES, File
 from conservai_geo.tables.flags import Doubts
+from conservai_geo.tables.headers import TOP_ROWS, bare_key, find_column, header_key
 from conservai_geo.tables.labels import is_no_value, relabel, tidy
 from conservai_geo.tables.workbook import WorkbookSheet, workbook_sheets
-
-_TOP_ROWS = 40
-_BRACKETED = re.compile(r"\s*[(\[].*[)\]]\s*$")
-
-
-def header_key(header: str) -> str:
-    """Reduce a column's name to its letters and digits.
-
-    >>> header_key(" Date_Time.Captured "), header_key("Estación")
-    ('datetimecaptured', 'estacion')
-    """
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", header).casefold()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +41,9 @@ class Table:
     def keys(self) -> list[str]:
         return [header_key(name) for name in self.header]
 
-    @cached_property
-    def _bare_keys(self) -> list[str]:
-        return [header_key(_BRACKETED.sub("", name)) for name in self.header]
-
     def find(self, name: str) -> int | None:
         """Return a column's position, whatever its letter case, punctuation or bracketed unit."""
-        key = header_key(name)
-        for names, wanted in ((self.header, name), (self.keys, key), (self._bare_keys, key)):
-            if wanted and wanted in names:
-                return names.index(wanted)
-        return None
+        return find_column(self.header, name)
 
     def glimpse(self, position: int) -> str:
         """Return what a column's first rows hold, run together."""
@@ -81,13 +60,13 @@ class Table:
         Each is a categorical in which an empty cell is missing. Those named in `varied`, whose
         values seldom repeat, stay plain text as written.
         """
-        self._doubt_twins(columns.values(), doubts)
-        if getattr(self.sheet, "encoding", "") == "cp1252":
-            reason = "read as Western European text. If names look wrong, save it as CSV UTF-8."
-            doubts.add_for_file(self.name, "encoding", reason)
+        self._flag_repeated_headers(columns.values(), doubts)
         shared = {position for name, position in columns.items() if name not in varied}
         plain = set(columns.values()) - shared
         cells = self.sheet.cells(self.header_row, sorted(shared | plain), plain)
+        if getattr(self.sheet, "encodings", set()) & {"cp1252", "latin-1"}:
+            reason = "read as Western European text. If names look wrong, save it as CSV UTF-8."
+            doubts.add_for_file(self.name, "encoding", reason)
         filled = np.zeros(len(cells), dtype=bool)
         for position in set(cells) - plain:
             labels = [unguarded(tidy(text)) or None for text in cells[position].cat.categories]
@@ -98,17 +77,17 @@ class Table:
         if not filled.all():
             cells = cells[filled]
         if len(self.header) in cells:
-            self._doubt_long_rows(cells[len(self.header)].notna(), doubts)
+            self._flag_long_rows(cells[len(self.header)].notna(), doubts)
         named = {name: cells[position] for name, position in columns.items()}
         return pd.DataFrame(named, copy=False)
 
-    def _doubt_twins(self, positions: Collection[int], doubts: Doubts) -> None:
+    def _flag_repeated_headers(self, positions: Collection[int], doubts: Doubts) -> None:
         for name in {self.header[position] for position in positions}:
             if self.header.count(name) > 1:
                 reason = f"several columns are headed '{name}'. The first is used."
                 doubts.add(self.name, [self.header_row + 1], "repeated header", reason)
 
-    def _doubt_long_rows(self, long: pd.Series, doubts: Doubts) -> None:
+    def _flag_long_rows(self, long: pd.Series, doubts: Doubts) -> None:
         problem = "more cells than the header has, so values may sit in the wrong columns."
         if len(long) and long.mean() > 0.5:
             raise InputError(
@@ -125,16 +104,14 @@ def find_tables(file: File, is_known: Callable[[str], bool]) -> list[Table]:
     """
 
     def likeness(table: Table) -> tuple[int, int]:
-        known = {key for key in table.keys + table._bare_keys if is_known(key)}
+        known = {key for key in (*table.keys, *map(bare_key, table.header)) if is_known(key)}
         return len(known), sum(key[:1].isalpha() for key in table.keys)
 
     readings: list[list[DelimitedSheet] | list[WorkbookSheet]]
-    if file.ends_with(OTHER_SPREADSHEETS):
-        raise InputError(f"{file.name} is in a format that is not read. Save it as .xlsx or CSV.")
     if file.ends_with(WORKBOOK_SUFFIXES):
-        readings = [[sheet] for sheet in workbook_sheets(file, _TOP_ROWS)]
+        readings = [[sheet] for sheet in workbook_sheets(file, TOP_ROWS)]
     else:
-        readings = [delimited_sheets(file, _TOP_ROWS)]
+        readings = [delimited_sheets(file, TOP_ROWS)]
     candidates = [
         [Table(sheet, row) for sheet in sheets for row in range(len(sheet.top))]
         for sheets in readings

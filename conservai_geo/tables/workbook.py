@@ -1,19 +1,19 @@
-"""Tables saved as Excel workbooks. A formula gives its saved value."""
+"""Tables saved as Excel or OpenDocument workbooks. A formula gives its saved value."""
 
 from __future__ import annotations
 
 import io
-import warnings
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, datetime, time, timedelta
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from conservai_geo.errors import InputError
 from conservai_geo.tables.files import File, TooLargeError, check_packing
@@ -39,8 +39,8 @@ class WorkbookSheet:
     ) -> pd.DataFrame:
         """Read columns below the header as categoricals, or plain text for the `varied` ones."""
         with _workbook(self.file) as book:
-            rows = islice(_rows(book[self.title]), header_row + 1, _MAX_SHEET_ROWS + 1)
-            cells = [[_text(row[c]) if c < len(row) else "" for c in columns] for row in rows]
+            rows = islice(_rows(book.get_sheet_by_name(self.title)), header_row + 1, None)
+            cells = [[_text(row[c]) for c in columns] for row in rows]
         if len(cells) + header_row >= _MAX_SHEET_ROWS:
             raise TooLargeError(
                 f"{self.name} reaches Excel's limit of {_MAX_SHEET_ROWS:,} rows, so it has "
@@ -51,41 +51,38 @@ class WorkbookSheet:
         return frame.astype({column: "category" for column in columns if column not in varied})
 
 
-def workbook_sheets(file: File, rows: int) -> list[WorkbookSheet]:
-    """Read the first rows of each sheet."""
+def workbook_sheets(file: File, rows: int | None = None) -> list[WorkbookSheet]:
+    """Read the first rows of each sheet, or all of them."""
     with _workbook(file) as book:
+        titles = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
+        tops = (islice(_rows(book.get_sheet_by_name(title)), rows) for title in titles)
         return [
-            WorkbookSheet(
-                file, [list(map(_text, row)) for row in islice(_rows(sheet), rows)], sheet.title
-            )
-            for sheet in book.worksheets
+            WorkbookSheet(file, [list(map(_text, row)) for row in top], title)
+            for title, top in zip(titles, tops, strict=True)
         ]
 
 
 @contextmanager
-def _workbook(file: File) -> Iterator[Any]:
-    import openpyxl
-
+def _workbook(file: File) -> Iterator[CalamineWorkbook]:
     with file.open() as stream:
         content = io.BytesIO(stream.read())
     try:
-        check_packing(file.name, zipfile.ZipFile(content).infolist(), MAX_WORKBOOK_BYTES)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")
-            with closing(openpyxl.load_workbook(content, read_only=True, data_only=True)) as book:
-                yield book
-    except InputError:
+        if content.getvalue().startswith(b"PK"):
+            check_packing(file.name, zipfile.ZipFile(content).infolist(), MAX_WORKBOOK_BYTES)
+            content.seek(0)
+        yield CalamineWorkbook.from_filelike(content)
+    except (InputError, KeyboardInterrupt, SystemExit):
         raise
-    except Exception as error:  # a damaged workbook fails in openpyxl with errors of many types
+    except BaseException as error:  # some damage makes calamine panic, which is no Exception
         raise InputError(
             f"{file.name} cannot be read as an Excel workbook ({error}). "
-            "Save it again as .xlsx, without a password, or as CSV."
+            "Save it as .xlsx again, without a password, or as CSV."
         ) from error
 
 
-def _rows(sheet: Any) -> Iterator[Sequence[Any]]:
-    sheet.reset_dimensions()  # some programs write a wrong extent, which would cut the table short
-    return sheet.iter_rows(values_only=True)
+def _rows(sheet: CalamineSheet) -> Iterator[Sequence[Any]]:
+    """Yield rows from the sheet's first, all of one width, from the first column that is used."""
+    return sheet.iter_rows() if sheet.end else iter(())
 
 
 def _text(value: Any) -> str:
@@ -93,4 +90,4 @@ def _text(value: Any) -> str:
         return np.format_float_positional(value, trim="-")
     if isinstance(value, timedelta):
         return _text(value / timedelta(days=1))
-    return "" if value is None else str(value)
+    return str(datetime.combine(value, time()) if type(value) is date else value)

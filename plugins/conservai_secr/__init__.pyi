@@ -5,7 +5,7 @@ from .data.habitat import make_mask as make_mask
 from .data.mask import Mask as Mask
 from .data.reading import read_captures as read_captures
 from .data.writing import write_captures as write_captures
-from .model.fitting import Fit as Fit
-from .model.fitting import fit as fit
+from .fitting import Fit as Fit
+from .fitting import fit as fit
 from .model.graph import pymc_model as pymc_model
 from .model.simulation import simulate as simulate

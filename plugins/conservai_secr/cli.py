@@ -14,7 +14,7 @@ from conservai_secr.choices import Priors
 
 if TYPE_CHECKING:
     from conservai_secr.data.captures import Captures
-    from conservai_secr.model.fitting import Fit
+    from conservai_secr.fitting import Fit
 
 app = typer.Typer(help="Density by spatial capture-recapture.", no_args_is_help=True)
 
@@ -152,7 +152,7 @@ def simulate(
 ) -> None:
     """Simulate a planned survey, and say how precise its density would be."""
     import conservai_secr as secr
-    from conservai_secr.model.planning import rehearse, summarise
+    from conservai_secr.planning import rehearse, summarise
 
     if (traps is None) == (grid is None):
         raise InputError("Give a trap file or --grid, and not both.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from conservai_geo.plugin import Context, DensitySurfaces, Options, Plugin
+from conservai_geo.plugin import Context, DensitySurfaces, Plugin, SurveyOptions
 from conservai_secr.choices import DetectFn, Detector, Method, Priors
 
 if TYPE_CHECKING:
@@ -17,14 +17,12 @@ if TYPE_CHECKING:
     from conservai_secr.source import Source
 
 
-class SecrOptions(Options):
+class SecrOptions(SurveyOptions):
     captures: dict[str, Path] | Path | None = Field(
         None, description="A capture file, or a table of them by species"
     )
     traps: tuple[Path, ...] = Field((), description="The trap file, or one for each session")
     survey: Path | None = Field(None, description="Instead: survey tables that name individuals")
-    columns: dict[str, Any] | None = Field(None, description="The survey's own headers")
-    date_order: Literal["dmy", "mdy"] | None = Field(None, description="For dates like 01/02/2024")
     species: tuple[str, ...] = Field(
         (), description="The name for one capture file, or which of a survey's species to fit"
     )
@@ -68,9 +66,8 @@ class SecrOptions(Options):
             )
         if self.captures and len(self.species) > isinstance(self.captures, Path):
             raise ValueError('Name each species\' file, as in captures = {Tiger = "tiger.txt"}.')
-        unused = (
-            {"sessions", "occasions"} if self.survey else {"columns", "date_order", "occasion_days"}
-        )
+        for_surveys = {*SurveyOptions.model_fields, "occasion_days"} - {"crs"}
+        unused = {"sessions", "occasions"} if self.survey else for_surveys
         if given := [
             k for k in sorted(unused) if getattr(self, k) != type(self).model_fields[k].default
         ]:

@@ -12,7 +12,6 @@ from odc.geo.geobox import GeoBox
 from odc.geo.geom import bbox_union
 from odc.geo.xr import xr_reproject
 
-import conservai_geo
 from conservai_geo import InputError, warn
 from conservai_geo.plugin import Context, DensitySurfaces, Period
 from conservai_secr.data.captures import Captures, require_recaptures
@@ -22,7 +21,7 @@ from conservai_secr.data.from_surveys import from_survey, identified_species
 from conservai_secr.data.habitat import make_mask
 from conservai_secr.data.mask import Mask
 from conservai_secr.data.reading import read_captures
-from conservai_secr.model.fitting import Fit, fit
+from conservai_secr.fitting import Fit, fit
 
 if TYPE_CHECKING:
     from conservai_geo.surveys import Survey
@@ -51,13 +50,7 @@ class Source:
         self._captures: dict[str, Captures] = {}
         self._periods: set[str] = set()
         if options.survey:
-            read = conservai_geo.read_survey
-            self.survey = survey = read(
-                options.survey,
-                columns=options.columns,
-                crs=options.crs,
-                date_order=options.date_order,
-            )
+            self.survey = survey = options.read_survey(options.survey)
             self._species = options.species or tuple(identified_species(survey))
             return
         files = options.captures or {}

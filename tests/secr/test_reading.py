@@ -161,7 +161,7 @@ def test_a_repeat_counts_once_at_a_proximity_detector(read):
         ({"detector": "single"}, "proximity, count, multi"),
     ],
 )
-def test_bad_input_is_named_with_its_mend(read, files, words):
+def test_bad_input_is_named_with_its_fix(read, files, words):
     with pytest.raises(InputError, match=words):
         read(**files)
 

@@ -71,7 +71,7 @@ def test_command_fits_a_survey(tmp_path):
     assert f"{len(survey.detections)} detections, 36 detectors, 5 occasions" in process.stdout
 
 
-def test_survey_effort_bursts_and_doubts():
+def test_survey_effort_bursts_and_warnings():
     survey = as_survey(simulated(traps=TRAPS))
     plain, records = secr.from_survey(survey, detector="count"), survey.detections
     burst = records.assign(timestamp=records["timestamp"] + pd.Timedelta(seconds=20))

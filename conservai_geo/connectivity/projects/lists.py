@@ -16,15 +16,10 @@ from conservai_geo.connectivity.projects.digits import format_rows
 from conservai_geo.connectivity.projects.grids import NO_DATA, read_bytes, whole_or_nothing
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
 from conservai_geo.errors import InputError, warn
-from conservai_geo.tables.classes import (
-    decode,
-    drop_heading,
-    read_class_table,
-    reclassify,
-    refuse_unclear_commas,
-    split_rows,
-    to_number,
-)
+from conservai_geo.files.text import decode
+from conservai_geo.tables.classes import read_class_table, reclassify
+from conservai_geo.tables.numbers import parse_number
+from conservai_geo.tables.rows import rows_from_text
 
 MOST_FOCAL_NODES = 10_000
 _NUMBERS_AT_ONCE = 2**18
@@ -127,7 +122,7 @@ def read_pairs(path: Path) -> PairList:
         table = np.empty((0, 2)) if is_empty else _parse(path, rest, ("id", "id"))
         pairs = whole_numbers(table, path, "focal nodes")
         return PairList(path, words[1] == "include", np.unique(pairs), pairs)
-    limits = [limit for word in words[1:4:2] if (limit := to_number(word)) is not None]
+    limits = [limit for word in words[1:4:2] if (limit := parse_number(word)) is not None]
     if words[:3:2] != ["min", "max"] or len(limits) < 2:
         raise InputError(
             f"{path} must start with `mode include` or `mode exclude` above a list of pairs, or "
@@ -149,21 +144,20 @@ def _parse(path: Path, text: str, columns: tuple[str, ...]) -> Floats:
             if len(columns) in (0, table.shape[1]) and not np.isnan(table).any():
                 return table
 
-    rows, numbers = split_rows(text), list[list[float]]()
-    header = [heading.lower() for heading in drop_heading(rows)]
-    is_named = len(set(columns)) == len(columns) > 0 and set(columns) <= set(header)
-    refuse_unclear_commas(path, rows)
-    for line, fields in rows.items():
-        if is_named and len(fields) == len(header):
-            fields = [fields[header.index(column)] for column in columns]
-        values = [to_number(field) for field in fields if field]
+    rows = rows_from_text(text, str(path), {column: [column] for column in columns})
+    numbers: list[list[float]] = []
+    for row in rows.rows:
+        values = rows.numbers(row)
+        if len(rows.columns) == len(columns) > 0 and len(values) == len(rows.header):
+            values = [values[rows.columns[column]] for column in columns]
         found = [value for value in values if value is not None]
-        length = len(columns) or len(numbers[0] if numbers else values)
+        length = len(columns) or len(numbers[0] if numbers else list(filter(None, row.cells)))
         if len(found) != length or np.isnan(found).any():
-            raise InputError(
-                f"{path}, line {line}: expected {length} number(s)"
+            raise rows.error(
+                row,
+                f"expected {length} number(s)"
                 f"{' (' + ', '.join(columns) + ')' if columns else ''}, but found "
-                f"{' '.join(fields)[:80]!r}. Correct or remove that line."
+                f"{' '.join(row.cells)[:80]!r}. Correct or remove that line.",
             )
         numbers.append(found)
     if not numbers:

@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NoReturn, TypeVar
 
 from conservai_geo.errors import InputError, suggest, warn
-from conservai_geo.tables.classes import read_text
+from conservai_geo.files.text import read_text
 
 Say = Callable[[str], None]
 _Choice = TypeVar("_Choice", bound=str)

@@ -15,8 +15,9 @@ from conservai_geo.files.text import read_text
 from conservai_geo.surveys.formats import LAYOUTS
 from conservai_geo.tables.cells import Cells
 from conservai_geo.tables.flags import Doubts
+from conservai_geo.tables.headers import header_key
 from conservai_geo.tables.labels import join, relabel
-from conservai_geo.tables.table import Table, header_key
+from conservai_geo.tables.table import Table
 
 KEYS = ("deployment", "station", "location_id", "camera")
 # For each field, the positions of the columns that are joined to give it.

@@ -11,6 +11,7 @@ from pyproj.exceptions import CRSError
 from scipy.spatial import KDTree
 
 from conservai_geo import InputError
+from conservai_geo.plugin.tools import utm_crs
 
 Points = NDArray[np.float64]
 DEGREES = CRS(4326)
@@ -66,7 +67,7 @@ def in_metres(xy: Points, crs: CRS | None, name: str) -> tuple[Points, CRS | Non
         scale = Proj(crs).get_factors(longitude, latitude)
         if abs(scale.meridional_scale - 1) < 0.005 and abs(scale.parallel_scale - 1) < 0.005:
             return xy, crs
-    utm = CRS((32601 if latitude >= 0 else 32701) + int((longitude + 180) % 360 // 6))
+    utm = utm_crs(longitude, latitude)
     return move(xy, crs, utm), utm
 
 

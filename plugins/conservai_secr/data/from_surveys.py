@@ -64,7 +64,7 @@ def from_survey(
     origin, length = deployments["start"].min().normalize(), occasion_days * _DAY
     effort = _effort(deployments, trap_of, origin, length)
     xy, crs = in_metres(places[["longitude", "latitude"]].to_numpy(), DEGREES, "The survey")
-    _doubt_design(deployments, typical_spacing(xy))
+    _check_design(deployments, typical_spacing(xy))
 
     records = _named_records(survey.detections, species)
     traps = dict(zip(deployments["deployment"], trap_of, strict=True))
@@ -141,7 +141,7 @@ def _effort(
     return np.minimum(effort, 1)
 
 
-def _doubt_design(deployments: pd.DataFrame, spacing: float) -> None:
+def _check_design(deployments: pd.DataFrame, spacing: float) -> None:
     if (days := (deployments["end"].max() - deployments["start"].min()).days) > _CLOSED_DAYS:
         warn(
             f"The survey spans {days} days. Capture-recapture assumes that no animal arrives or "
@@ -185,4 +185,5 @@ def _independent(records: pd.DataFrame, detector: Detector) -> pd.DataFrame:
     if detector == "count":
         since = records.groupby(["individual", "trap"], observed=True)["timestamp"].diff()
         return records[~(since < _SAME_VISIT)]
-    return records.drop_duplicates(["individual", "occasion"] + ["trap"] * (detector != "multi"))
+    once = ["individual", "occasion"] if detector == "multi" else ["individual", "occasion", "trap"]
+    return records.drop_duplicates(once)

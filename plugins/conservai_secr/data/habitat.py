@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,9 @@ from pyproj import CRS
 from scipy.spatial import KDTree
 
 from conservai_geo import InputError, warn
+from conservai_geo.tables import Row, Rows, read_rows
 from conservai_secr.data.captures import Captures, require_recaptures
 from conservai_secr.data.coordinates import DEGREES, Points, move
-from conservai_secr.data.fields import Fields, Row, key, read_fields
 from conservai_secr.data.mask import MOST_CELLS, Habitat, Mask, buffered, default_spacing
 from conservai_secr.data.traps import POSITION_NAMES
 
@@ -110,49 +111,51 @@ def _from_table(
     cell_area: float | None,
     covariates: Sequence[str],
 ) -> Mask:
-    fields = _without_row_names(read_fields(path, set().union(*POSITION_NAMES.values())))
-    at = fields.columns(POSITION_NAMES)
-    at = at if len(at) == 2 else {"x": 0, "y": 1}
+    named = {f"covariate {name}": [name] for name in covariates}
+    sheets = read_rows(path, {**POSITION_NAMES, "habitat": ["habitat"], **named})
+    table = _without_row_names(sheets[0])
+    at = table.columns if table.columns.keys() >= {"x", "y"} else {"x": 0, "y": 1}
 
     def numbers(position: int, what: str, rows: list[Row]) -> Points:
-        return np.array([fields.number(row, position, what) for row in rows])
+        return np.array([table.number(row, position, what) for row in rows])
 
-    given = np.column_stack([numbers(at[axis], f"{axis} coordinate", fields.rows) for axis in "xy"])
+    given = np.column_stack([numbers(at[axis], f"{axis} coordinate", table.rows) for axis in "xy"])
     keep = np.zeros(len(given), bool)
     keep[np.unique(given, axis=0, return_index=True)[1]] = True
     if not keep.all():
-        warn(f"{fields.name}: {(~keep).sum()} line(s) repeat a cell, and count once.")
+        warn(f"{table.name}: {(~keep).sum()} line(s) repeat a cell, and count once.")
     in_degrees = (abs(given) <= [360, 90]).all() and abs(captures.xy).max(axis=1).min() > 10_000
     xy = move(given, DEGREES if in_degrees else captures.given_crs, captures.crs)
     measured = _cell_m2(xy[keep]) / 1e4 if np.isfinite(xy).all() else math.nan
-    if (column := fields.column(["habitat"])) is not None and "habitat" not in map(key, covariates):
-        if all(row.cells[column:][:1] in (["0"], ["1"], ["0.0"], ["1.0"]) for row in fields.rows):
-            keep &= numbers(column, "habitat", fields.rows) > 0
+    column = table.columns.get("habitat")
+    if column is not None and column not in map(table.columns.get, named):
+        if all(row.cells[column:][:1] in (["0"], ["1"], ["0.0"], ["1.0"]) for row in table.rows):
+            keep &= numbers(column, "habitat", table.rows) > 0
         else:
-            warn(f"{fields.name}: its habitat column is not all 0 or 1, so every cell was kept.")
+            warn(f"{table.name}: its habitat column is not all 0 or 1, so every cell was kept.")
     if buffer is not None and math.isfinite(measured):
         keep &= KDTree(captures.xy).query(xy)[0] <= buffer
-    _check_place(xy[keep], captures, fields.name)
-    rows = [row for row, kept in zip(fields.rows, keep, strict=True) if kept]
+    _check_place(xy[keep], captures, table.name)
+    rows = [row for row, kept in zip(table.rows, keep, strict=True) if kept]
     values = {}
     for name in covariates:
-        if (column := fields.column([key(name)])) is None:
+        if (column := table.columns.get(f"covariate {name}")) is None:
             raise InputError(
-                f"{fields.name} has no column {name!r}. Its header is: {', '.join(fields.header)}."
+                f"{table.name} has no column {name!r}. Its header is: {', '.join(table.header)}."
             )
         values[name] = numbers(column, name, rows)
-    hectares = _settle_area(fields.name, measured, cell_area)
+    hectares = _settle_area(table.name, measured, cell_area)
     return Mask(xy[keep], hectares / 100).with_covariates(values)
 
 
-def _without_row_names(fields: Fields) -> Fields:
+def _without_row_names(table: Rows) -> Rows:
     """Drop the first column if R wrote it: unheaded, or counting up in a file with no header."""
-    first = [row.cells[0] for row in fields.rows]
-    width = len(fields.rows[0].cells)
+    first = [row.cells[0] for row in table.rows]
+    width = len(table.rows[0].cells)
     counted = width > 2 and all(map(str.isdecimal, first)) and len(set(first)) == len(first)
-    if width == len(fields.header) + 1 if fields.header else counted:
-        return Fields(fields.name, [Row(n, cells[1:]) for n, cells in fields.rows], fields.header)
-    return fields
+    if width == len(table.header) + 1 if table.header else counted:
+        return replace(table, rows=[Row(line, cells[1:]) for line, cells in table.rows])
+    return table
 
 
 def _cell_m2(xy: Points) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conservai_geo import warn
-from conservai_secr.data.fields import Fields, Row, as_number, key, read_fields
+from conservai_geo.tables import Row, Rows, read_rows
 
 # Where a header has several of these, the earlier is taken.
 DETECTOR_NAMES = ("locid", "detector", "detectorid", "trap", "trapid", "station", "camera", "site")
@@ -21,6 +21,7 @@ POSITION_NAMES = {
 _NAMES = {"detector": (*DETECTOR_NAMES, "id", "name"), **POSITION_NAMES}
 # An occasion is headed by a word for effort, or by a number or a date with at most a short prefix.
 _OCCASION = re.compile(r"(usage|effort|used?|occ|occasion|day|night|week|so|[osuvx])?\d*")
+_MOST_EFFORT = 1e15
 
 
 @dataclass(frozen=True)
@@ -38,27 +39,27 @@ def read_traps(path: Path, one_occasion: bool = False) -> Traps:
 
     `one_occasion` says that the captures use only occasion 1, so that a lone ``30`` is an effort.
     """
-    fields = read_fields(path, set().union(*_NAMES.values()))
-    at, header = _columns(fields)
+    table = read_rows(path, _NAMES)[0]
+    at, header = _columns(table)
     first_seen: dict[str, int] = {}
-    for row in fields.rows:
+    for row in table.rows:
         if len(row.cells) < 3:
-            raise fields.refuse(row, "a detector needs a name, x and y. Complete the line.")
-        name = fields.text(row, at["detector"], "detector's name")
+            raise table.error(row, "a detector needs a name, x and y. Complete the line.")
+        name = table.text(row, at["detector"], "detector's name")
         if first_seen.setdefault(name, row.line) != row.line:
-            raise fields.refuse(
+            raise table.error(
                 row,
                 f"detector {name!r} is also on line {first_seen[name]}. Give each detector one "
                 "line, and each session its own file if the detectors moved.",
             )
-    rows = [Row(row.line, _before_covariates(row.cells, at)) for row in fields.rows]
-    xy = [[fields.number(row, at[axis], f"{axis} coordinate") for axis in "xy"] for row in rows]
+    rows = [Row(row.line, _before_covariates(row.cells, at)) for row in table.rows]
+    xy = [[table.number(row, at[axis], f"{axis} coordinate") for axis in "xy"] for row in rows]
     ignored = [
         i for i, name in enumerate(header) if i not in at.values() and not _is_occasion(name)
     ]
     if any(len(row.cells) > i for row in rows for i in ignored):
         warn(
-            f"{fields.name}: the columns {', '.join(header[i] for i in ignored)} were not used. "
+            f"{table.name}: the columns {', '.join(header[i] for i in ignored)} were not used. "
             "If they hold effort, head them with their occasions' numbers."
         )
     skipped = {*at.values(), *ignored, *(i for i, name in enumerate(header) if not name)}
@@ -66,60 +67,60 @@ def read_traps(path: Path, one_occasion: bool = False) -> Traps:
         Row(row.line, [cell for i, cell in enumerate(row.cells) if i not in skipped])
         for row in rows
     ]
-    return Traps(fields.name, list(first_seen), np.array(xy), _usage(fields, usage, one_occasion))
+    return Traps(table.name, list(first_seen), np.array(xy), _usage(table, usage, one_occasion))
 
 
-def _columns(fields: Fields) -> tuple[dict[str, int], list[str]]:
-    at = fields.columns(_NAMES)
+def _columns(table: Rows) -> tuple[dict[str, int], list[str]]:
+    at = table.columns
     if "x" not in at or "y" not in at:
         return {"detector": 0, "x": 1, "y": 2}, []
     if "detector" not in at and 0 in at.values():
         # R's write.table gives the column of row names no heading.
-        return {"detector": 0, "x": at["x"] + 1, "y": at["y"] + 1}, ["", *fields.header]
-    return {"detector": 0} | at, fields.header
+        return {"detector": 0, "x": at["x"] + 1, "y": at["y"] + 1}, ["", *table.header]
+    return {"detector": 0} | at, table.header
 
 
 def _is_occasion(name: str) -> bool:
-    return bool(_OCCASION.fullmatch(key(name)))
+    return bool(_OCCASION.fullmatch(re.sub(r"[(\[].*|[\W_]", "", name.lower())))
 
 
 def _before_covariates(cells: list[str], at: dict[str, int]) -> list[str]:
     for position in range(max(at["x"], at["y"]), len(cells)):
         if "/" in cells[position] and position != at["detector"]:
             start = cells[position].partition("/")[0].strip()
-            return cells[:position] + [start] * bool(start)
+            return [*cells[:position], start] if start else cells[:position]
     return cells
 
 
-def _usage(fields: Fields, rows: list[Row], one_occasion: bool) -> NDArray[np.float64] | None:
+def _usage(table: Rows, rows: list[Row], one_occasion: bool) -> NDArray[np.float64] | None:
     if not any(any(row.cells) for row in rows):
         return None
     rows = [Row(line, cells[0].split() if len(cells) == 1 else cells) for line, cells in rows]
     if _is_digit_strings(rows, one_occasion):
         if any(set("".join(row.cells)) - set("01") for row in rows):
             warn(
-                f"{fields.name}: usage digits above 1 were read as 1, as R's secr reads them. "
+                f"{table.name}: usage digits above 1 were read as 1, as R's secr reads them. "
                 "To give effort, put spaces between the occasions."
             )
         rows = [Row(line, [min(digit, "1") for digit in "".join(cells)]) for line, cells in rows]
     lengths = [len(row.cells) for row in rows]
     occasions = max(set(lengths) - {0}, key=lambda length: (lengths.count(length), length))
     for row in rows:
-        for cell in row.cells:
-            if (effort := as_number(cell)) is None or effort < 0:
-                raise fields.refuse(
+        for cell, effort in zip(row.cells, table.numbers(row), strict=True):
+            if effort is None or not 0 <= effort < _MOST_EFFORT:
+                raise table.error(
                     row,
                     f"the usage {cell!r} is not a number of 0 or more. Write 0 for an idle "
                     "occasion, and put a / before any covariates.",
                 )
         if len(row.cells) != occasions:
-            raise fields.refuse(
+            raise table.error(
                 row,
                 f"the usage covers {len(row.cells)} occasions, and other lines {occasions}. Give "
                 "every detector a value for each. A spreadsheet drops leading zeros unless the "
                 "column is text.",
             )
-    return np.array([[as_number(cell) for cell in row.cells] for row in rows], float)
+    return np.array([table.numbers(row) for row in rows], float)
 
 
 def _is_digit_strings(rows: list[Row], one_occasion: bool) -> bool:

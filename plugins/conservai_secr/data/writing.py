@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from conservai_geo import InputError
+from conservai_geo.plugin.tools import atomic_write
 from conservai_secr.data.captures import Captures
 from conservai_secr.data.coordinates import move
 
@@ -43,7 +44,8 @@ def write_captures(captures: Captures, folder: str | PathLike[str]) -> tuple[Pat
     Path(folder).mkdir(parents=True, exist_ok=True)
     headers = "# Session Animal Occasion Detector", "# Detector x y Usage"
     for path, header, lines in zip(paths, headers, (detections, detectors), strict=True):
-        path.write_text("\n".join([header, *lines, ""]), encoding="utf-8")
+        with atomic_write(path) as draft:
+            draft.write_text("\n".join([header, *lines, ""]), encoding="utf-8")
     return paths
 
 

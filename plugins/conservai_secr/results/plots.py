@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from conservai_secr.data.captures import Captures
-
-if TYPE_CHECKING:
-    from conservai_secr.model.fitting import Fit
+from conservai_secr.results.checks import statistics
 
 _BLUE, _RED = "#3b6ea5", "#c8452d"
 _LABELS = {
@@ -29,33 +27,40 @@ _LABELS = {
 
 
 def draw(
-    fit: Fit, captures: Captures, draws: Mapping[str, Any], replicates: pd.DataFrame
+    title: str,
+    captures: Captures,
+    surfaces: xr.Dataset,
+    estimates: pd.DataFrame,
+    draws: Mapping[str, Any],
+    replicates: pd.DataFrame,
+    *,
+    is_posterior: bool,
 ) -> Figure:
+    """Draw a row of maps, a row of parameters, and a row of predictive checks."""
     figure = Figure(figsize=(14, 10.5), layout="constrained")
-    flag = "" if fit.converged else ": NOT CONVERGED"
-    figure.suptitle(f"{captures.name}, fitted by {fit.method}{flag}", parse_math=False, size=14)
+    figure.suptitle(title, parse_math=False, size=14)
     rows = figure.add_gridspec(3, 1, height_ratios=[2.1, 1, 1])
     top, middle, bottom = (figure.add_subfigure(rows[row]) for row in range(3))
 
     maps = top.subplots(1, 4, sharex=True, sharey=True)
-    _captures(maps[0], captures, fit.surfaces["expected"])
-    highest = float(max(fit.surfaces["expected"].max(), fit.surfaces["smoothed"].max()))
+    _captures(maps[0], captures, surfaces["expected"])
+    highest = float(max(surfaces["expected"].max(), surfaces["smoothed"].max()))
     titles = ["Expected density", "Realised density, smoothed", "Its standard deviation"]
-    for axes, layer, title in zip(
+    for axes, layer, caption in zip(
         maps[1:], ["expected", "smoothed", "smoothed_sd"], titles, strict=True
     ):
-        _surface(axes, fit.surfaces[layer], title, None if layer.endswith("_sd") else highest)
+        _surface(axes, surfaces[layer], caption, None if layer.endswith("_sd") else highest)
 
-    kind = "Normal approximation" if fit.method == "ml" else "Posterior"
+    kind = "Posterior" if is_posterior else "Normal approximation"
     middle.suptitle(f"{kind}, with the estimate and its 95% interval")
     for axes, name in zip(middle.subplots(1, len(draws)), draws, strict=True):
-        row = fit.estimates.loc[name]
+        row = estimates.loc[name]
         _histogram(axes, draws[name], row["estimate"], name)
         axes.axvspan(row["lower"], row["upper"], color=_RED, alpha=0.08, zorder=0)
 
     bottom.suptitle("Replicate surveys from the fitted model, with the observed value")
     for axes, name in zip(bottom.subplots(1, replicates.shape[1]), replicates, strict=True):
-        _histogram(axes, replicates[name], fit.predictive_checks["observed"][name], name)
+        _histogram(axes, replicates[name], statistics(captures)[name], name)
     return figure
 
 

@@ -11,7 +11,7 @@ from conservai_geo import InputError, progress_bar
 from conservai_secr.choices import DetectFn
 from conservai_secr.data.captures import Captures, require_recaptures
 from conservai_secr.data.mask import buffered
-from conservai_secr.model.fitting import fit
+from conservai_secr.fitting import fit
 
 
 def rehearse(

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from conservai_geo import InputError, warn
+from conservai_geo.plugin.tools import atomic_write
 from conservai_secr.choices import DetectFn, Method, Priors, choose
 from conservai_secr.data.captures import Captures, require_recaptures
 from conservai_secr.data.mask import Mask
@@ -33,7 +34,7 @@ _MAPPED_DRAWS = 200
 _FEW_MOVES = 5
 _HIGHEST_G0 = 0.95
 _SATURATED = "g0 is close to 1, which it cannot pass. Use detectfn 'hhn', which has no such limit."
-_MENDS = {
+_FIXES = {
     "nuts": "Ask for more draws, or set narrower priors.",
     "laplace": "Use the method 'nuts', or ask for more draws.",
     "ml": "Use the method 'nuts', whose priors keep the estimates finite.",
@@ -155,17 +156,17 @@ class Fit:
     @cached_property
     def problems(self) -> list[str]:
         """Each check that failed, in sentences that say what to do."""
-        saturated = [_SATURATED] * bool(self.estimates["estimate"].get("g0", 0) > _HIGHEST_G0)
+        saturated = [_SATURATED] if self.estimates["estimate"].get("g0", 0) > _HIGHEST_G0 else []
         if self._faults:
             faults = "; ".join(self._faults)
-            return [f"The fit has not converged: {faults}. {_MENDS[self.method]}", *saturated]
+            return [f"The fit has not converged: {faults}. {_FIXES[self.method]}", *saturated]
         captures = self._model.captures
         visited = np.unique(np.c_[captures.animal, captures.trap], axis=0)
         moves = len(visited) - len(captures.animals)
         few = f"Only {moves} recapture(s) were at a new detector, so the estimates are weak."
         return [
             *saturated,
-            *[few] * (moves < _FEW_MOVES),
+            *([few] if moves < _FEW_MOVES else []),
             *checks.mask_problems(self.mask_checks, self._model.mask, self._sigma),
             *checks.predictive_problems(self.predictive_checks),
         ]
@@ -199,7 +200,16 @@ class Fit:
 
         links = self._draws.links
         values = self._model.reported(links.reshape(-1, links.shape[2]))
-        return draw(self, self._model.captures, values, self._replicates)
+        flag = "" if self.converged else ": NOT CONVERGED"
+        return draw(
+            f"{self._model.captures.name}, fitted by {self.method}{flag}",
+            self._model.captures,
+            self.surfaces,
+            self.estimates,
+            values,
+            self._replicates,
+            is_posterior=self.method != "ml",
+        )
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write ``posterior.nc``, ``density.tif``, ``fit.png`` and, last, ``fit.json``.
@@ -234,7 +244,8 @@ class Fit:
         with rasterio.open(folder / "density.tif", "w", "GTiff", *grid.shape.xy, **profile) as file:
             file.write(layers)
             file.descriptions = tuple(self.surfaces.data_vars)
-        (folder / "fit.json").write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+        with atomic_write(folder / "fit.json") as draft:
+            draft.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
     @property
     def _sigma(self) -> float:
