@@ -17,11 +17,11 @@ import numpy as np
 from benchmarks import connectivity_jobs as jobs
 from benchmarks.connectivity_peer import laplacian, window_seconds
 from benchmarks.measure import Cost, measure, report
-from conservai_geo.connectivity.landscape import Landscape
-from conservai_geo.connectivity.links import Neighbourhood, conductance_of
-from conservai_geo.connectivity.pairwise.focal import Question
-from conservai_geo.connectivity.pairwise.maps import CaseMaps, Wanted
+from conservai_geo.connectivity.pairwise.focal import FocalProblem
+from conservai_geo.connectivity.pairwise.landscape import Landscape
+from conservai_geo.connectivity.pairwise.maps import CaseMaps, MapOptions
 from conservai_geo.connectivity.pairwise.raster_modes import FocalRun, Focals
+from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, conductance_of
 
 
 class Bench:
@@ -150,8 +150,8 @@ def _worst_residual(resistance: np.ndarray) -> float:
         residuals.append(np.linalg.norm(residual) / 2**0.5)
 
     landscape = Landscape(conductance, Neighbourhood(mean_resistance=True))
-    question = Question.for_all("pairwise", 10)
-    FocalRun(landscape, Focals(10, np.arange(10), cells), question, Wanted(voltages=True)).solve(
+    problem = FocalProblem.for_all("pairwise", 10)
+    FocalRun(landscape, Focals(10, np.arange(10), cells), problem, MapOptions(voltages=True)).solve(
         check
     )
     return float(max(residuals))

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import gc
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +18,7 @@ def circuitscape(job: _Job) -> None:
     with _rare_collection():
         from conservai_geo.connectivity import run_circuitscape
 
-        _list(run_circuitscape(job, say=_say))
+        print(*run_circuitscape(job), sep="\n")
 
 
 def omniscape(
@@ -43,7 +42,7 @@ def omniscape(
             from conservai_geo.scheduler import use_scheduler
 
             stack.enter_context(use_scheduler(scheduler))
-        _list(run_omniscape(job, legacy_edges=legacy_edges, say=_say))
+        print(*run_omniscape(job, legacy_edges=legacy_edges), sep="\n")
 
 
 @contextmanager
@@ -56,11 +55,3 @@ def _rare_collection() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.set_threshold(*thresholds)
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
-
-
-def _list(files: Sequence[Path]) -> None:
-    print(*files, sep="\n")

@@ -10,16 +10,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from conservai_geo.connectivity.checks import warn_of_unsolved
-from conservai_geo.connectivity.cost import cores_estimate
-from conservai_geo.connectivity.landscape import Landscape
-from conservai_geo.connectivity.layers import like, load_resistance, map_shape
-from conservai_geo.connectivity.links import Neighbourhood, conductance_of
-from conservai_geo.connectivity.pairwise.focal import Case, Question
-from conservai_geo.connectivity.pairwise.maps import Wanted
+from conservai_geo.connectivity.core_cells import burn_cores
+from conservai_geo.connectivity.layers import like, map_shape
+from conservai_geo.connectivity.pairwise.cost import cores_estimate
+from conservai_geo.connectivity.pairwise.focal import Case, FocalProblem
+from conservai_geo.connectivity.pairwise.landscape import Landscape
+from conservai_geo.connectivity.pairwise.maps import MapOptions
 from conservai_geo.connectivity.pairwise.raster_modes import FocalRun
-from conservai_geo.connectivity.shapes import burn_cores, find_pinch_points
+from conservai_geo.connectivity.pairwise.unsolved import warn_of_unsolved
+from conservai_geo.connectivity.pinch_points import find_pinch_points
+from conservai_geo.connectivity.resistance import load_resistance
 from conservai_geo.connectivity.solver.lanes import Floats
+from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, conductance_of
 
 _LINKS = Neighbourhood(mean_resistance=True)
 
@@ -59,6 +61,17 @@ def connect_cores(resistance: xr.DataArray, cores: gpd.GeoDataFrame) -> CoreConn
     cores
         Polygons, lines or points in any CRS, named by the index. Rows of one name are one core.
 
+    Returns
+    -------
+    CoreConnectivity
+        The layers, each pair's resistance, and the pinch points.
+
+    Raises
+    ------
+    InputError
+        If a resistance is not above zero, fewer than two cores lie on the raster, or the job does
+        not fit in memory.
+
     Examples
     --------
     >>> from shapely import box
@@ -75,9 +88,9 @@ def connect_cores(resistance: xr.DataArray, cores: gpd.GeoDataFrame) -> CoreConn
     known, conductance = ~np.isnan(cells), conductance_of(cells)
     del cells
     names, focals = burn_cores(cores, resistance)
-    question = Question.for_all("pairwise", focals.count)
+    problem = FocalProblem.for_all("pairwise", focals.count)
     ideal_ground = Landscape(known.astype(float), _LINKS)
-    ideal = FocalRun(ideal_ground, focals, question, Wanted(cumulative=True)).solve()
+    ideal = FocalRun(ideal_ground, focals, problem, MapOptions(cumulative=True)).solve()
     del ideal_ground
 
     def weigh(case: Case) -> tuple[float, float]:
@@ -86,8 +99,8 @@ def connect_cores(resistance: xr.DataArray, cores: gpd.GeoDataFrame) -> CoreConn
         return (ideal.resistances[case.focals] / case.resistance) ** 0.5, 1 / case.resistance
 
     landscape = Landscape(conductance, _LINKS)
-    real = FocalRun(landscape, focals, question, Wanted(cumulative=True, weigh=weigh)).solve()
-    warn_of_unsolved(landscape, focals, question, real, names, "core")
+    real = FocalRun(landscape, focals, problem, MapOptions(cumulative=True, weigh=weigh)).solve()
+    warn_of_unsolved(landscape, focals, problem, real, names, "core")
 
     in_core = np.zeros(known.shape, bool)
     in_core.ravel()[focals.cells] = True

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from conservai_geo.cache import Arrays
 from conservai_geo.connectivity.checks import LARGEST, check_resistance, check_sources
-from conservai_geo.connectivity.cost import choose_block, window_estimate
 from conservai_geo.connectivity.layers import like, on_one_grid
-from conservai_geo.connectivity.links import Neighbourhood, conductance_of
 from conservai_geo.connectivity.solver.lanes import Floats
+from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, conductance_of
+from conservai_geo.connectivity.windows.cost import choose_block, window_estimate
 from conservai_geo.connectivity.windows.lazy import lazy_window_sums
 from conservai_geo.connectivity.windows.tasks import Corner, around, targets_in
 from conservai_geo.connectivity.windows.window import BATCH, Window, block_correction, disc
@@ -24,20 +24,6 @@ from conservai_geo.errors import InputError
 from conservai_geo.grid import BLOCK
 
 _LINKS = Neighbourhood(mean_resistance=True)
-
-
-def resistance_from_habitat(habitat: Any) -> Any:
-    """Turn a habitat score of 0-1 into a resistance of 100 to 1.
-
-    The curve is flat near 1, so that seasonal noise in good habitat does not read as lost
-    connectivity. It takes numbers, arrays and lazy layers; NaN stays NaN.
-
-    Examples
-    --------
-    >>> resistance_from_habitat(np.array([0.0, 0.5, 1.0])).round(2).tolist()
-    [100.0, 2.78, 1.0]
-    """
-    return 100 - 99 * (1 - np.exp(-8 * habitat)) / float(1 - np.exp(-8))
 
 
 def connectivity_index(
@@ -71,6 +57,12 @@ def connectivity_index(
     -------
     xarray.Dataset
         Lazy layers ``connectivity`` and ``current``, the plain current in amperes.
+
+    Raises
+    ------
+    InputError
+        If the block does not suit the radius, the layers are on different grids, or a window does
+        not fit in memory. A resistance that is not above zero raises it when a layer is computed.
 
     Examples
     --------

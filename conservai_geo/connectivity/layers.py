@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import odc.geo.xr  # noqa: F401  (adds the `odc` accessor)
 import xarray as xr
-from numpy.typing import NDArray
+from affine import Affine
 
-from conservai_geo.connectivity.checks import LARGEST, check_resistance
-from conservai_geo.errors import InputError, warn
+from conservai_geo.errors import InputError
 
 
 def on_one_grid(**layers: xr.DataArray) -> list[Any]:
@@ -26,19 +26,6 @@ def on_one_grid(**layers: xr.DataArray) -> list[Any]:
     return [_masked(layer).data for layer in flat.values()]
 
 
-def load_resistance(resistance: xr.DataArray) -> NDArray[np.float64]:
-    """Return a resistance layer's checked values, in memory."""
-    cells = np.asarray(on_one_grid(resistance=resistance)[0], dtype=np.float64)
-    check_resistance(cells, "The resistance layer")
-    wkts = (str(coord.attrs.get("crs_wkt", "")) for coord in resistance.coords.values())
-    if any(wkt.startswith("GEOG") for wkt in wkts):
-        warn(
-            "The resistance layer is in degrees, so its cells are not square on the ground, but "
-            "they are solved as if they were. Project it to metres."
-        )
-    return np.where(cells > LARGEST, np.inf, cells)
-
-
 def map_shape(resistance: xr.DataArray) -> tuple[int, int]:
     """Return a resistance layer's rows and columns, without loading it."""
     rows, columns = _flat("resistance", resistance).shape
@@ -52,6 +39,17 @@ def like(template: xr.DataArray, values: Any, **attrs: Any) -> xr.DataArray:
     if mapping := template.encoding.get("grid_mapping", template.attrs.get("grid_mapping")):
         layer.encoding["grid_mapping"] = mapping
     return layer
+
+
+def placement(layer: xr.DataArray) -> tuple[Affine, str | None]:
+    """Return the transform from cells to coordinates, and the CRS if there is one."""
+    grid = layer.odc.geobox
+    if grid is None:
+        raise InputError(
+            "The resistance layer has no x and y coordinates, so cores cannot be placed on it. "
+            "Open it with rioxarray, or give it coordinates."
+        )
+    return grid.affine, None if grid.crs is None else grid.crs.to_wkt()
 
 
 def _flat(name: str, layer: xr.DataArray) -> xr.DataArray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,25 +12,35 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from conservai_geo.connectivity.checks import check_sources, warn_of_unsolved
-from conservai_geo.connectivity.cost import Job, choose_block, choose_effort
-from conservai_geo.connectivity.landscape import Landscape
-from conservai_geo.connectivity.layers import like, load_resistance, map_shape, on_one_grid
-from conservai_geo.connectivity.links import Neighbourhood, conductance_of
+from conservai_geo.connectivity.checks import check_sources
+from conservai_geo.connectivity.core_cells import burn_cores
+from conservai_geo.connectivity.layers import like, map_shape, on_one_grid
 from conservai_geo.connectivity.pairwise.advanced import solve_advanced
-from conservai_geo.connectivity.pairwise.focal import MODES, Mode, Question
-from conservai_geo.connectivity.pairwise.maps import Wanted
+from conservai_geo.connectivity.pairwise.cost import JobSize, choose_resources
+from conservai_geo.connectivity.pairwise.focal import MODES, FocalProblem, Mode
+from conservai_geo.connectivity.pairwise.landscape import Landscape
+from conservai_geo.connectivity.pairwise.maps import MapOptions
 from conservai_geo.connectivity.pairwise.raster_modes import FocalRun
-from conservai_geo.connectivity.shapes import burn_cores
+from conservai_geo.connectivity.pairwise.unsolved import warn_of_unsolved
+from conservai_geo.connectivity.resistance import load_resistance
 from conservai_geo.connectivity.solver.lanes import Floats
+from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, conductance_of
+from conservai_geo.connectivity.windows.cost import choose_block
 from conservai_geo.connectivity.windows.omniscape import Omniscape
 from conservai_geo.errors import InputError, suggest
-from conservai_geo.tables.classes import read_class_table, reclassify
 
 
 @dataclass(frozen=True)
 class FocalCurrents:
-    """The summed ``current``, and ``resistances`` for each pair or core: -1 if unsolved."""
+    """What `focal_currents` found.
+
+    Attributes
+    ----------
+    current
+        Amperes, summed over the cases.
+    resistances
+        A row for each pair in pairwise mode, and else for each core. -1 means that no path exists.
+    """
 
     current: xr.DataArray
     resistances: pd.DataFrame
@@ -40,9 +50,20 @@ class FocalCurrents:
 class Condition:
     """A source counts only if its `present` value matches the target's `future` value.
 
-    With `within` as (lower, upper), the source less the target block's median must lie in that
-    range. Without it, the source must equal the block's commonest value. `future` defaults to
-    `present`.
+    Parameters
+    ----------
+    present
+        A layer such as today's temperature, on the grid of the resistance.
+    future
+        The layer that targets are judged by. It defaults to `present`.
+    within
+        The lowest and highest that the source minus the target block's median may be. Without it,
+        the source must equal the block's most common value.
+
+    Raises
+    ------
+    InputError
+        If the lower limit is above the upper.
     """
 
     present: xr.DataArray
@@ -54,34 +75,6 @@ class Condition:
             raise InputError(
                 f"No source can lie within {self.within}. For 1 either way, give (-1, 1)."
             )
-
-
-def resistance_from_classes(
-    cover: xr.DataArray, table: Mapping[float, float] | str | Path
-) -> xr.DataArray:
-    """Give each land-cover class its resistance. A class that is ``missing`` becomes a barrier.
-
-    Parameters
-    ----------
-    cover
-        Class codes, with NaN for unknown. A lazy layer stays lazy.
-    table
-        A file of class and value, or a mapping in which NaN means ``missing``. Every class of
-        `cover` must be in it.
-
-    Examples
-    --------
-    >>> cover = xr.DataArray([[41, 11, np.nan]], dims=("y", "x"))
-    >>> resistance_from_classes(cover, {41: 1, 11: np.nan}).values.tolist()
-    [[1.0, inf, nan]]
-    """
-    given = table if isinstance(table, Mapping) else read_class_table(table)
-    values = {code: np.inf if np.isnan(value) else value for code, value in given.items()}
-    (classes,) = on_one_grid(cover=cover)
-    if hasattr(classes, "map_blocks"):
-        lazy = classes.map_blocks(_reclassify, values, meta=np.empty((0, 0)))
-        return like(cover, lazy)
-    return like(cover, _reclassify(classes, values))
 
 
 def focal_currents(
@@ -114,6 +107,17 @@ def focal_currents(
     diagonals, mean_resistance
         Whether cells have eight neighbours, and whether a link takes their mean resistance.
 
+    Returns
+    -------
+    FocalCurrents
+        The current summed over the cases, and their resistances.
+
+    Raises
+    ------
+    InputError
+        If a resistance is not above zero, fewer than two cores lie on the raster, the layers are on
+        different grids, or the job does not fit in memory.
+
     Examples
     --------
     >>> strip = xr.DataArray(np.ones((2, 5)), {"y": [1.5, 0.5], "x": np.arange(5) + 0.5})
@@ -126,16 +130,16 @@ def focal_currents(
         raise InputError(f"There is no mode {mode!r}. {suggest(mode, MODES)}")
     landscape, known = _landscape(resistance, regions, Neighbourhood(diagonals, mean_resistance))
     names, focals = burn_cores(cores, resistance)
-    question = Question(mode, _included(names, pairs), _strengths(cores, strength, mode, names))
-    answer = FocalRun(landscape, focals, question, Wanted(cumulative=True)).solve()
-    warn_of_unsolved(landscape, focals, question, answer, names, "core")
+    problem = FocalProblem(mode, _included(names, pairs), _strengths(cores, strength, mode, names))
+    solution = FocalRun(landscape, focals, problem, MapOptions(cumulative=True)).solve()
+    warn_of_unsolved(landscape, focals, problem, solution, names, "core")
     labels = pd.Index(names)
     if mode == "pairwise":
-        a, b = np.nonzero(np.triu(question.included))
-        table = {"core_a": labels[a], "core_b": labels[b], "resistance": answer.resistances[a, b]}
+        a, b = np.nonzero(np.triu(problem.included))
+        table = {"core_a": labels[a], "core_b": labels[b], "resistance": solution.resistances[a, b]}
     else:
-        table = {"core": labels, "resistance": answer.resistances}
-    current = like(resistance, np.where(known, answer.sums.cumulative, np.nan), units="A")
+        table = {"core": labels, "resistance": solution.resistances}
+    current = like(resistance, np.where(known, solution.sums.cumulative, np.nan), units="A")
     return FocalCurrents(current, pd.DataFrame(table))
 
 
@@ -159,6 +163,17 @@ def advanced_currents(
     ground
         Each cell's resistance to earth: 0 for a direct ground, and NaN for none.
 
+    Returns
+    -------
+    xarray.Dataset
+        ``current`` in amperes and ``voltage`` in volts, with NaN where the resistance is NaN.
+
+    Raises
+    ------
+    InputError
+        If a value is out of range, no source or no ground is left, the layers are on different
+        grids, or the job does not fit in memory.
+
     Examples
     --------
     >>> def row(*values):
@@ -167,14 +182,14 @@ def advanced_currents(
     >>> layers.voltage.values.tolist()
     [[4.0, 2.0, 0.0]]
     """
-    effort, _, _ = choose_effort(Job(map_shape(resistance), 1, 2, other_maps=12))
+    resources, _, _ = choose_resources(JobSize(map_shape(resistance), 1, 2, other_maps=12))
     landscape, known = _landscape(resistance, regions, Neighbourhood(diagonals, mean_resistance))
     sources, grounds = _beside(resistance, source=source, ground=ground)
     check_sources(abs(sources), "The source layer")
     if (grounds < 0).any():
         raise InputError("The ground layer has negative resistances. Use NaN for no ground.")
     leaks = np.where(grounds == 0, np.inf, conductance_of(grounds))
-    solution = solve_advanced(landscape, np.nan_to_num(sources), leaks, "keepall", effort)
+    solution = solve_advanced(landscape, np.nan_to_num(sources), leaks, "keepall", resources)
     return xr.Dataset(
         {
             "current": like(resistance, np.where(known, solution.current, np.nan), units="A"),
@@ -213,6 +228,18 @@ def window_currents(
     cache
         A folder for finished tiles. A later call solves only the tiles whose inputs differ.
 
+    Returns
+    -------
+    xarray.Dataset
+        ``current``, ``flow_potential`` (the current on resistance 1) and their ratio
+        ``normalized_current``.
+
+    Raises
+    ------
+    InputError
+        If a value is out of range, the block does not suit the radius, the layers are on different
+        grids, or the job does not fit in memory.
+
     Examples
     --------
     >>> even = xr.DataArray(np.ones((15, 15)), dims=("y", "x"))
@@ -235,10 +262,6 @@ def window_currents(
     return xr.Dataset(
         {name: like(resistance, np.where(np.isnan(cells), np.nan, m)) for name, m in maps.items()}
     )
-
-
-def _reclassify(classes: Any, table: Mapping[float, float]) -> Floats:
-    return reclassify(classes, table, name="The land-cover layer")
 
 
 def _beside(resistance: xr.DataArray, **layers: xr.DataArray) -> list[Floats]:

@@ -9,9 +9,9 @@ import pytest
 import rasterio
 
 from conservai_geo.connectivity import run_circuitscape
-from conservai_geo.connectivity.cost import Job, choose_effort
-from conservai_geo.connectivity.projects.digits import format_rows, parse_numbers
+from conservai_geo.connectivity.pairwise.cost import JobSize, choose_resources
 from conservai_geo.connectivity.projects.grids import read_raster
+from conservai_geo.connectivity.projects.number_text import format_rows
 from conservai_geo.errors import DataWarning, InputError
 from tests.connectivity.dense import write_grid, write_ini
 from tests.support import assert_refused, conservai
@@ -79,11 +79,11 @@ def test_continuous_raster_as_focal_points_is_refused_with_the_count(job, tmp_pa
 
 
 def test_job_too_large_for_memory_takes_the_lean_path_or_is_refused(job, monkeypatch):
-    large = Job((3000, 3000), terminals=40, cases=780, maps_each=1)
+    large = JobSize((3000, 3000), terminals=40, cases=780, maps_each=1)
     monkeypatch.setenv("CONSERVAI_MEMORY_GB", "100")
-    roomy, roomy_estimate, _ = choose_effort(large)
+    roomy, roomy_estimate, _ = choose_resources(large)
     monkeypatch.setenv("CONSERVAI_MEMORY_GB", str(roomy_estimate.memory_bytes / 1.5e9))
-    lean, lean_estimate, _ = choose_effort(large)
+    lean, lean_estimate, _ = choose_resources(large)
     assert (roomy.store_tiles, lean.store_tiles) == (True, False)
     assert lean_estimate.seconds > roomy_estimate.seconds
     monkeypatch.setenv("CONSERVAI_MEMORY_GB", "0.1")
@@ -361,8 +361,6 @@ def test_digits_agree_with_python():
     values[:9] = 0, 1, -9999, 100, 0.001, 9.99999999996, 1e10, 1e-5, 1234567890
     text = format_rows(values.reshape(30, 100)).tobytes()
     assert text.decode().split() == [f"{value:.10g}" for value in values]
-    exact = " ".join(map(repr, values.tolist())).encode()
-    np.testing.assert_allclose(parse_numbers(exact, 3000), values, rtol=5e-16)
 
 
 def test_file_that_is_named_but_not_switched_on_is_pointed_out(job, capsys):

@@ -5,12 +5,12 @@ import sys
 import time
 from pathlib import Path
 
+import dask
 import numpy as np
 import pytest
 from distributed import LocalCluster
 
 from conservai_geo.connectivity import Condition, run_omniscape, window_currents
-from conservai_geo.connectivity import cost as estimate
 from conservai_geo.connectivity.projects.grids import read_raster
 from conservai_geo.connectivity.windows.omniscape import Omniscape
 from conservai_geo.errors import DataWarning, InputError
@@ -98,7 +98,7 @@ def test_shifted_source_is_matched_cell_by_cell_only_if_allowed(job, tmp_path):
 
 
 def test_wide_windows_take_fewer_cores_or_are_refused(monkeypatch):
-    monkeypatch.setattr(estimate, "core_count", lambda: 16)
+    monkeypatch.setitem(dask.config.config, "num_workers", 16)
     monkeypatch.setenv("CONSERVAI_MEMORY_GB", "4")
     assert Omniscape(50, 11).plan((200, 200))[0] == 16
     assert 1 < Omniscape(250, 11).plan((200, 200))[0] < 16

@@ -6,22 +6,23 @@ import numpy as np
 import pytest
 import rasterio
 
-from conservai_geo.connectivity.cost import Effort, Estimate
-from conservai_geo.connectivity.landscape import Landscape
-from conservai_geo.connectivity.links import Neighbourhood, conductance_of
+from conservai_geo.connectivity.estimate import Estimate
 from conservai_geo.connectivity.pairwise import circuit, raster_modes, terminals, tree
 from conservai_geo.connectivity.pairwise.advanced import solve_advanced
-from conservai_geo.connectivity.pairwise.focal import MODES, Question
-from conservai_geo.connectivity.pairwise.maps import Wanted
+from conservai_geo.connectivity.pairwise.cost import Resources
+from conservai_geo.connectivity.pairwise.focal import MODES, FocalProblem
+from conservai_geo.connectivity.pairwise.landscape import Landscape
+from conservai_geo.connectivity.pairwise.maps import MapOptions
 from conservai_geo.connectivity.pairwise.raster_modes import FocalRun, Focals
 from conservai_geo.connectivity.solver.lanes import aligned_zeros
+from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, conductance_of
 from conservai_geo.tables.classes import read_class_table, reclassify
 from tests.connectivity import dense
 from tests.support import shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::conservai_geo.errors.DataWarning")
 
-EVERY_MAP = Wanted(cumulative=True, maximum=True, currents=True, voltages=True)
+EVERY_MAP = MapOptions(cumulative=True, maximum=True, currents=True, voltages=True)
 
 
 @pytest.fixture
@@ -39,15 +40,15 @@ def _poisoned(shape):
     return memory
 
 
-def run(landscape, groups, question=None, wanted=EVERY_MAP):
+def run(landscape, groups, problem=None, outputs=EVERY_MAP):
     focal = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     focals = Focals(len(groups), focal, np.concatenate(groups))
-    question = question or Question.for_all("pairwise", len(groups))
+    problem = problem or FocalProblem.for_all("pairwise", len(groups))
     maps = {}
-    answer = FocalRun(landscape, focals, question, wanted).solve(
+    solution = FocalRun(landscape, focals, problem, outputs).solve(
         lambda m: maps.update({m.focals: m})
     )
-    return answer, maps
+    return solution, maps
 
 
 def random_case(seed, focal_side):
@@ -66,55 +67,55 @@ def random_case(seed, focal_side):
     return landscape, dense.links_of(conductance, *rules), regions, groups
 
 
-def dense_case(links, regions, groups, question, name):
+def dense_case(links, regions, groups, problem, name):
     """Return the current and voltage of one case, by the conventions as they are written."""
-    partners = name[1:] or np.flatnonzero(question.included[name[0]])
+    partners = name[1:] or np.flatnonzero(problem.included[name[0]])
     shorted = [*regions, *(groups[k] for k in (name[0], *partners))]
     sources, grounds = np.zeros((2, len(links)))
     node = np.arange(len(links))
     for cells in shorted:
         node[np.isin(node, node[cells])] = node[cells[0]]
     others = [k for k in partners if node[groups[k][0]] != node[groups[name[0]][0]]]
-    if question.mode == "one-to-all":
-        sources[groups[name[0]][0]] = question.strengths[name[0]]
+    if problem.mode == "one-to-all":
+        sources[groups[name[0]][0]] = problem.strengths[name[0]]
         grounds[[groups[k][0] for k in others]] = np.inf
     else:
         grounds[groups[name[0]][0]] = np.inf
         for k in others:
-            sources[groups[k][0]] += 1 if question.mode == "pairwise" else question.strengths[k]
+            sources[groups[k][0]] += 1 if problem.mode == "pairwise" else problem.strengths[k]
     return dense.solve(links, sources, grounds, shorted)
 
 
 @pytest.mark.usefixtures("small_tiles")
-@pytest.mark.parametrize("afresh", [False, True])
+@pytest.mark.parametrize("separately", [False, True])
 @pytest.mark.parametrize("focal_side", [1, 4])
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("seed", range(4))
-def test_every_map_matches_a_dense_solve(seed, mode, focal_side, afresh, monkeypatch):
-    way = Effort(2, store_tiles=seed % 2 == 0, map_bytes=2e4), Estimate(0, 0), afresh
-    monkeypatch.setattr(raster_modes, "choose_effort", lambda *_: way)
-    landscape, links, regions, groups = random_case(seed + 4 * afresh, focal_side)
+def test_every_map_matches_a_dense_solve(seed, mode, focal_side, separately, monkeypatch):
+    way = Resources(2, store_tiles=seed % 2 == 0, map_bytes=2e4), Estimate(0, 0), separately
+    monkeypatch.setattr(raster_modes, "choose_resources", lambda *_: way)
+    landscape, links, regions, groups = random_case(seed + 4 * separately, focal_side)
     included = ~np.eye(5, dtype=bool)
     included[0, 1] = included[1, 0] = seed < 2
-    question = Question(mode, included, np.arange(1.0, 6))
-    answer, maps = run(landscape, groups, question)
+    problem = FocalProblem(mode, included, np.arange(1.0, 6))
+    solution, maps = run(landscape, groups, problem)
 
     names = np.argwhere(np.triu(included)) if mode == "pairwise" else np.arange(5)[:, None]
     currents = []
     for name in map(tuple, names.tolist()):
-        current, voltage = dense_case(links, regions, groups, question, name)
+        current, voltage = dense_case(links, regions, groups, problem, name)
         currents.append(current)
         if name not in maps:
             assert not voltage.any()
-            assert answer.resistances[name] == -1
+            assert solution.resistances[name] == -1
             continue
         np.testing.assert_allclose(maps[name].current.ravel(), current, atol=1e-8)
         np.testing.assert_allclose(maps[name].voltage.ravel(), voltage, rtol=1e-8, atol=1e-8)
         if mode == "pairwise":
-            assert answer.resistances[name] == pytest.approx(voltage.max(), rel=1e-9)
-    np.testing.assert_allclose(answer.sums.maximum.ravel(), np.max(currents, axis=0), atol=1e-8)
-    only_sum, _ = run(landscape, groups, question, Wanted(cumulative=True))
-    for summed in (answer.sums.cumulative, only_sum.sums.cumulative):
+            assert solution.resistances[name] == pytest.approx(voltage.max(), rel=1e-9)
+    np.testing.assert_allclose(solution.sums.maximum.ravel(), np.max(currents, axis=0), atol=1e-8)
+    only_sum, _ = run(landscape, groups, problem, MapOptions(cumulative=True))
+    for summed in (solution.sums.cumulative, only_sum.sums.cumulative):
         np.testing.assert_allclose(summed.ravel(), np.sum(currents, axis=0), atol=1e-8)
 
 
@@ -127,8 +128,10 @@ def test_sorted_sum_equals_the_sum_of_each_pairs_map(count, zero_at_focals):
     conductance[:, 20] = 0
     points = list(rng.choice(conductance.size, (count, 1), replace=False))
     points.append(points[0])
-    both = (Wanted(True, currents=each, zero_at_focals=zero_at_focals) for each in (False, True))
-    (quick, _), (_, maps) = (run(Landscape(conductance), points, wanted=w) for w in both)
+    both = (
+        MapOptions(True, currents=each, zero_at_focals=zero_at_focals) for each in (False, True)
+    )
+    (quick, _), (_, maps) = (run(Landscape(conductance), points, outputs=w) for w in both)
     summed = sum(case.current for case in maps.values())
     np.testing.assert_allclose(quick.sums.cumulative, summed, atol=1e-9)
 
@@ -143,7 +146,7 @@ def test_advanced_mode_matches_a_dense_solve(seed):
     sources = np.where(kind > 30, rng.normal(size=kind.shape), 0)
     grounds = np.select([kind == 1, (kind == 2) | (kind == 39)], [np.inf, 0.3])
     sources.ravel()[regions[0]], grounds.ravel()[regions[1]] = 0.5, 0.1
-    solution = solve_advanced(landscape, sources, grounds, "keepall", Effort(2, seed % 2 == 0))
+    solution = solve_advanced(landscape, sources, grounds, "keepall", Resources(2, seed % 2 == 0))
     current, voltage = dense.solve(links, sources, grounds, regions)
     np.testing.assert_allclose(solution.current.ravel(), current, atol=1e-8)
     np.testing.assert_allclose(solution.voltage.ravel(), voltage, rtol=1e-8, atol=1e-8)
@@ -155,20 +158,20 @@ def test_resistance_is_a_symmetric_metric_that_obeys_rayleigh(seed):
     rng = np.random.default_rng(seed)
     conductance = dense.random_conductance(rng, (17, 14), holes=0, decades=5)
     points = list(rng.choice(conductance.size, (6, 1), replace=False))
-    answer, maps = run(Landscape(conductance), points)
-    links, matrix = dense.links_of(conductance), answer.resistances
+    solution, maps = run(Landscape(conductance), points)
+    links, matrix = dense.links_of(conductance), solution.resistances
     laplacian = np.diag(links.sum(axis=1)) - links
 
     for (i, j), case in maps.items():
         injected = np.zeros(conductance.size)
         injected[points[i]], injected[points[j]] = -1, 1
         np.testing.assert_allclose(laplacian @ case.voltage.ravel(), injected, atol=1e-10)
-    backwards, _ = run(Landscape(conductance), points[::-1], wanted=Wanted())
+    backwards, _ = run(Landscape(conductance), points[::-1], outputs=MapOptions())
     np.testing.assert_allclose(backwards.resistances[::-1, ::-1], matrix, rtol=1e-10)
     for i, j, k in itertools.permutations(range(6), 3):
         assert matrix[i, k] <= matrix[i, j] + matrix[j, k]
     harder = conductance * np.where(rng.random(conductance.shape) < 0.2, 0.1, 1)
-    rise = run(Landscape(harder), points, wanted=Wanted())[0].resistances - matrix
+    rise = run(Landscape(harder), points, outputs=MapOptions())[0].resistances - matrix
     assert (rise[~np.eye(6, dtype=bool)] > 0).all()
 
 
@@ -176,8 +179,8 @@ def test_resistance_is_a_symmetric_metric_that_obeys_rayleigh(seed):
 def test_thin_rasters_add_up_in_series(shape):
     cells = np.arange(shape[0] * shape[1]).reshape(shape)
     ends = [cells[:, 0], cells[:, -1]] if shape[1] > shape[0] else [cells[0], cells[-1]]
-    answer, _ = run(Landscape(np.ones(shape), Neighbourhood(diagonals=False)), ends)
-    assert answer.resistances[0, 1] == pytest.approx((max(shape) - 1) / min(shape))
+    solution, _ = run(Landscape(np.ones(shape), Neighbourhood(diagonals=False)), ends)
+    assert solution.resistances[0, 1] == pytest.approx((max(shape) - 1) / min(shape))
 
 
 @pytest.mark.parametrize("wall", [1e9, 1e18, 1e38])
@@ -186,15 +189,15 @@ def test_extreme_contrast_loses_no_digits(wall):
     resistance[0, 100] = wall
     landscape = Landscape(1 / resistance, Neighbourhood(mean_resistance=True))
     points = np.array([0, 10, 20, 150, 160, 199])
-    answer, _ = run(landscape, list(points[:, None]), wanted=Wanted(cumulative=True))
+    solution, _ = run(landscape, list(points[:, None]), outputs=MapOptions(cumulative=True))
     along = np.where(points > 100, wall - 1, 0)
     exact = abs(points[:, None] - points) + abs(along[:, None] - along)
-    np.testing.assert_allclose(answer.resistances, exact, rtol=1e-9)
+    np.testing.assert_allclose(solution.resistances, exact, rtol=1e-9)
     across = 9 if wall < 1e13 else 0
-    assert len(answer.unmapped) == 9 - across
+    assert len(solution.unmapped) == 9 - across
     expected = np.array([2, 2, 0, 2, 2]) + across * np.array([1 / 3, 2 / 3, 1, 2 / 3, 1 / 3])
     np.testing.assert_allclose(
-        answer.sums.cumulative[0, [5, 15, 100, 155, 170]], expected, atol=1e-5
+        solution.sums.cumulative[0, [5, 15, 100, 155, 170]], expected, atol=1e-5
     )
 
 
@@ -206,11 +209,11 @@ def test_zion_matches_circuitscape():
     rows = np.loadtxt(folder / "zion_points.csv", delimiter=",", skiprows=1)[:4].astype(int)
     points = list((rows[:, 1] * cover.shape[1] + rows[:, 2])[:, None])
     landscape = Landscape(conductance_of(resistance), Neighbourhood(mean_resistance=True))
-    answer, _ = run(landscape, points, wanted=Wanted(cumulative=True))
+    solution, _ = run(landscape, points, outputs=MapOptions(cumulative=True))
 
     table = np.loadtxt(folder / "expected/zion_forest_4points_resistances.out")
-    np.testing.assert_allclose(answer.resistances, table[1:, 1:], rtol=1e-6)
+    np.testing.assert_allclose(solution.resistances, table[1:, 1:], rtol=1e-6)
     with rasterio.open(folder / "expected/zion_forest_4points_cum_curmap.tif") as file:
         expected = file.read(1)
-    assert abs(answer.sums.cumulative - expected).max() < 1e-5
-    assert np.linalg.norm(answer.sums.cumulative - expected) < 1e-5 * np.linalg.norm(expected)
+    assert abs(solution.sums.cumulative - expected).max() < 1e-5
+    assert np.linalg.norm(solution.sums.cumulative - expected) < 1e-5 * np.linalg.norm(expected)

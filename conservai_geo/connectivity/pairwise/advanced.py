@@ -8,15 +8,15 @@ from typing import Literal
 
 import numpy as np
 
-from conservai_geo.connectivity.checks import EXTREME_CONTRAST
-from conservai_geo.connectivity.cost import Effort
-from conservai_geo.connectivity.landscape import Landscape
-from conservai_geo.connectivity.links import GROUNDED
 from conservai_geo.connectivity.pairwise.circuit import Circuit
+from conservai_geo.connectivity.pairwise.cost import Resources
 from conservai_geo.connectivity.pairwise.currents import throughflow
-from conservai_geo.connectivity.pairwise.tile import Drive, Solved
+from conservai_geo.connectivity.pairwise.landscape import Landscape
+from conservai_geo.connectivity.pairwise.tile import Injection, SolvedTile
 from conservai_geo.connectivity.pairwise.tree import tile_count
+from conservai_geo.connectivity.pairwise.unsolved import EXTREME_CONTRAST
 from conservai_geo.connectivity.solver.lanes import Floats
+from conservai_geo.connectivity.solver.neighbourhood import GROUNDED
 from conservai_geo.errors import InputError, warn
 from conservai_geo.progress import progress_bar
 
@@ -31,12 +31,17 @@ class Solution:
 
 def settle_conflicts(sources: Floats, grounds: Floats, rule: Conflict) -> tuple[Floats, Floats]:
     """Apply the rule where a source and a ground coincide. A source overrides a direct ground."""
+    sources, grounds = _apply_rule(sources, grounds, rule)
+    return sources, np.where((sources != 0) & np.isinf(grounds), 0.0, grounds)
+
+
+def _apply_rule(sources: Floats, grounds: Floats, rule: Conflict) -> tuple[Floats, Floats]:
     both = (sources != 0) & (grounds != 0)
     if rule in ("rmvsrc", "rmvall"):
         sources = np.where(both, 0.0, sources)
     if rule in ("rmvgnd", "rmvall"):
         grounds = np.where(both, 0.0, grounds)
-    return sources, np.where((sources != 0) & np.isinf(grounds), 0.0, grounds)
+    return sources, grounds
 
 
 def require_both(sources: Floats, grounds: Floats) -> None:
@@ -55,15 +60,15 @@ def warn_of_stranded(count: int) -> None:
 
 
 def solve_advanced(
-    landscape: Landscape, sources: Floats, grounds: Floats, rule: Conflict, effort: Effort
+    landscape: Landscape, sources: Floats, grounds: Floats, rule: Conflict, resources: Resources
 ) -> Solution:
     """Solve for amperes put in at each cell and conductances to ground, infinite if direct."""
-    drive = _drive(landscape, sources, grounds, rule)
+    injection = _injection(landscape, sources, grounds, rule)
     current, voltage = np.zeros((2, *landscape.shape))
     is_live = np.zeros(landscape.shape, bool)
     lock = threading.Lock()
 
-    def consume(tile: Solved) -> None:
+    def consume(tile: SolvedTile) -> None:
         flow = throughflow(tile)[..., 0]
         with lock:
             current[tile.box] += flow
@@ -71,26 +76,24 @@ def solve_advanced(
             is_live[tile.box] = tile.values[tile.nodes, 1] > 0.5
 
     with progress_bar("Solving the circuit", 2 * tile_count(landscape.shape)) as advance:
-        circuit = Circuit(landscape, np.array([landscape.earth]), effort, advance, drive)
+        circuit = Circuit(landscape, np.array([landscape.earth]), resources, advance, injection)
         # The second case raises earth to one volt, which marks the cells that have a path to it.
         circuit.sweep(np.array([[0.0, 1.0]]), consume)
-    warn_of_stranded(int(np.count_nonzero(drive.sources[~is_live])))
+    warn_of_stranded(int(np.count_nonzero(injection.sources[~is_live])))
     voltage *= is_live
-    amperes = abs(drive.sources).sum()
+    amperes = abs(injection.sources).sum()
     if abs(voltage).max() > landscape.highest_voltage * amperes:
         warn(f"Currents near some sources are unreliable. {EXTREME_CONTRAST}")
-    current += (abs(drive.sources) + abs(voltage) * drive.leaks) / 2
+    current += (abs(injection.sources) + abs(voltage) * injection.leaks) / 2
     current *= is_live
-    voltage[drive.leaks == GROUNDED] = 0.0
+    voltage[injection.leaks == GROUNDED] = 0.0
     voltage.ravel()[landscape.members] = voltage.ravel()[landscape.leaders]
     return Solution(np.minimum(landscape.pool(current), amperes), voltage)
 
 
-def _drive(landscape: Landscape, sources: Floats, grounds: Floats, rule: Conflict) -> Drive:
+def _injection(landscape: Landscape, sources: Floats, grounds: Floats, rule: Conflict) -> Injection:
     """Settle conflicts, and gather each region's sources and grounds on its leading cell."""
-    both = (sources != 0) & (grounds != 0)
-    sources = np.where(both & (rule in ("rmvsrc", "rmvall")), 0.0, sources)
-    grounds = np.where(both & (rule in ("rmvgnd", "rmvall")), 0.0, grounds)
+    sources, grounds = _apply_rule(sources, grounds, rule)
     is_node = landscape.conductance > 0
     is_node.ravel()[landscape.members] = True
     for name, values in (("source", sources), ("ground", grounds)):
@@ -100,10 +103,12 @@ def _drive(landscape: Landscape, sources: Floats, grounds: Floats, rule: Conflic
                 f"at row {lost[0, 0]}, column {lost[0, 1]}."
             )
     is_node.ravel()[landscape.members] = landscape.members == landscape.leaders
-    sources, grounds = (np.where(is_node, landscape.pool(x), 0.0) for x in (sources, grounds))
+    sources, grounds = (
+        np.where(is_node, landscape.pool(x.copy()), 0.0) for x in (sources, grounds)
+    )
     # Between different cells of a region, both versions of Circuitscape only ever remove the
     # source, or else a direct ground.
     in_regions: Conflict = "rmvsrc" if rule in ("rmvsrc", "rmvall") else "keepall"
     sources, grounds = settle_conflicts(sources, grounds, in_regions)
     require_both(sources, grounds)
-    return Drive(sources, np.minimum(grounds, GROUNDED))
+    return Injection(sources, np.minimum(grounds, GROUNDED))

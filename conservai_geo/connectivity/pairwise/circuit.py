@@ -16,9 +16,9 @@ from typing import cast
 
 import numpy as np
 
-from conservai_geo.connectivity.cost import Effort
-from conservai_geo.connectivity.landscape import Landscape
-from conservai_geo.connectivity.pairwise.tile import Drive, Solved, Tile
+from conservai_geo.connectivity.pairwise.cost import Resources
+from conservai_geo.connectivity.pairwise.landscape import Landscape
+from conservai_geo.connectivity.pairwise.tile import Injection, SolvedTile, Tile
 from conservai_geo.connectivity.pairwise.tree import Branch, cut, order_nodes, wide_regions
 from conservai_geo.connectivity.solver.dense import Front, mesh_shape, mirror, new_fronts, reorder
 from conservai_geo.connectivity.solver.factor import Scratch
@@ -28,7 +28,7 @@ from conservai_geo.progress import Advance
 # Subtrees for each thread: enough to even out the work.
 _SHARES_A_THREAD = 6
 
-Consume = Callable[[Solved], None]
+Consume = Callable[[SolvedTile], None]
 # The mesh on a branch's ring, and the loads on it.
 _Reduced = tuple[Floats, Floats | None]
 
@@ -36,27 +36,28 @@ _Reduced = tuple[Floats, Floats | None]
 class Circuit:
     """A factorised landscape. `between` holds the conductances between its `terminals`.
 
-    With a `drive`, the first case of a sweep carries its sources, and earth must be a terminal.
+    With an `injection`, the first case of a sweep has its sources, and earth must be a terminal.
     """
 
     def __init__(
         self,
         landscape: Landscape,
         terminals: Indices,
-        effort: Effort,
+        resources: Resources,
         advance: Advance = lambda units: None,
-        drive: Drive | None = None,
+        injection: Injection | None = None,
     ) -> None:
-        self._effort, self._advance, self._is_driven = effort, advance, drive is not None
+        self._resources, self._advance = resources, advance
+        self._has_sources = injection is not None
         self._root, boxes = cut(landscape.shape)
         lasting = np.union1d(terminals, wide_regions(landscape))
-        self._tiles = [Tile(landscape, box, lasting, drive) for box in boxes]
+        self._tiles = [Tile(landscape, box, lasting, injection) for box in boxes]
         present = self._present = order_nodes(self._root, self._tiles, landscape, terminals)
         joinings = list(self._root.joinings())
         sizes = [(len(branch.pivots), len(branch.pivots) + branch.ring.size) for branch in joinings]
         self._fronts: dict[Branch, Front] = dict(zip(joinings, new_fronts(sizes), strict=True))
         self._loads: dict[Branch, Floats] = {}
-        self._scratches = [Scratch() for _ in range(effort.threads)]
+        self._scratches = [Scratch() for _ in range(resources.threads)]
         self._local, self._is_stopping = threading.local(), False
 
         self.between = self._reduce_all()[: present.size, : present.size].copy()
@@ -81,7 +82,7 @@ class Circuit:
 
     def _split(self) -> tuple[list[Branch], list[Branch]]:
         """Return the joinings near the root, and the subtrees below them: the largest first."""
-        most = len(self._tiles) / (_SHARES_A_THREAD * self._effort.threads)
+        most = len(self._tiles) / (_SHARES_A_THREAD * self._resources.threads)
         top = [b for b in self._root.joinings() if b.end - b.first > most]
         subtrees = [child for branch in top for child in branch.children if child not in top]
         for branches in (top, subtrees):
@@ -116,7 +117,7 @@ class Circuit:
         self._advance(1)
         if tile.is_empty:
             return mesh, np.zeros((0, LANES))
-        links, loads = tile.reduce(scratch, store=self._effort.store_tiles)
+        links, loads = tile.reduce(scratch, store=self._resources.store_tiles)
         reorder(links, branch.source, mesh)
         return mesh, None if loads is None else loads[branch.source]
 
@@ -125,7 +126,7 @@ class Circuit:
         front.eliminate(
             [(p[0], at) for p, at in zip(parts, places, strict=True)], mesh, self._scratch()
         )
-        if not self._is_driven:
+        if not self._has_sources:
             return mesh, None
         values = front.new_values(LANES)
         for (_, loads), at in zip(parts, places, strict=True):
@@ -138,7 +139,7 @@ class Circuit:
         front = self._fronts[branch]
         values = front.new_values(ring.shape[1])
         values[front.pivots :] = ring
-        if self._is_driven:
+        if self._has_sources:
             values[: front.pivots, :LANES] = self._loads[branch]
         front.find_voltages(values)
         return values

@@ -10,8 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from conservai_geo.connectivity.links import STEPS
-from conservai_geo.connectivity.pairwise.tile import Solved
+from conservai_geo.connectivity.pairwise.tile import SolvedTile
 from conservai_geo.connectivity.solver.lanes import (
     LANES,
     Floats,
@@ -30,9 +29,10 @@ from conservai_geo.connectivity.solver.lanes import (
     store,
     total,
 )
+from conservai_geo.connectivity.solver.neighbourhood import STEPS
 
 
-def throughflow(tile: Solved) -> Floats:
+def throughflow(tile: SolvedTile) -> Floats:
     """Return the links' half of each cell's current, as a (row, column, case) scratch array."""
     flow = tile.scratch.array("flow", *tile.nodes.shape, tile.values.shape[1])
     _throughflow(tile.links, tile.nodes, tile.values, flow)
@@ -46,14 +46,14 @@ def weighted_sum(flow: Floats, weights: Floats) -> Floats:
     return sums
 
 
-def dissipation(tile: Solved, conductance: Floats, weights: Floats) -> Floats:
+def dissipation(tile: SolvedTile, conductance: Floats, weights: Floats) -> Floats:
     """Return the weighted power spent in each cell, where links have their mean resistance."""
     power = np.zeros(tile.nodes.shape)
     _dissipation(tile.links, tile.nodes, tile.values, conductance[tile.box].copy(), weights, power)
     return power
 
 
-def all_pairs_flow(tile: Solved, cases: int) -> Floats:
+def all_pairs_flow(tile: SolvedTile, cases: int) -> Floats:
     """Return the throughflow summed over the differences of every two cases.
 
     Once a link's k drops are sorted, the one at place i is the larger in i pairs and the smaller

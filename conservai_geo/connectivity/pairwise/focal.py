@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from conservai_geo.connectivity.landscape import join
+from conservai_geo.connectivity.pairwise.landscape import join
 from conservai_geo.connectivity.pairwise.terminals import Terminals
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
 
@@ -22,7 +22,7 @@ UNSOLVED = -1.0
 
 
 @dataclass(frozen=True)
-class Question:
+class FocalProblem:
     """What to solve for k focal nodes: which pairs count, and how strong each is as a source."""
 
     mode: Mode
@@ -32,7 +32,7 @@ class Question:
     excluded_strength: float = 0.0
 
     @classmethod
-    def for_all(cls, mode: Mode, count: int) -> Question:
+    def for_all(cls, mode: Mode, count: int) -> FocalProblem:
         return cls(mode, ~np.eye(count, dtype=bool), np.ones(count))
 
     @property
@@ -92,30 +92,30 @@ def split_pieces(
     return [np.unique(part) for part in np.split(piece[index], starts)], distinct, piece
 
 
-def point_resistances(terminals: Terminals, pieces: Pieces, question: Question) -> Floats:
+def point_resistances(terminals: Terminals, pieces: Pieces, problem: FocalProblem) -> Floats:
     """Return the pairwise matrix at once, where every focal node is one terminal or none."""
     points = [pieces.terminals_of(own) for own in pieces.of_focal]
     present = np.flatnonzero([point.size for point in points])
-    matrix = np.full(question.included.shape, np.inf)
+    matrix = np.full(problem.included.shape, np.inf)
     nodes = np.concatenate(points)
     matrix[np.ix_(present, present)] = terminals.resistances(nodes)
-    for i, j in np.argwhere(np.triu(np.isnan(matrix) & question.included)):
+    for i, j in np.argwhere(np.triu(np.isnan(matrix) & problem.included)):
         exact = terminals.solve([points[j]], np.ones(1), points[i])
         matrix[i, j] = matrix[j, i] = exact[points[j][0]]
-    matrix[np.isinf(matrix) | ~question.included] = UNSOLVED
+    matrix[np.isinf(matrix) | ~problem.included] = UNSOLVED
     np.fill_diagonal(matrix, 0.0)
     return matrix
 
 
-def solve_cases(terminals: Terminals, pieces: Pieces, question: Question) -> Iterator[Case]:
+def solve_cases(terminals: Terminals, pieces: Pieces, problem: FocalProblem) -> Iterator[Case]:
     """Yield each included pair that is connected, or each focal node that has any partner."""
-    if question.mode == "pairwise":
-        for i, j in np.argwhere(np.triu(question.included)).tolist():
+    if problem.mode == "pairwise":
+        for i, j in np.argwhere(np.triu(problem.included)).tolist():
             if (case := solve_pair(terminals, pieces, i, j)) is not None:
                 yield case
     else:
-        for focal in np.flatnonzero(question.included.any(axis=1)).tolist():
-            yield _solve_star(terminals, pieces, question, focal)
+        for focal in np.flatnonzero(problem.included.any(axis=1)).tolist():
+            yield _solve_star(terminals, pieces, problem, focal)
 
 
 def solve_pair(terminals: Terminals, pieces: Pieces, i: int, j: int) -> Case | None:
@@ -133,10 +133,10 @@ def solve_pair(terminals: Terminals, pieces: Pieces, i: int, j: int) -> Case | N
     return Case((i, j), np.nan_to_num(voltages), groups, levels, amperes, resistance)
 
 
-def _solve_star(terminals: Terminals, pieces: Pieces, question: Question, focal: int) -> Case:
+def _solve_star(terminals: Terminals, pieces: Pieces, problem: FocalProblem, focal: int) -> Case:
     """Solve one focal node against all its partners. Those that share its node drop out."""
-    strengths = np.where(question.included[focal], question.strengths, question.excluded_strength)
-    active = np.append(focal, question.partners(focal))
+    strengths = np.where(problem.included[focal], problem.strengths, problem.excluded_strength)
+    active = np.append(focal, problem.partners(focal))
     owned = [pieces.of_focal[k] for k in active]
     flat = np.concatenate(owned)
     owner = np.repeat(np.arange(active.size), [own.size for own in owned])
@@ -145,8 +145,8 @@ def _solve_star(terminals: Terminals, pieces: Pieces, question: Question, focal:
     groups = [np.unique(flat[group_of[owner] == g]) for g in range(names.size)]
     members = [pieces.terminals_of(group) for group in groups]
     amperes = np.zeros(names.size)
-    if question.mode == "one-to-all":
-        amperes[0] = question.strengths[focal]
+    if problem.mode == "one-to-all":
+        amperes[0] = problem.strengths[focal]
         ground = np.concatenate([np.empty(0, np.int64), *members[1:]])
         voltages = terminals.solve(members[:1], amperes[:1], ground)
         sources, grounds = np.arange(1), np.arange(1, names.size)
@@ -163,5 +163,5 @@ def _solve_star(terminals: Terminals, pieces: Pieces, question: Question, focal:
     if not is_solved:
         resistance = UNSOLVED
     else:
-        resistance = float(levels[0] / amperes[0]) if question.mode == "one-to-all" else 0.0
+        resistance = float(levels[0] / amperes[0]) if problem.mode == "one-to-all" else 0.0
     return Case((focal,), voltages, groups, levels, amperes, resistance)

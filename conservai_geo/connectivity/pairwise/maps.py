@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conservai_geo.connectivity.landscape import Landscape
 from conservai_geo.connectivity.pairwise.circuit import Circuit
 from conservai_geo.connectivity.pairwise.currents import (
     all_pairs_flow,
@@ -17,12 +16,13 @@ from conservai_geo.connectivity.pairwise.currents import (
     weighted_sum,
 )
 from conservai_geo.connectivity.pairwise.focal import Case
-from conservai_geo.connectivity.pairwise.tile import Box, Solved
+from conservai_geo.connectivity.pairwise.landscape import Landscape
+from conservai_geo.connectivity.pairwise.tile import Box, SolvedTile
 from conservai_geo.connectivity.solver.lanes import Floats, Indices, padded
 
 
 @dataclass(frozen=True)
-class Wanted:
+class MapOptions:
     """The maps to make. `weigh` asks for the weighted current and the dissipation as well."""
 
     cumulative: bool = False
@@ -48,7 +48,7 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Sums:
-    """Maps over all the cases so far. Those not wanted are empty."""
+    """Maps over all the cases so far. Those not asked for are empty."""
 
     cumulative: Floats
     maximum: Floats
@@ -56,15 +56,15 @@ class Sums:
     dissipation: Floats
 
     @classmethod
-    def empty(cls, shape: tuple[int, int], wanted: Wanted) -> Sums:
-        weighed = wanted.weigh is not None
-        flags = wanted.cumulative, wanted.maximum, weighed, weighed
+    def empty(cls, shape: tuple[int, int], outputs: MapOptions) -> Sums:
+        weighed = outputs.weigh is not None
+        flags = outputs.cumulative, outputs.maximum, weighed, weighed
         return cls(*(np.zeros(shape if flag else (0, 0)) for flag in flags))
 
 
 @dataclass(frozen=True)
 class CaseMaps:
-    """One case's own maps. Those not wanted are None."""
+    """One case's own maps. Those not asked for are None."""
 
     focals: tuple[int, ...]
     current: Floats | None
@@ -80,19 +80,15 @@ class Mapper:
         circuit: Circuit,
         cells: Indices,
         pieces: Indices,
-        wanted: Wanted,
+        outputs: MapOptions,
         sums: Sums,
         each: Callable[[CaseMaps], None],
     ) -> None:
-        self._landscape, self._circuit, self._cells, self._pieces = (
-            landscape,
-            circuit,
-            cells,
-            pieces,
-        )
+        self._landscape, self._circuit = landscape, circuit
+        self._cells, self._pieces = cells, pieces
         self._rows, self._columns = np.divmod(cells, landscape.shape[1])
         self._piece_count = int(pieces.max(initial=0)) + 1
-        self._wanted, self._sums, self._each = wanted, sums, each
+        self._outputs, self._sums, self._each = outputs, sums, each
         self._lock = threading.Lock()
 
     def add_all_pairs(self, voltages: Floats, pieces: Indices) -> None:
@@ -100,7 +96,7 @@ class Mapper:
         count = voltages.shape[1]
         summed = np.zeros(self._landscape.shape)
 
-        def consume(tile: Solved) -> None:
+        def consume(tile: SolvedTile) -> None:
             flow = all_pairs_flow(tile, count)
             with self._lock:
                 summed[tile.box] += flow
@@ -108,7 +104,7 @@ class Mapper:
         self._circuit.sweep(voltages, consume)
         # A point carries one ampere in each pair of its own, and its links gave half of that.
         points = np.bincount(pieces, minlength=self._piece_count)
-        halves = points * (count - points) / (-2 if self._wanted.zero_at_focals else 2)
+        halves = points * (count - points) / (-2 if self._outputs.zero_at_focals else 2)
         flat = self._landscape.pool(summed).ravel()
         flat[self._cells] += halves[self._pieces]
         flat[self._cells] *= flat[self._cells] > 1e-12 * count
@@ -116,7 +112,7 @@ class Mapper:
 
     def add(self, cases: Sequence[Case]) -> None:
         """Add a batch of cases to the sums, and hand on their own maps."""
-        batch = _Batch(cases, self._landscape.shape, self._piece_count, self._wanted)
+        batch = _Batch(cases, self._landscape.shape, self._piece_count, self._outputs)
         self._circuit.sweep(
             np.stack([case.voltages for case in cases], axis=1),
             lambda tile: self._consume(tile, batch),
@@ -126,10 +122,10 @@ class Mapper:
             summed = self._landscape.pool(batch.sums[name])
             summed.ravel()[self._cells] += (at_focals @ weights)[self._pieces]
             getattr(self._sums, name)[:] += summed
-        for lane, case in enumerate(cases if self._wanted.maps_each else []):
+        for lane, case in enumerate(cases if self._outputs.maps_each else []):
             self._hand_on(case, lane, batch, at_focals[:, lane])
 
-    def _consume(self, tile: Solved, batch: _Batch) -> None:
+    def _consume(self, tile: SolvedTile, batch: _Batch) -> None:
         count, everything = len(batch.cases), slice(None)
         if batch.voltages.size:
             voltages = tile.values[tile.nodes, :count].transpose(2, 0, 1)
@@ -142,7 +138,7 @@ class Mapper:
         flow[row, column] = np.where(batch.is_shorted[pieces], 0.0, own)
         sums = {name: weighted_sum(flow, weights) for name, weights in batch.weights.items()}
         power = None
-        if self._wanted.weigh is not None:
+        if self._outputs.weigh is not None:
             power = dissipation(tile, self._landscape.conductance, batch.power_weights)
         with self._lock:
             for piece in np.unique(pieces):
@@ -163,7 +159,7 @@ class Mapper:
     def _focal_currents(self, batch: _Batch) -> Floats:
         """Return the (piece, case) current of the one node that a shorted piece is part of."""
         currents = np.zeros_like(batch.piece_flow)
-        if not self._wanted.zero_at_focals:
+        if not self._outputs.zero_at_focals:
             for lane, case in enumerate(batch.cases):
                 for group, amperes in zip(case.groups, case.amperes, strict=True):
                     currents[group, lane] = batch.piece_flow[group, lane].sum() + abs(amperes) / 2
@@ -174,7 +170,7 @@ class Mapper:
         if batch.currents.size:
             current = self._landscape.pool(batch.currents[lane])
             current.ravel()[self._cells] += at_focals[self._pieces]
-            if self._wanted.maximum:
+            if self._outputs.maximum:
                 np.maximum(self._sums.maximum, current, out=self._sums.maximum)
         if batch.voltages.size:
             voltage = batch.voltages[lane]
@@ -185,25 +181,25 @@ class Mapper:
                 levels[group] = level
             shorted = batch.is_shorted[self._pieces, lane]
             flat[self._cells[shorted]] = levels[self._pieces[shorted]]
-        self._each(CaseMaps(case.focals, current if self._wanted.currents else None, voltage))
+        self._each(CaseMaps(case.focals, current if self._outputs.currents else None, voltage))
 
 
 class _Batch:
     """What one sweep fills in."""
 
     def __init__(
-        self, cases: Sequence[Case], shape: tuple[int, int], pieces: int, wanted: Wanted
+        self, cases: Sequence[Case], shape: tuple[int, int], pieces: int, outputs: MapOptions
     ) -> None:
         self.cases, count, lanes = cases, len(cases), padded(len(cases))
         self.is_shorted = np.zeros((pieces, lanes), bool)
         for lane, case in enumerate(cases):
             self.is_shorted[np.concatenate(case.groups), lane] = True
         self.piece_flow = np.zeros((pieces, lanes))
-        self.weights = {"cumulative": np.ones(lanes)} if wanted.cumulative else {}
+        self.weights = {"cumulative": np.ones(lanes)} if outputs.cumulative else {}
         self.power_weights = np.zeros(lanes)
-        if wanted.weigh is not None:
+        if outputs.weigh is not None:
             weights = self.weights["weighted"] = np.zeros(lanes)
-            weights[:count], self.power_weights[:count] = np.array([*map(wanted.weigh, cases)]).T
+            weights[:count], self.power_weights[:count] = np.array([*map(outputs.weigh, cases)]).T
         self.sums = {name: np.zeros(shape) for name in self.weights}
-        self.currents = np.zeros((count * (wanted.currents or wanted.maximum), *shape))
-        self.voltages = np.zeros((count * wanted.voltages, *shape))
+        self.currents = np.zeros((count if outputs.currents or outputs.maximum else 0, *shape))
+        self.voltages = np.zeros((count if outputs.voltages else 0, *shape))

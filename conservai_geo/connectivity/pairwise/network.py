@@ -26,12 +26,8 @@ class Network:
         upper = sparse.csr_array((conductances[real], ends), shape=(size, size))
         upper.sum_duplicates()
         edges = upper.tocoo()
-        self.size, self.heads, self.tails, self.conductances = (
-            size,
-            edges.row,
-            edges.col,
-            edges.data,
-        )
+        self.size, self.conductances = size, edges.data
+        self.heads, self.tails = edges.row, edges.col
         self.links = upper + upper.T
         self.component: Indices = connected_components(self.links, directed=False)[1]
 

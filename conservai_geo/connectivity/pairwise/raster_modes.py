@@ -8,24 +8,24 @@ from itertools import compress, islice
 
 import numpy as np
 
-from conservai_geo.connectivity.cost import Effort, Job, choose_effort
-from conservai_geo.connectivity.landscape import Landscape
-from conservai_geo.connectivity.links import STEPS
 from conservai_geo.connectivity.pairwise.circuit import Circuit
+from conservai_geo.connectivity.pairwise.cost import JobSize, Resources, choose_resources
 from conservai_geo.connectivity.pairwise.focal import (
     UNSOLVED,
     Case,
+    FocalProblem,
     Pieces,
-    Question,
     point_resistances,
     solve_cases,
     solve_pair,
     split_pieces,
 )
-from conservai_geo.connectivity.pairwise.maps import CaseMaps, Mapper, Sums, Wanted
+from conservai_geo.connectivity.pairwise.landscape import Landscape
+from conservai_geo.connectivity.pairwise.maps import CaseMaps, MapOptions, Mapper, Sums
 from conservai_geo.connectivity.pairwise.terminals import Terminals
 from conservai_geo.connectivity.pairwise.tree import tile_count
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
+from conservai_geo.connectivity.solver.neighbourhood import STEPS
 from conservai_geo.progress import Advance, progress_bar
 
 # Below this many points on an island, its pairs are no more work than sorting would be.
@@ -46,7 +46,7 @@ class Focals:
 
 
 @dataclass(frozen=True)
-class Answer:
+class FocalSolution:
     """The resistances, as a matrix or one for each focal node, and the maps summed over cases."""
 
     resistances: Floats
@@ -62,64 +62,68 @@ class FocalRun:
         self,
         landscape: Landscape,
         focals: Focals,
-        question: Question,
-        wanted: Wanted,
+        problem: FocalProblem,
+        outputs: MapOptions,
         *,
         threads: int | None = None,
         lean: bool = False,
     ) -> None:
-        self._focals, self._question, self._wanted = focals, question, wanted
-        if question.is_complete and (question.mode != "pairwise" or focals.count == 2):
+        self._focals, self._problem, self._outputs = focals, problem, outputs
+        if problem.is_complete and (problem.mode != "pairwise" or focals.count == 2):
             # Every region is shorted in every case, so each may as well be one node.
             landscape = landscape.shorted(focals.cells, focals.focal)
         self._landscape = landscape
         self._layout = _Layout(landscape, focals)
         self._is_sorted = (
-            question.mode == "pairwise"
-            and question.is_complete
+            problem.mode == "pairwise"
+            and problem.is_complete
             and self._layout.pieces.are_points
-            and wanted.is_plain_sum
+            and outputs.is_plain_sum
         )
-        cases = focals.count if self._is_sorted else question.case_count
-        job = Job(
+        cases = focals.count if self._is_sorted else problem.case_count
+        job = JobSize(
             shape=landscape.shape,
             terminals=self._layout.terminals.size,
-            cases=cases if wanted.any_map else 0,
-            maps_each=wanted.maps_each,
+            cases=cases if outputs.any_map else 0,
+            maps_each=outputs.maps_each,
             is_sorted=self._is_sorted,
         )
-        # Regions with very long outlines make the dense network cost more than starting afresh.
-        afresh = None if self._layout.pieces.are_points else question.case_count
-        self.effort, self.estimate, self._is_afresh = choose_effort(job, afresh, threads, lean)
-        self._passes = job.passes(self.effort) if not self._is_afresh else 2 * question.case_count
+        # With very long outlines, the dense network costs more than solving each case separately.
+        separately = None if self._layout.pieces.are_points else problem.case_count
+        self.resources, self.estimate, self._is_separate = choose_resources(
+            job, separately, threads, lean
+        )
+        self._passes = 2 * problem.case_count if self._is_separate else job.passes(self.resources)
 
-    def solve(self, each: Callable[[CaseMaps], None] = lambda maps: None) -> Answer:
-        """Solve every case, handing its own maps to `each` if any are wanted."""
+    def solve(self, each: Callable[[CaseMaps], None] = lambda maps: None) -> FocalSolution:
+        """Solve every case, handing its own maps to `each` if any are asked for."""
         count = self._focals.count
-        is_pairwise = self._question.mode == "pairwise"
-        answer = Answer(
+        is_pairwise = self._problem.mode == "pairwise"
+        solution = FocalSolution(
             np.where(np.eye(count), 0.0, UNSOLVED) if is_pairwise else np.full(count, UNSOLVED),
-            Sums.empty(self._landscape.shape, self._wanted),
+            Sums.empty(self._landscape.shape, self._outputs),
         )
         total = self._passes * tile_count(self._landscape.shape)
         with progress_bar("Solving the circuit", total) as advance:
-            solve = self._solve_afresh if self._is_afresh else self._solve_together
-            solve(answer, each, advance)
-        return answer
+            solve = self._solve_separately if self._is_separate else self._solve_together
+            solve(solution, each, advance)
+        return solution
 
     def _solve_together(
-        self, answer: Answer, each: Callable[[CaseMaps], None], advance: Advance
+        self, solution: FocalSolution, each: Callable[[CaseMaps], None], advance: Advance
     ) -> None:
-        layout, question = self._layout, self._question
-        terminals, mapper = layout.factorise(self.effort, advance, self._wanted, answer.sums, each)
-        cases = solve_cases(terminals, layout.pieces, question)
-        if question.mode == "pairwise" and layout.pieces.are_points:
-            answer.resistances[:] = point_resistances(terminals, layout.pieces, question)
-            if not self._wanted.any_map:
+        layout, problem = self._layout, self._problem
+        terminals, mapper = layout.factorise(
+            self.resources, advance, self._outputs, solution.sums, each
+        )
+        cases = solve_cases(terminals, layout.pieces, problem)
+        if problem.mode == "pairwise" and layout.pieces.are_points:
+            solution.resistances[:] = point_resistances(terminals, layout.pieces, problem)
+            if not self._outputs.any_map:
                 return
             if self._is_sorted:
                 cases = self._sum_islands(terminals, mapper)
-        self._map(cases, mapper, answer)
+        self._map(cases, mapper, solution)
 
     def _sum_islands(self, terminals: Terminals, mapper: Mapper) -> Iterator[Case]:
         """Sum all the pairs of each well-stocked island at once, and yield the other pairs."""
@@ -139,39 +143,39 @@ class FocalRun:
                 if (case := solve_pair(terminals, pieces, i, j)) is not None:
                     yield case
 
-    def _solve_afresh(
-        self, answer: Answer, each: Callable[[CaseMaps], None], advance: Advance
+    def _solve_separately(
+        self, solution: FocalSolution, each: Callable[[CaseMaps], None], advance: Advance
     ) -> None:
-        question = self._question
-        if question.mode == "pairwise":
-            names = [tuple(pair) for pair in np.argwhere(np.triu(question.included)).tolist()]
+        problem = self._problem
+        if problem.mode == "pairwise":
+            names = [tuple(pair) for pair in np.argwhere(np.triu(problem.included)).tolist()]
         else:
-            names = [(k,) for k in np.flatnonzero(question.included.any(axis=1)).tolist()]
+            names = [(k,) for k in np.flatnonzero(problem.included.any(axis=1)).tolist()]
         for name in names:
-            partners = name[1:] or question.partners(name[0]).tolist()
+            partners = name[1:] or problem.partners(name[0]).tolist()
             active = sorted({name[0], *partners})
             focals = self._focals.only(*active)
             layout = _Layout(self._landscape.shorted(focals.cells, focals.focal), focals)
             terminals, mapper = layout.factorise(
-                self.effort, advance, self._wanted, answer.sums, each
+                self.resources, advance, self._outputs, solution.sums, each
             )
             included = np.zeros((focals.count,) * 2, bool)
-            included[active.index(name[0])] = question.included[name[0], active]
-            part = replace(question, included=included, strengths=question.strengths[active])
+            included[active.index(name[0])] = problem.included[name[0], active]
+            part = replace(problem, included=included, strengths=problem.strengths[active])
             cases = (replace(c, focals=name) for c in solve_cases(terminals, layout.pieces, part))
-            self._map(cases, mapper, answer)
+            self._map(cases, mapper, solution)
 
-    def _map(self, cases: Iterator[Case], mapper: Mapper, answer: Answer) -> None:
-        size = self.effort.batch(self._landscape.shape, self._wanted.maps_each)
+    def _map(self, cases: Iterator[Case], mapper: Mapper, solution: FocalSolution) -> None:
+        size = self.resources.batch(self._landscape.shape, self._outputs.maps_each)
         while batch := list(islice(cases, size)):
             for case in batch:
-                answer.resistances[case.focals] = case.resistance
-                answer.resistances[case.focals[::-1]] = case.resistance
-            if not self._wanted.any_map:
+                solution.resistances[case.focals] = case.resistance
+                solution.resistances[case.focals[::-1]] = case.resistance
+            if not self._outputs.any_map:
                 continue
             limit = self._landscape.highest_voltage
             fit = [abs(c.voltages).max(initial=0) <= limit * abs(c.amperes).sum() for c in batch]
-            answer.unmapped.extend(c.focals for c, ok in zip(batch, fit, strict=True) if not ok)
+            solution.unmapped.extend(c.focals for c, ok in zip(batch, fit, strict=True) if not ok)
             if any(fit):
                 mapper.add(list(compress(batch, fit)))
 
@@ -200,14 +204,14 @@ class _Layout:
 
     def factorise(
         self,
-        effort: Effort,
+        resources: Resources,
         advance: Advance,
-        wanted: Wanted,
+        outputs: MapOptions,
         sums: Sums,
         each: Callable[[CaseMaps], None],
     ) -> tuple[Terminals, Mapper]:
-        circuit = Circuit(self._landscape, self.terminals, effort, advance)
-        mapper = Mapper(self._landscape, circuit, self._cells, self._piece, wanted, sums, each)
+        circuit = Circuit(self._landscape, self.terminals, resources, advance)
+        mapper = Mapper(self._landscape, circuit, self._cells, self._piece, outputs, sums, each)
         return Terminals(circuit.between), mapper
 
     def _outline(self) -> Indices:

@@ -122,7 +122,7 @@ class Terminals:
         from scipy.linalg.lapack import dposv
 
         both = np.concatenate([ground, source])
-        wanted = np.repeat([0.0, 1.0], [ground.size, source.size])
+        targets = np.repeat([0.0, 1.0], [ground.size, source.size])
         islands = np.unique(self.island[both])
         member = (self.island[:, None] == islands).astype(float)
         # A set's terminals are numbered in a few runs, whose blocks need no gathering.
@@ -131,7 +131,7 @@ class Terminals:
         ]
         block = np.block([[green[a, b] for b in runs] for a in runs])
         least, scale = block.diagonal().min(), block.diagonal().max()
-        right = np.column_stack([wanted, member[both]])
+        right = np.column_stack([targets, member[both]])
         _, solved, failed = dposv(block.T, right, lower=True, overwrite_a=True)
         if failed or least < _LEAST_SHARE * scale:
             return None
@@ -146,7 +146,7 @@ class Terminals:
         everywhere[both] = charges
         for run in runs:
             voltages += everywhere[run] @ green[run]
-        voltages[both] = wanted
+        voltages[both] = targets
         return voltages / amperes
 
 

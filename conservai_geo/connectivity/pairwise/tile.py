@@ -10,17 +10,17 @@ from functools import lru_cache
 
 import numpy as np
 
-from conservai_geo.connectivity.landscape import Landscape
-from conservai_geo.connectivity.links import EARTH, SLOTS, list_links
+from conservai_geo.connectivity.pairwise.landscape import Landscape
 from conservai_geo.connectivity.solver.factor import Factor, Scratch
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
+from conservai_geo.connectivity.solver.neighbourhood import EARTH, SLOTS, list_links
 from conservai_geo.connectivity.solver.plan import Plan, make_plan
 
 Box = tuple[slice, slice]
 
 
 @dataclass(frozen=True)
-class Drive:
+class Injection:
     """Per cell, the current put in and the conductance to earth."""
 
     sources: Floats
@@ -28,7 +28,7 @@ class Drive:
 
 
 @dataclass(frozen=True)
-class Solved:
+class SolvedTile:
     """A tile's voltages: cell (r, c) of `box` has ``values[nodes[r, c]]``, one for each case."""
 
     box: Box
@@ -42,9 +42,9 @@ class Tile:
     """A box of cells. `kept` names the nodes that outlive it: its rim, and the `lasting` ones."""
 
     def __init__(
-        self, landscape: Landscape, box: Box, lasting: Indices, drive: Drive | None
+        self, landscape: Landscape, box: Box, lasting: Indices, injection: Injection | None
     ) -> None:
-        self._landscape, self.box, self._drive = landscape, box, drive
+        self._landscape, self.box, self._injection = landscape, box, injection
         self._stored: tuple[Factor, Indices] | None = None
         self._own_plan: tuple[Plan, Indices] | None = None
         nodes = self._nodes()
@@ -61,7 +61,7 @@ class Tile:
         else:
             self.kept = np.union1d(rim, inner[np.isin(inner, lasting)])
         self._inner_kept = self.kept.size - rim.size
-        if drive is not None:
+        if injection is not None:
             self.kept = np.append(self.kept, landscape.earth)
         self.is_empty = not landscape.conductance[box].any()
 
@@ -72,11 +72,11 @@ class Tile:
         links = factor.eliminate(self._links().ravel(), scratch)
         if store:
             self._stored = factor, nodes
-        if self._drive is None:
+        if self._injection is None:
             return links, None
         return links, self._loaded(factor, nodes, 8, scratch)[-self.kept.size :]
 
-    def solve(self, kept_voltages: Floats, scratch: Scratch) -> Solved:
+    def solve(self, kept_voltages: Floats, scratch: Scratch) -> SolvedTile:
         """Find every cell's voltages from those of the kept nodes."""
         links = self._links()
         if self._stored is None:
@@ -88,7 +88,7 @@ class Tile:
         values = self._loaded(factor, nodes, kept_voltages.shape[1], scratch)
         values[-self.kept.size :] = kept_voltages
         factor.find_voltages(values, scratch)
-        return Solved(self.box, links, nodes, values, scratch)
+        return SolvedTile(self.box, links, nodes, values, scratch)
 
     def _cells(self) -> Indices:
         rows, columns = (np.arange(side.start, side.stop) for side in self.box)
@@ -98,7 +98,7 @@ class Tile:
         return self._landscape.node_of(self._cells())
 
     def _plan(self) -> tuple[Plan, Indices]:
-        has_earth = self._drive is not None
+        has_earth = self._injection is not None
         if self._is_plain and not self._inner_kept:
             return _plain_plan(self._landscape.conductance[self.box].shape, has_earth)
         if self._own_plan is not None:
@@ -113,8 +113,10 @@ class Tile:
     def _owned(self, layer: Floats) -> Floats:
         """Return this tile's part of a layer, with 0 on the lines that belong to the next tiles."""
         part = layer[self.box].copy()
-        part[-1] *= self.box[0].stop == layer.shape[0]
-        part[:, -1] *= self.box[1].stop == layer.shape[1]
+        if self.box[0].stop < layer.shape[0]:
+            part[-1] = 0.0
+        if self.box[1].stop < layer.shape[1]:
+            part[:, -1] = 0.0
         return part
 
     def _links(self) -> Floats:
@@ -124,15 +126,15 @@ class Tile:
             links[-1] = 0.0
         if self.box[1].stop < width:
             links[:, 1, -1] = 0.0
-        if self._drive is not None:
-            links[:, EARTH] = self._owned(self._drive.leaks)
+        if self._injection is not None:
+            links[:, EARTH] = self._owned(self._injection.leaks)
         return links
 
     def _loaded(self, factor: Factor, nodes: Indices, width: int, scratch: Scratch) -> Floats:
         values = scratch.array("values", int(factor.plan.first_pivot[-1]), width)
         values[:] = 0.0
-        if self._drive is not None:
-            sources = self._owned(self._drive.sources)
+        if self._injection is not None:
+            sources = self._owned(self._injection.sources)
             values[:, 0] = np.bincount(nodes.ravel(), sources.ravel(), len(values))
             factor.pass_loads(values, scratch)
         return values

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from conservai_geo.connectivity.landscape import Landscape
+from conservai_geo.connectivity.pairwise.landscape import Landscape
 from conservai_geo.connectivity.pairwise.tile import Box, Tile
 from conservai_geo.connectivity.solver.lanes import Indices
 

@@ -11,8 +11,7 @@ from conservai_geo.connectivity.projects.project import OPTIONS, WITHOUT_EFFECT,
 from conservai_geo.connectivity.projects.settings import Settings, to_standard_error
 from conservai_geo.errors import collect_warnings
 
-_QUIET_LEVELS = dict.fromkeys(("warn", "warning", "error", "critical", "fatal"), "quiet")
-_LEVELS = {"debug": "talkative", "info": "talkative", **_QUIET_LEVELS}
+_LEVELS = "debug", "info", "warn", "warning", "error", "critical", "fatal"
 _LOGS = "log_file", "profiler_log_file"
 
 
@@ -26,31 +25,38 @@ def run_circuitscape(
     path
         The project. Its paths resolve from the working directory, then from its own folder.
     say
-        Receives the estimate and other remarks, which by default go to standard error. Doubts
-        about the data are issued as warnings.
+        Receives the estimate and other remarks, which by default go to standard error. Problems
+        with the data are issued as warnings.
+
+    Returns
+    -------
+    list of pathlib.Path
+        The files that were written.
+
+    Raises
+    ------
+    InputError
+        If an option or a file cannot be used, or the job does not fit in memory or on the disk.
     """
     started, log = time.perf_counter(), list[str]()
     settings = Settings(Path(path), OPTIONS)
-    is_talkative = settings.choice("log_level", _LEVELS, "talkative") == "talkative"
+    is_verbose = settings.choice("log_level", _LEVELS, "info") in ("debug", "info")
     wants_costs = settings.flag("print_timings") | settings.flag("print_rusages")
 
     def remark(message: str) -> None:
         log.append(message)
-        if is_talkative:
+        if is_verbose:
             say(message)
 
-    with collect_warnings() as doubts:
+    with collect_warnings() as warnings:
         project = Project(settings, remark)
         logs = {key: settings.output(key) for key in _LOGS if settings.has(key)}
-        if (
-            settings.choice("data_type", {"raster": "raster", "network": "network"}, "raster")
-            == "raster"
-        ):
+        if settings.choice("data_type", ("raster", "network"), "raster") == "raster":
             from conservai_geo.connectivity.projects.raster_job import run_raster_job as run
         else:
             from conservai_geo.connectivity.projects.network_job import run_network_job as run
         run(project)
-    log += [f"warning: {doubt}" for doubt in doubts]
+    log += [f"warning: {warning}" for warning in warnings]
     costs = _costs(started)
     if wants_costs:
         say(costs)

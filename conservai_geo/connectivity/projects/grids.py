@@ -1,25 +1,30 @@
-"""Reading and writing rasters whole: ASCII grids by our own kernels, and the rest by GDAL."""
+"""Reading and writing rasters whole: ASCII grids as text, and the rest by GDAL.
+
+GDAL would read a damaged cell of an ASCII grid as 0, without a word.
+"""
 
 from __future__ import annotations
 
 import gzip
+import io
 import math
 import re
 import warnings
 import zlib
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from conservai_geo.connectivity.cost import Estimate, core_count
-from conservai_geo.connectivity.projects.digits import format_rows, parse_numbers
+from conservai_geo.connectivity.estimate import Estimate
+from conservai_geo.connectivity.projects.number_text import format_rows
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
 from conservai_geo.errors import InputError, warn
+from conservai_geo.files.atomic import atomic_write
+from conservai_geo.resources import core_count
 
 NO_DATA = -9999.0
 Format = Literal[".asc", ".asc.gz", ".tif"]
@@ -136,25 +141,14 @@ def read_raster(path: Path) -> Raster:
 def write_raster(base: Path, suffix: Format, values: Floats, frame: Frame) -> Path:
     """Write values, with NaN as no data, and return the file."""
     path = base.with_name(base.name + suffix)
-    with whole_or_nothing(path) as partial:
+    with atomic_write(path) as draft:
         if suffix == ".tif":
-            _write_geotiff(partial, values, frame)
+            _write_geotiff(draft, values, frame)
         else:
-            _write_ascii(partial, values, frame, packed=suffix == ".asc.gz")
+            _write_ascii(draft, values, frame, packed=suffix == ".asc.gz")
     if frame.crs and suffix == ".asc":
         path.with_suffix(".prj").write_text(frame.crs, encoding="utf-8")
     return path
-
-
-@contextmanager
-def whole_or_nothing(path: Path) -> Iterator[Path]:
-    """Yield a file to write, which replaces `path` only once it is complete."""
-    partial = path.with_name(path.name + ".partial")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _require_room(path: Path, shape: tuple[int, int]) -> None:
@@ -188,23 +182,23 @@ def _read_ascii(path: Path) -> tuple[Floats, Frame, float]:
             "yllcorner and cellsize."
         ) from None
     _require_room(path, shape)
-    text = read_bytes(path)[end:]
-    values = parse_numbers(text, math.prod(shape))
-    if values is None:
-        values = _parse_slowly(path, text, shape)
+    values = _parse_cells(path, read_bytes(path)[end:].replace(b",", b"."), shape)
     projection = path.with_name(re.sub(r"(\.\w+)?(\.gz)?$", "", path.name, count=1) + ".prj")
     crs = projection.read_text("utf-8", "replace").strip() if projection.is_file() else ""
     frame = Frame(shape, left, bottom, width, height, crs)
-    return values.reshape(shape), frame, numbers.get("nodata", NO_DATA)
+    return values, frame, numbers.get("nodata", NO_DATA)
 
 
 def _number(word: bytes) -> float:
     return math.nan if word in (b"NA", b"*") else float(word)
 
 
-def _parse_slowly(path: Path, text: bytes, shape: tuple[int, int]) -> Floats:
-    """Read words such as nan and inf too, or say what is wrong and where."""
-    words = text.replace(b",", b".").split()
+def _parse_cells(path: Path, text: bytes, shape: tuple[int, int]) -> Floats:
+    if text and not text.isspace():
+        with suppress(ValueError):
+            return np.loadtxt(io.BytesIO(text), comments=None).reshape(shape)
+    # Word by word, for rows that wrap or hold NA, and to say what is wrong and where.
+    words = text.split()
     values = np.empty(len(words))
     for index, word in enumerate(words):
         try:
@@ -220,20 +214,24 @@ def _parse_slowly(path: Path, text: bytes, shape: tuple[int, int]) -> Floats:
             f"{path} holds {values.size:,} values, but its header promises {shape[0]:,} rows of "
             f"{shape[1]:,}. If it was cut short, copy or export it again."
         )
-    return values
+    return values.reshape(shape)
 
 
 def _read_with_gdal(path: Path) -> tuple[Floats, Frame, float]:
     import rasterio
+    from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
     name = f"/vsigzip/{path.resolve()}" if path.suffix.lower() == ".gz" else path.resolve()
     try:
-        with _no_georeference_warning(), rasterio.open(name) as file:
+        with (
+            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+            rasterio.open(name) as file,
+        ):
             _require_room(path, file.shape)
             values = file.read(1, out_dtype="float64", masked=True).filled(np.nan)
             values = values * file.scales[0] + file.offsets[0]
             affine, crs, bands = file.transform, file.crs.to_wkt() if file.crs else "", file.count
-    except rasterio.errors.RasterioError as error:
+    except RasterioError as error:
         raise InputError(
             f"{path} cannot be read as a raster ({error}). Export it as GeoTIFF or an ASCII grid."
         ) from error
@@ -280,19 +278,10 @@ def _write_geotiff(path: Path, values: Floats, frame: Frame) -> None:
     layout |= {"height": frame.shape[0], "width": frame.shape[1], "transform": affine}
     packing = {"compress": "deflate", "zlevel": 1, "tiled": True, "bigtiff": "if_safer"}
     with (
-        _no_georeference_warning(),
+        warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning),
         rasterio.open(path.resolve(), "w", crs=_parse_crs(frame), **layout, **packing) as file,
     ):
         file.write(np.where(np.isfinite(values), values, NO_DATA), 1)
-
-
-@contextmanager
-def _no_georeference_warning() -> Iterator[None]:
-    from rasterio.errors import NotGeoreferencedWarning
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        yield
 
 
 def _parse_crs(frame: Frame) -> Any:

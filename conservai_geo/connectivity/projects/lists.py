@@ -1,9 +1,13 @@
-"""Circuitscape's text lists: points, edges, strengths, and pairs to include or exclude."""
+"""Circuitscape's text lists: points, edges, strengths, and pairs to include or exclude.
+
+The table reader is imported only where it is needed, as its pandas would slow a short job.
+"""
 
 from __future__ import annotations
 
 import io
 import re
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conservai_geo.connectivity.checks import listed
-from conservai_geo.connectivity.projects.digits import format_rows
-from conservai_geo.connectivity.projects.grids import NO_DATA, read_bytes, whole_or_nothing
+from conservai_geo.connectivity.projects.grids import NO_DATA, read_bytes
+from conservai_geo.connectivity.projects.number_text import format_rows
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
 from conservai_geo.errors import InputError, warn
+from conservai_geo.files.atomic import atomic_write
 from conservai_geo.files.text import decode
-from conservai_geo.tables.classes import read_class_table, reclassify
-from conservai_geo.tables.numbers import parse_number
-from conservai_geo.tables.rows import rows_from_text
 
 MOST_FOCAL_NODES = 10_000
 _NUMBERS_AT_ONCE = 2**18
@@ -35,7 +37,7 @@ def write_list(path: Path, *columns: NDArray[np.generic]) -> None:
     """Write columns of numbers. Whole numbers, such as ids, keep all their digits."""
     width = sum(column[:1].size for column in columns)
     count = max(_NUMBERS_AT_ONCE // max(width, 1), 1)
-    with whole_or_nothing(path) as partial, partial.open("wb") as file:
+    with atomic_write(path) as draft, draft.open("wb") as file:
         for top in range(0, len(columns[0]), count):
             rows = np.column_stack([column[top : top + count] for column in columns]).astype(float)
             if abs(rows).max() < 1e10:
@@ -69,6 +71,8 @@ def reclassified(values: Floats, table_path: Path, name: str) -> Floats:
 
     In either column, -9999 stands for no data.
     """
+    from conservai_geo.tables.classes import read_class_table, reclassify
+
     table = {
         code: np.nan if value == NO_DATA else value
         for code, value in read_class_table(table_path).items()
@@ -114,6 +118,8 @@ class PairList:
 
 def read_pairs(path: Path) -> PairList:
     """Read a list under `mode include` or `mode exclude`, or a matrix under `min` and `max`."""
+    from conservai_geo.tables.numbers import parse_number
+
     text = decode(read_bytes(path), path)
     words = text[:400].lower().translate(str.maketrans(',;"', "   ")).split()
     if words[:2] in (["mode", "include"], ["mode", "exclude"]):
@@ -137,12 +143,14 @@ def read_pairs(path: Path) -> PairList:
 
 
 def _parse(path: Path, text: str, columns: tuple[str, ...]) -> Floats:
-    # The quick way, for a network of a million plain edges.
-    for separator in (None, ",") if len(text) > _MANY_CHARACTERS and text.strip() else ():
-        with suppress(ValueError):
+    # The quick way, for plain numbers. In a short list, a comma could be a decimal mark.
+    for separator in (None, ",") if len(text) > _MANY_CHARACTERS else (None,):
+        with suppress(ValueError, UserWarning), warnings.catch_warnings(action="error"):
             table = np.loadtxt(io.StringIO(text, newline=None), ndmin=2, delimiter=separator)
             if len(columns) in (0, table.shape[1]) and not np.isnan(table).any():
                 return table
+
+    from conservai_geo.tables.rows import rows_from_text
 
     rows = rows_from_text(text, str(path), {column: [column] for column in columns})
     numbers: list[list[float]] = []

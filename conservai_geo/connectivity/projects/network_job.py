@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from conservai_geo.connectivity.checks import LARGEST, listed, warn_of_cut_off
-from conservai_geo.connectivity.cost import network_estimate
+from conservai_geo.connectivity.checks import LARGEST, listed
 from conservai_geo.connectivity.pairwise.advanced import (
     require_both,
     settle_conflicts,
     warn_of_stranded,
 )
+from conservai_geo.connectivity.pairwise.cost import network_estimate
 from conservai_geo.connectivity.pairwise.focal import (
     UNSOLVED,
     Mode,
@@ -23,6 +23,7 @@ from conservai_geo.connectivity.pairwise.focal import (
 )
 from conservai_geo.connectivity.pairwise.network import Network, Reduced
 from conservai_geo.connectivity.pairwise.terminals import Terminals
+from conservai_geo.connectivity.pairwise.unsolved import warn_of_cut_off
 from conservai_geo.connectivity.projects.grids import NO_DATA
 from conservai_geo.connectivity.projects.lists import (
     read_list,
@@ -82,21 +83,17 @@ class _NetworkJob:
         )
 
     def run_focal(self, mode: Mode) -> None:
-        project, network, path = (
-            self._project,
-            self._network,
-            self._project.settings.input("point_file"),
-        )
+        project, network = self._project, self._network
+        path = project.settings.input("point_file")
         given = self._names if path.samefile(project.habitat_file) else read_list(path).ravel()
-        ids, question = project.question(
-            mode, whole_numbers(given.astype(float), path, "nodes"), path
-        )
+        all_ids = whole_numbers(given.astype(float), path, "nodes")
+        ids, problem = project.focal_problem(mode, all_ids, path)
         is_known = self._known(ids, path)
         nodes = np.searchsorted(self._names, ids[is_known])
         only_sum = project.settings.flag("write_cum_cur_map_only")
         own_currents, any_currents = self._currents and not only_sum, self._currents or only_sum
         zero_at_focals = project.settings.flag("set_focal_node_currents_to_zero")
-        self._announce(nodes.size, question.case_count, own_currents)
+        self._announce(nodes.size, problem.case_count, own_currents)
 
         reduced = Reduced(network, nodes)
         terminals = Terminals(reduced.between())
@@ -105,18 +102,19 @@ class _NetworkJob:
         is_pairwise = mode == "pairwise"
         resistances = np.full(ids.size, UNSOLVED)
         if is_pairwise:
-            resistances = point_resistances(terminals, pieces, question)
+            resistances = point_resistances(terminals, pieces, problem)
         branch_sum, node_sum = np.zeros(network.heads.size), np.zeros(network.size)
         needs_cases = any_currents or self._voltages or not is_pairwise
-        with progress_bar("Solving the circuit", question.case_count) as advance:
-            for case in solve_cases(terminals, pieces, question) if needs_cases else ():
+        with progress_bar("Solving the circuit", problem.case_count) as advance:
+            for case in solve_cases(terminals, pieces, problem) if needs_cases else ():
                 resistances[case.focals] = case.resistance
                 voltages, outside = reduced.voltages(case.voltages), np.zeros(network.size)
                 for group, amperes in zip(case.groups, case.amperes, strict=True):
                     outside[nodes[group]] = abs(amperes)
                 branches = network.branch_currents(voltages)
                 through = network.node_currents(branches, outside)
-                through[nodes[np.concatenate(case.groups)]] *= not zero_at_focals
+                if zero_at_focals:
+                    through[nodes[np.concatenate(case.groups)]] = 0.0
                 branch_sum, node_sum = branch_sum + branches, node_sum + through
                 name = "".join(f"_{ids[k]}" for k in case.focals)
                 shown = np.isin(network.component, network.component[nodes[case.groups[0]]])
@@ -125,7 +123,7 @@ class _NetworkJob:
                 if self._voltages:
                     project.write_list(f"voltages{name}.txt", self._names[shown], voltages[shown])
                 advance(1)
-        warn_of_cut_off(question, resistances, ids.tolist(), ~is_known)
+        warn_of_cut_off(problem, resistances, ids.tolist(), ~is_known)
         project.write_resistances(ids, resistances)
         if any_currents:
             self._write_currents("_cum", branch_sum, node_sum, np.ones(network.size, bool))
@@ -153,7 +151,9 @@ class _NetworkJob:
 
     def _announce(self, terminals: int, cases: int, with_currents: bool) -> None:
         network = self._network
-        rows = self._voltages * network.size + with_currents * (network.size + network.heads.size)
+        rows = network.size if self._voltages else 0
+        if with_currents:
+            rows += network.size + network.heads.size
         estimate = network_estimate(network.heads.size, terminals, cases * rows)
         estimate.require("This network", "Use fewer focal nodes or edges.")
         self._project.prepare_folder(cases * rows * _BYTES_A_ROW)

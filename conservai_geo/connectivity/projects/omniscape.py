@@ -39,7 +39,6 @@ _OPTIONS = [
     *(option.format(n) for n in (1, 2) for option in _CONDITION_OPTIONS.split()),
     *_NAMES.split(),
 ]
-_COMPARISONS = {"within": "within", "equal": "equal", "equals": "equal"}
 
 
 def run_omniscape(
@@ -59,8 +58,18 @@ def run_omniscape(
     legacy_edges
         Whether to repeat Omniscape's fault at the top and left borders.
     say
-        Receives the estimate and other remarks, which by default go to standard error. Doubts
-        about the data are issued as warnings.
+        Receives the estimate and other remarks, which by default go to standard error. Problems
+        with the data are issued as warnings.
+
+    Returns
+    -------
+    list of pathlib.Path
+        The files that were written.
+
+    Raises
+    ------
+    InputError
+        If an option or a file cannot be used, or the job does not fit in memory or on the disk.
     """
     settings = Settings(Path(path), _OPTIONS)
     resistance = read_raster(settings.input("resistance_file"))
@@ -79,7 +88,7 @@ def run_omniscape(
         "flow_potential": ("flow_potential", settings.flag("calc_flow_potential")),
         "normalized_current": ("normalized_cum_currmap", settings.flag("calc_normalized_current")),
     }
-    names = {key: name for key, (name, is_wanted) in outputs.items() if is_wanted}
+    names = {key: name for key, (name, is_written) in outputs.items() if is_written}
     if not names:
         warn("write_raw_currmap is false and no other map is asked for, so it is written anyway.")
         names = {"current": "cum_currmap"}
@@ -136,14 +145,14 @@ def _conditions(
     count = settings.count("n_conditions", 1, least=1)
     if count > 2:
         raise settings.error("n_conditions", "but it must be 1 or 2.")
-    futures = settings.choice("compare_to_future", {"1": "1", "2": "2", "both": "12"}, "")
+    futures = settings.choice("compare_to_future", ("1", "2", "both"), "").replace("both", "12")
     if "2" in futures and count == 1:
         warn("compare_to_future names condition 2, which is not used, as n_conditions is 1.")
     limits, layers = list[Limits](), []
     for n in map(str, range(1, count + 1)):
         present = read(f"condition{n}_file")
         layers += [present, read(f"condition{n}_future_file") if n in futures else present]
-        if settings.choice(f"comparison{n}", _COMPARISONS, "within") == "equal":
+        if settings.choice(f"comparison{n}", ("within", "equal", "equals"), "within") != "within":
             limits.append(None)
             continue
         lower, upper = (settings.number(f"condition{n}_{end}", 0.0) for end in ("lower", "upper"))

@@ -5,12 +5,13 @@ from __future__ import annotations
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
 from conservai_geo.connectivity.checks import LARGEST, check_sources, listed
 from conservai_geo.connectivity.pairwise.advanced import Conflict
-from conservai_geo.connectivity.pairwise.focal import MODES, Mode, Question
+from conservai_geo.connectivity.pairwise.focal import MODES, FocalProblem, Mode
 from conservai_geo.connectivity.projects.lists import (
     MOST_FOCAL_NODES,
     read_list,
@@ -44,12 +45,6 @@ _NAMES = """
     log_level profiler_log_file
 """
 OPTIONS = [*WITHOUT_EFFECT, *_NAMES.split()]
-_CONFLICTS: dict[str, Conflict] = {
-    "keepall": "keepall",
-    "rmvsrc": "rmvsrc",
-    "rmvgnd": "rmvgnd",
-    "rmvall": "rmvall",
-}
 
 
 class Project:
@@ -58,7 +53,7 @@ class Project:
     def __init__(self, settings: Settings, say: Say) -> None:
         self.settings, self.say = settings, say
         self.written: list[Path] = []
-        scenario = settings.choice("scenario", {s: s for s in (*MODES, "advanced")}, None)
+        scenario = settings.choice("scenario", (*MODES, "advanced"), None)
         self.mode: Mode | None = next((mode for mode in MODES if mode == scenario), None)
         self.habitat_file = settings.input("habitat_file")
         self.is_resistance = self._holds_resistances("habitat_map_is_resistances")
@@ -89,8 +84,10 @@ class Project:
                 "= False, or solve fewer pairs."
             )
 
-    def question(self, mode: Mode, all_ids: Indices, point_file: Path) -> tuple[Indices, Question]:
-        """Return the ids that take part, in ascending order, and what is asked of them."""
+    def focal_problem(
+        self, mode: Mode, all_ids: Indices, point_file: Path
+    ) -> tuple[Indices, FocalProblem]:
+        """Return the ids that take part, in ascending order, and what to solve for them."""
         ids, pairs = np.unique(all_ids), None
         if self.settings.flag("use_included_pairs"):
             pairs = read_pairs(self.settings.input("included_pairs_file"))
@@ -107,18 +104,18 @@ class Project:
                 "each its own positive id, and check any list of included pairs."
             )
         included = ~np.eye(ids.size, dtype=bool) if pairs is None else pairs.included(ids)
-        question = Question(mode, included, self._strengths(mode, ids))
+        problem = FocalProblem(mode, included, self._strengths(mode, ids))
         has_strengths = mode == "all-to-one" and self.settings.flag("use_variable_source_strengths")
-        if has_strengths and not question.is_complete:
+        if has_strengths and not problem.is_complete:
             warn(
                 "In all-to-one mode with source strengths, Circuitscape puts 1 ampere into each "
                 "excluded focal node, and so does this run. Drop the node to leave it out."
             )
-            question = replace(question, excluded_strength=1.0)
-        return ids, question
+            problem = replace(problem, excluded_strength=1.0)
+        return ids, problem
 
     def conflict_rule(self) -> Conflict:
-        return self.settings.choice("remove_src_or_gnd", _CONFLICTS, "keepall")
+        return self.settings.choice("remove_src_or_gnd", get_args(Conflict), "keepall")
 
     def sources_and_grounds(self, sources: Floats, grounds: Floats) -> tuple[Floats, Floats]:
         """Turn the files' values, NaN where there is none, into amperes and conductances."""

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from conservai_geo.connectivity.checks import to_conductance, warn_of_unsolved
-from conservai_geo.connectivity.cost import Job, choose_effort
-from conservai_geo.connectivity.landscape import Landscape
-from conservai_geo.connectivity.links import Neighbourhood
+from conservai_geo.connectivity.checks import to_conductance
 from conservai_geo.connectivity.pairwise.advanced import solve_advanced
+from conservai_geo.connectivity.pairwise.cost import JobSize, choose_resources
 from conservai_geo.connectivity.pairwise.focal import Mode
-from conservai_geo.connectivity.pairwise.maps import CaseMaps, Wanted
+from conservai_geo.connectivity.pairwise.landscape import Landscape
+from conservai_geo.connectivity.pairwise.maps import CaseMaps, MapOptions
 from conservai_geo.connectivity.pairwise.raster_modes import FocalRun, Focals
+from conservai_geo.connectivity.pairwise.unsolved import warn_of_unsolved
 from conservai_geo.connectivity.projects.grids import (
     NO_DATA,
     Format,
@@ -31,6 +31,7 @@ from conservai_geo.connectivity.projects.lists import (
 )
 from conservai_geo.connectivity.projects.project import Project
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
+from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood
 from conservai_geo.errors import InputError, warn
 
 _BYTES_A_CELL = {".asc": 15, ".asc.gz": 7, ".tif": 8}
@@ -79,12 +80,12 @@ def _run_focal(
     settings, point_file = project.settings, project.settings.input("point_file")
     cells, values = _read_places(point_file, habitat, "id", only_positive=True)
     labels = whole_numbers(values, point_file, "focal nodes")
-    ids, question = project.question(mode, labels, point_file)
+    ids, problem = project.focal_problem(mode, labels, point_file)
     takes_part = np.isin(labels, ids)
     focals = Focals(ids.size, np.searchsorted(ids, labels[takes_part]), cells[takes_part])
 
     currents, only_sum = settings.flag("write_cur_maps"), settings.flag("write_cum_cur_map_only")
-    wanted = Wanted(
+    outputs = MapOptions(
         cumulative=currents or only_sum,
         maximum=settings.flag("write_max_cur_maps"),
         currents=currents and not only_sum,
@@ -92,9 +93,9 @@ def _run_focal(
         zero_at_focals=settings.flag("set_focal_node_currents_to_zero"),
     )
     threads, lean = settings.count("max_parallel", 0), settings.flag("low_memory_mode")
-    run = FocalRun(landscape, focals, question, wanted, threads=threads, lean=lean)
-    own_maps = question.case_count * (wanted.currents + wanted.voltages)
-    disk = writer.prepare(own_maps + wanted.cumulative + wanted.maximum)
+    run = FocalRun(landscape, focals, problem, outputs, threads=threads, lean=lean)
+    own_maps = problem.case_count * (outputs.currents + outputs.voltages)
+    disk = writer.prepare(own_maps + outputs.cumulative + outputs.maximum)
     project.say(f"{mode.capitalize()}, {ids.size:,} focal nodes: {run.estimate}{disk}.")
 
     def write(maps: CaseMaps) -> None:
@@ -104,13 +105,13 @@ def _run_focal(
         if maps.voltage is not None:
             writer.voltage(f"voltmap_{name}", maps.voltage)
 
-    answer = run.solve(write)
-    warn_of_unsolved(landscape, focals, question, answer, ids.tolist())
-    project.write_resistances(ids, answer.resistances)
-    if wanted.cumulative:
-        writer.current("cum_curmap", answer.sums.cumulative)
-    if wanted.maximum:
-        writer.current("max_curmap", answer.sums.maximum)
+    solution = run.solve(write)
+    warn_of_unsolved(landscape, focals, problem, solution, ids.tolist())
+    project.write_resistances(ids, solution.resistances)
+    if outputs.cumulative:
+        writer.current("cum_curmap", solution.sums.cumulative)
+    if outputs.maximum:
+        writer.current("max_curmap", solution.sums.maximum)
 
 
 def _run_advanced(
@@ -119,8 +120,8 @@ def _run_advanced(
     settings = project.settings
     currents, voltages = project.advanced_outputs()
     threads, lean = settings.count("max_parallel", 0), settings.flag("low_memory_mode")
-    effort, estimate, _ = choose_effort(
-        Job(landscape.shape, 1, 2, other_maps=12), None, threads, lean
+    resources, estimate, _ = choose_resources(
+        JobSize(landscape.shape, 1, 2, other_maps=12), None, threads, lean
     )
     layers = np.full((2, *landscape.shape), np.nan)
     for layer, key in zip(layers, ("source_file", "ground_file"), strict=True):
@@ -129,7 +130,7 @@ def _run_advanced(
     sources, grounds = project.sources_and_grounds(layers[0], layers[1])
     rule = project.conflict_rule()
     project.say(f"Advanced mode: {estimate}{writer.prepare(currents + voltages)}.")
-    solution = solve_advanced(landscape, sources, grounds, rule, effort)
+    solution = solve_advanced(landscape, sources, grounds, rule, resources)
     if currents:
         writer.current("curmap", solution.current)
     if voltages:
@@ -153,12 +154,12 @@ def _read_places(
             f"{what} {values[first]:.10g}, x {x[first]:.10g} and y {y[first]:.10g}; the raster "
             f"has {habitat.frame}. Give the columns as {what}, x, y, in the raster's CRS."
         )
-    wanted = values >= 0 if only_positive else values != NO_DATA
+    is_used = values >= 0 if only_positive else values != NO_DATA
     if not only_positive:
-        warn_of_repeats(cells[wanted], path, "row's cell")
-    elif not wanted.all():
-        warn(f"{path.name}: {(~wanted).sum():,} point(s) have a negative id, and were left out.")
-    return cells[wanted], values[wanted]
+        warn_of_repeats(cells[is_used], path, "row's cell")
+    elif not is_used.all():
+        warn(f"{path.name}: {(~is_used).sum():,} point(s) have a negative id, and were left out.")
+    return cells[is_used], values[is_used]
 
 
 class _MapWriter:
@@ -166,11 +167,8 @@ class _MapWriter:
 
     def __init__(self, project: Project, habitat: Raster, landscape: Landscape) -> None:
         settings = project.settings
-        self._project, self._frame, self._conductance = (
-            project,
-            habitat.frame,
-            landscape.conductance,
-        )
+        self._project, self._frame = project, habitat.frame
+        self._conductance = landscape.conductance
         self._suffix: Format = ".tif"
         if not settings.flag("write_as_tif"):
             self._suffix = ".asc.gz" if settings.flag("compress_grids") else ".asc"

@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
-from typing import NoReturn, TypeVar
+from typing import NoReturn, TypeVar, cast
 
 from conservai_geo.errors import InputError, suggest, warn
 from conservai_geo.files.text import read_text
@@ -21,12 +21,12 @@ _TRUE, _FALSE = {"true", "t", "yes", "y", "on", "1"}, {"false", "f", "no", "n", 
 _OPTION = re.compile(r"([^=:]*)[=:](.*)")
 # A path may hold either mark, as in `Site #2`, so a comment needs space round it.
 _COMMENT = re.compile(r"\s(;|#\s|#$).*")
-# File systems allow 255 bytes, and an output's name grows by its ending.
-_LONGEST_NAME = 200
+# File systems allow 255 bytes, and an output's name grows by its ending and while it is a draft.
+_LONGEST_NAME = 170
 
 
 def to_standard_error(message: str) -> None:
-    print(message, file=sys.stderr)
+    print(message, file=sys.stderr, flush=True)
 
 
 class Settings:
@@ -53,15 +53,15 @@ class Settings:
             raise self.error(key, "which is neither true nor false. Write True or False.")
         return value in _TRUE
 
-    def choice(self, key: str, choices: Mapping[str, _Choice], default: _Choice | None) -> _Choice:
-        """Return the meaning of one of several words."""
+    def choice(self, key: str, choices: Collection[_Choice], default: _Choice | None) -> _Choice:
+        """Return one of several words."""
         value = self._word(key)
         if value is None:
             return self._required(key) if default is None else default
         value = value.replace("_", "-").replace(" ", "-")
         if value not in choices:
             raise self.error(key, f"which is not a choice. {suggest(value, choices)}")
-        return choices[value]
+        return cast(_Choice, value)
 
     def number(self, key: str, default: float | None, least: float = -math.inf) -> float:
         value = self._word(key)

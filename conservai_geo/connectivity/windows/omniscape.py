@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from conservai_geo.cache import Arrays
 from conservai_geo.connectivity.checks import LARGEST
-from conservai_geo.connectivity.cost import Estimate, choose_window_threads
-from conservai_geo.connectivity.links import Neighbourhood
+from conservai_geo.connectivity.estimate import Estimate
 from conservai_geo.connectivity.solver.lanes import Floats
+from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood
+from conservai_geo.connectivity.windows.cost import choose_window_threads
 from conservai_geo.connectivity.windows.tasks import Corner, around, sum_windows, targets_in
 from conservai_geo.connectivity.windows.window import BATCH, Window, block_correction, disc
 from conservai_geo.errors import InputError, warn

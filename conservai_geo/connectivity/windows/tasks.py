@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conservai_geo.cache import Arrays, cache_key, cached
-from conservai_geo.connectivity.cost import tile_side
+from conservai_geo.connectivity.windows.cost import tile_side
 from conservai_geo.progress import progress_bar
 
 # Raise this when a patch's result changes.

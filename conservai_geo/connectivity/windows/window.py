@@ -9,14 +9,6 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from conservai_geo.connectivity.links import (
-    EARTH,
-    GROUNDED,
-    SLOTS,
-    STEPS,
-    Neighbourhood,
-    list_links,
-)
 from conservai_geo.connectivity.solver.factor import Factor, Scratch
 from conservai_geo.connectivity.solver.lanes import (
     LANES,
@@ -33,6 +25,14 @@ from conservai_geo.connectivity.solver.lanes import (
     start_of,
     store,
     total,
+)
+from conservai_geo.connectivity.solver.neighbourhood import (
+    EARTH,
+    GROUNDED,
+    SLOTS,
+    STEPS,
+    Neighbourhood,
+    list_links,
 )
 from conservai_geo.connectivity.solver.plan import Plan, Short, make_plan
 from conservai_geo.connectivity.windows.tasks import Corner

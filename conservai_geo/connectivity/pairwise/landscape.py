@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from conservai_geo.connectivity.links import Neighbourhood
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
+from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,56 @@
+"""The cells that core areas cover."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+import xarray as xr
+from affine import Affine
+from rasterio import features
+
+from conservai_geo.connectivity.layers import placement
+from conservai_geo.connectivity.pairwise.raster_modes import Focals
+from conservai_geo.connectivity.solver.lanes import Indices
+from conservai_geo.errors import InputError, warn
+
+
+def burn_cores(cores: gpd.GeoDataFrame, layer: xr.DataArray) -> tuple[list[Any], Focals]:
+    """Return the cores' names and cells: those with their centre inside, or else any touched."""
+    affine, crs = placement(layer)
+    if crs is not None and cores.crs is not None:
+        cores = cores.to_crs(crs)
+    number, names = pd.factorize(cores.index, use_na_sentinel=False)
+    cells = [_cells_under(shape, affine, layer.shape[-2:]) for shape in cores.geometry]
+    focal = np.repeat(number, [part.size for part in cells])
+    outside = [str(names[k]) for k in np.setdiff1d(number, focal)]
+    if len(names) - len(outside) < 2:
+        raise InputError(
+            f"{len(names) - len(outside)} of the {len(names)} cores lie on the resistance raster, "
+            "and at least two must. Check that both have the right CRS and cover the same place."
+        )
+    if outside:
+        warn(f"These cores lie outside the resistance raster: {', '.join(outside)}.")
+    return names.tolist(), Focals(len(names), focal, np.concatenate(cells))
+
+
+def _cells_under(shape: Any, affine: Affine, size: tuple[int, ...]) -> Indices:
+    nothing = np.empty(0, np.int64)
+    if shape is None or shape.is_empty or not np.isfinite(shape.bounds).all():
+        return nothing
+    in_cells = shapely.affinity.affine_transform(shape, (~affine).to_shapely())
+    left, top, right, bottom = np.floor(in_cells.bounds).astype(int)
+    left, top = max(left, 0), max(top, 0)
+    window = min(bottom + 1, size[0]) - top, min(right + 1, size[1]) - left
+    if min(window) <= 0:
+        return nothing
+    corner = Affine.translation(left, top)
+    for all_touched in (False, True):
+        burnt = features.rasterize([in_cells], window, transform=corner, all_touched=all_touched)
+        if burnt.any():
+            break
+    row, column = np.nonzero(burnt)
+    return (row + top) * size[1] + column + left

@@ -1,0 +1,37 @@
+"""What a job will cost, known before it starts.
+
+The constants were fitted on one server core. Trust memory to about a third, and time to a factor
+of three.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from conservai_geo.errors import InputError
+from conservai_geo.resources import available_memory
+
+PROGRAM_BYTES = 200e6
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The wall time and the peak memory of a job on this machine."""
+
+    seconds: float
+    memory_bytes: int
+
+    def __str__(self) -> str:
+        for unit, length in (("hours", 3600), ("minutes", 60), ("s", 1)):
+            if self.seconds >= 2 * length or length == 1:
+                time = f"{max(self.seconds / length, 1):,.0f} {unit}"
+                break
+        return f"about {time} and {self.memory_bytes / 1e9:,.1f} GB of memory"
+
+    def require(self, job: str, fix: str = "Use coarser cells or a smaller radius.") -> None:
+        """Refuse a job that would not fit in memory."""
+        if self.memory_bytes > (available := available_memory()):
+            raise InputError(
+                f"{job} needs about {self.memory_bytes / 1e9:,.1f} GB of memory, and "
+                f"{available / 1e9:,.1f} GB is available. {fix}"
+            )

@@ -1,0 +1,93 @@
+"""Resistance layers: made from a habitat score or from land cover, and checked before a solve."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from conservai_geo.connectivity.checks import LARGEST, check_resistance
+from conservai_geo.connectivity.layers import like, on_one_grid
+from conservai_geo.errors import warn
+from conservai_geo.tables.classes import read_class_table, reclassify
+
+
+def resistance_from_habitat(habitat: Any) -> Any:
+    """Turn a habitat score of 0-1 into a resistance of 100 to 1.
+
+    The curve is flat near 1, so that seasonal noise in good habitat does not read as lost
+    connectivity.
+
+    Parameters
+    ----------
+    habitat
+        A number, an array or a layer. A lazy layer stays lazy, and NaN stays NaN.
+
+    Returns
+    -------
+    float, numpy.ndarray or xarray.DataArray
+        ``100 - 99 (1 - exp(-8 h)) / (1 - exp(-8))``, of the type that was given.
+
+    Examples
+    --------
+    >>> resistance_from_habitat(np.array([0.0, 0.5, 1.0])).round(2).tolist()
+    [100.0, 2.78, 1.0]
+    """
+    return 100 - 99 * (1 - np.exp(-8 * habitat)) / float(1 - np.exp(-8))
+
+
+def resistance_from_classes(
+    cover: xr.DataArray, table: Mapping[float, float] | str | Path
+) -> xr.DataArray:
+    """Give each land-cover class its resistance. A class that is ``missing`` becomes a barrier.
+
+    Parameters
+    ----------
+    cover
+        Class codes, with NaN for unknown. A lazy layer stays lazy.
+    table
+        A file of class and value, or a mapping in which NaN means ``missing``. Every class of
+        `cover` must be in it.
+
+    Returns
+    -------
+    xarray.DataArray
+        Resistance on the grid of `cover`: infinity for a barrier, and NaN for unknown.
+
+    Raises
+    ------
+    InputError
+        If the table cannot be read, or lacks a class. A lazy layer raises the latter when it is
+        computed.
+
+    Examples
+    --------
+    >>> cover = xr.DataArray([[41, 11, np.nan]], dims=("y", "x"))
+    >>> resistance_from_classes(cover, {41: 1, 11: np.nan}).values.tolist()
+    [[1.0, inf, nan]]
+    """
+    given = table if isinstance(table, Mapping) else read_class_table(table)
+    values = {code: np.inf if np.isnan(value) else value for code, value in given.items()}
+    (classes,) = on_one_grid(cover=cover)
+    look_up = partial(reclassify, table=values, name="The land-cover layer")
+    if hasattr(classes, "map_blocks"):
+        return like(cover, classes.map_blocks(look_up, meta=np.empty((0, 0))))
+    return like(cover, look_up(classes))
+
+
+def load_resistance(resistance: xr.DataArray) -> NDArray[np.float64]:
+    """Return a resistance layer's checked values, in memory."""
+    cells = np.asarray(on_one_grid(resistance=resistance)[0], dtype=np.float64)
+    check_resistance(cells, "The resistance layer")
+    wkts = (str(coord.attrs.get("crs_wkt", "")) for coord in resistance.coords.values())
+    if any(wkt.startswith("GEOG") for wkt in wkts):
+        warn(
+            "The resistance layer is in degrees, so its cells are not square on the ground, but "
+            "they are solved as if they were. Project it to metres."
+        )
+    return np.where(cells > LARGEST, np.inf, cells)
