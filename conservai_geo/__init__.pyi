@@ -9,12 +9,12 @@ from .errors import InputError as InputError
 from .errors import note as note
 from .errors import warn as warn
 from .imagery import open_cube as open_cube
-from .pipeline import check as check
-from .pipeline import run as run
 from .progress import progress_bar as progress_bar
 from .public_copy import publish as publish
 from .result import Result as Result
 from .result import open_result as open_result
+from .running import check as check
+from .running import run as run
 from .study import Study as Study
 from .study import load_study as load_study
 from .surveys import Survey as Survey

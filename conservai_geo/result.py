@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from conservai_geo.export.atlas import Atlas
-from conservai_geo.store.folder import MANIFEST, complete_replacement, read_manifest
+from conservai_geo.store.declarations import Declarations
+from conservai_geo.store.folder import complete_replacement
+from conservai_geo.store.manifest import MANIFEST, read_manifest
 from conservai_geo.store.result import StoredResult
 
 if TYPE_CHECKING:
@@ -28,9 +31,18 @@ class Result(StoredResult):
         return f"<Result {self.manifest['name']!r} in {self.folder}>"
 
     def _repr_html_(self) -> str:
-        from conservai_geo.export.report import summary_html
+        from conservai_geo.export.report.page import summary_html
+        from conservai_geo.pipeline.products import report_parts
 
-        return summary_html(Atlas(self))
+        return summary_html(atlas := Atlas(self), report_parts(atlas))
+
+    @cached_property
+    def _declarations(self) -> Declarations:
+        if self.manifest["format"] != 1:
+            return super()._declarations
+        from conservai_geo.pipeline.products import declare
+
+        return declare(self.manifest)
 
     def plot(
         self,
@@ -54,6 +66,11 @@ class Result(StoredResult):
         -------
         matplotlib.figure.Figure
             A notebook shows it. In a script, call its ``savefig``: pyplot does not know of it.
+
+        Raises
+        ------
+        InputError
+            If the result holds no such layer, period, pair or scenario.
         """
         from conservai_geo.export.figures import draw_sheet, overview_layers
 
@@ -81,6 +98,16 @@ class Result(StoredResult):
             A name in `layers`, `change` or `scenarios`.
         period, pair, scenario
             At most one of these. By default the latest period is shown, and the others offered.
+
+        Returns
+        -------
+        folium.Map
+            A notebook shows it. In a script, call its ``save``.
+
+        Raises
+        ------
+        InputError
+            If the result holds no such layer, period, pair or scenario.
         """
         from conservai_geo.export.interactive import web_map
 
@@ -89,7 +116,23 @@ class Result(StoredResult):
 
 
 def open_result(folder: str | Path) -> Result:
-    """Open the result that `run` or `publish` wrote to a folder. Layers are read on demand."""
+    """Open the result that `run` or `publish` wrote to a folder. Layers are read on demand.
+
+    Parameters
+    ----------
+    folder
+        The result's folder, from this release or an earlier one.
+
+    Returns
+    -------
+    Result
+        Its layers, tables and manifest.
+
+    Raises
+    ------
+    InputError
+        If the folder holds no finished result, or one from a later release.
+    """
     folder = Path(folder).expanduser().resolve()
     if folder.name == MANIFEST:
         folder = folder.parent

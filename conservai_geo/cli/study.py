@@ -33,9 +33,9 @@ def check(study: StudyFile) -> None:
     from conservai_geo.study import load_study
 
     loaded = load_study(study)
-    from conservai_geo import pipeline
+    from conservai_geo import running
 
-    print(f"{pipeline.check(loaded)}\nNo problems found in {study}.")
+    print(f"{running.check(loaded)}\nNo problems found in {study}.")
 
 
 def run(
@@ -52,17 +52,17 @@ def run(
     from conservai_geo.study import load_study
 
     loaded = load_study(study)
-    from conservai_geo import pipeline
+    from conservai_geo import running
 
-    _summarise(pipeline.run(loaded, out, scheduler=scheduler, cache=cache))
+    _summarise(running.run(loaded, out, scheduler=scheduler, cache=cache))
 
 
 def demo(out: Out = Path("demo")) -> None:
     """Make up a small synthetic study and run it, offline."""
-    from conservai_geo import pipeline
+    from conservai_geo import running
     from conservai_geo.demo import write_demo
 
-    _summarise(pipeline.run(write_demo(out), out))
+    _summarise(running.run(write_demo(out), out))
 
 
 def publish(
@@ -83,18 +83,7 @@ def publish(
 
 
 def _summarise(result: Result) -> None:
-    manifest = result.manifest
-    weights = ", ".join(f"{name} {term['weight']:.2f}" for name, term in manifest["terms"].items())
-    print(f"{manifest['name']}\nWeights ({manifest['weights']}): {weights}")
-    if manifest["terms_left_out"]:
-        print(f"Not in H, having no section: {', '.join(manifest['terms_left_out'])}")
-    for period, habitat in manifest["habitat"].items():
-        print(f"{period}: mean H {habitat['mean']:.3f} over {habitat['hectares']:,.0f} ha")
-    for change in manifest["change"].values():
-        print(
-            f"{change['first']} to {change['second']}: {change['loss_hectares']:,.1f} ha of loss, "
-            f"{change['gain_hectares']:,.1f} ha of gain"
-        )
-    for name, scenario in manifest["scenarios"].items():
-        print(f"Scenario {name}: mean H {scenario['mean']:.3f}")
+    from conservai_geo.pipeline.products import summary_lines
+
+    print(result.manifest["name"], *summary_lines(result.manifest), sep="\n")
     print(f"Open {result.folder / 'report.html'} in a browser, or study.qgz beside it in QGIS.")

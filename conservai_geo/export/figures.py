@@ -22,9 +22,10 @@ from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 
 from conservai_geo.export.atlas import Atlas, Layer, paint
-from conservai_geo.export.legends import INK, MARKS, NO_DATA, Legend, Mark, blend, scale_bar
+from conservai_geo.export.legends import INK, NO_DATA, Legend, blend, scale_bar
 from conservai_geo.export.outlines import lines_and_dots
 from conservai_geo.export.wording import distance, imagery_credits, provisos
+from conservai_geo.store.declarations import Mark
 
 DPI = 140
 _OVERSAMPLING = 1.5
@@ -46,14 +47,12 @@ class Sheet(Figure):
 
 def overview_layers(atlas: Atlas) -> list[Layer]:
     """Choose up to six maps that tell a study's story."""
-    first = atlas.find("habitat", atlas.periods[0])
-    change = atlas.find("habitat", atlas.whole_span or "", "pair")
-    spread = ["habitat_sd"] * atlas.has_uncertainty
-    names = ["connectivity", "biodiversity", *spread, *atlas.manifest["terms"]]
-    found = dict.fromkeys([first, atlas.find("habitat"), change, *map(atlas.find, names)])
-    layers = [layer for layer in found if layer]
-    room = 6 if change and len(layers) >= 6 else 4
-    return layers[:room]
+    ends = atlas.periods[0], atlas.latest
+    base = [layer for layer in atlas.layers if layer.spec.base and layer.member in ends]
+    others = [*atlas.of("pair", atlas.whole_span), *atlas.of("period", atlas.latest)]
+    others = sorted((x for x in others if x.spec.overview), key=lambda x: x.spec.overview)
+    layers = base + others
+    return layers[: 6 if atlas.whole_span and len(layers) >= 6 else 4]
 
 
 def draw_sheet(atlas: Atlas, layers: Sequence[Layer]) -> Figure:
@@ -76,20 +75,21 @@ def draw_sheet(atlas: Atlas, layers: Sequence[Layer]) -> Figure:
     _write(figure, _MARGIN, tall - 0.65, "\n".join(heading), 9.5, color=_GREY, va="top")
     _write(figure, _MARGIN, 0.18, "\n".join(footing), 7.5, color=_GREY, va="bottom")
     size = float(np.clip(width * 72 / _LETTER / max(len(x.label) for x in layers), 7, 10))
-    kinds: list[str] = []
+    marks: list[Mark] = []
     for number, layer in enumerate(layers):
         left = _MARGIN + number % columns * (width + _GAP)
         bottom = tall - top - number // columns * row - _ABOVE - height
         title = _fit(layer.label, width, size)
         _write(figure, left, bottom + height + 0.09, title, size, weight="bold")
         axes = _axes(figure, left, bottom, height / aspect, height)
-        kinds += _draw_map(
+        marks += _draw_map(
             axes, atlas, layer, round(max(height / aspect, height) * DPI * _OVERSAMPLING)
         )
         _draw_legend(figure, atlas.legend(layer), left, bottom - 0.2, min(0.66 * width, 3.2))
         across = atlas.height * width / height
         _draw_scale(figure, across, width, left + width, bottom - 0.16)
-    _draw_key(figure, [MARKS[kind] for kind in dict.fromkeys(kinds)], 0.2 + _LINE * len(footing))
+    missing = " / ".join(dict.fromkeys(layer.spec.missing for layer in layers))
+    _draw_key(figure, list(dict.fromkeys(marks)), missing, 0.2 + _LINE * len(footing))
     return figure
 
 
@@ -107,24 +107,24 @@ def _footnote(atlas: Atlas) -> str:
     return ". ".join([facts, *imagery_credits(atlas.manifest), "Made with conservai-geo."])
 
 
-def _draw_map(axes: Axes, atlas: Atlas, layer: Layer, pixels: int) -> list[str]:
+def _draw_map(axes: Axes, atlas: Atlas, layer: Layer, pixels: int) -> list[Mark]:
     west, south, east, north = atlas.bounds
-    shapes = atlas.shapes(layer, small=pixels < 5 * DPI * _OVERSAMPLING)
+    overlays = atlas.overlays(layer, small=pixels < 5 * DPI * _OVERSAMPLING)
     tolerance = max(atlas.width, atlas.height) / pixels / 2
-    drawn = {kind: lines_and_dots(own.geometry, tolerance) for kind, own in shapes.items()}
-    ground = Path.make_compound_path(*(Path(ring, closed=True) for ring in drawn["boundary"][0]))
+    rings, _ = lines_and_dots(atlas.table("boundary").geometry, tolerance)
+    ground = Path.make_compound_path(*(Path(ring, closed=True) for ring in rings))
     axes.add_artist(PathPatch(ground, facecolor=NO_DATA, linewidth=0, zorder=-1))
     image = paint(atlas.cells(layer, pixels), atlas.legend(layer)).convert("RGBA")
     axes.imshow(np.asarray(image), extent=(west, east, south, north), origin="upper", aspect="auto")
-    for kind, (outlines, dots) in drawn.items():
-        mark = MARKS[kind]
-        strokes = [("#ffffff66", mark.width + 0.8)] * mark.halo + [(mark.colour, mark.width)]
-        for colour, width in strokes:
+    for overlay in overlays:
+        mark, (outlines, dots) = overlay.mark, lines_and_dots(overlay.shapes.geometry, tolerance)
+        strokes = [("#ffffff66", mark.width + 0.8)] if mark.halo else []
+        for colour, width in [*strokes, (mark.colour, mark.width)]:
             lines = LineCollection(outlines, colors=colour, linewidths=width)
             axes.add_collection(lines, autolim=False)
         axes.add_line(Line2D(dots[:, 0], dots[:, 1], **_dots(mark)))
     axes.set(xlim=(west, east), ylim=(south, north), label=layer.label)
-    return list(shapes)
+    return [overlay.mark for overlay in overlays]
 
 
 def _dots(mark: Mark) -> dict[str, Any]:
@@ -155,7 +155,7 @@ def _draw_scale(figure: Figure, metres: float, inches: float, right: float, bott
     _write(figure, right, bottom - 0.18, distance(length), 7, ha="right")
 
 
-def _draw_key(figure: Figure, marks: Sequence[Mark], bottom: float) -> None:
+def _draw_key(figure: Figure, marks: Sequence[Mark], missing: str, bottom: float) -> None:
     handles: list[Any] = [
         Line2D([], [], **_dots(mark))
         if mark.dot_fill
@@ -164,7 +164,7 @@ def _draw_key(figure: Figure, marks: Sequence[Mark], bottom: float) -> None:
     ]
     figure.legend(
         [*handles, Rectangle((0, 0), 1, 1, facecolor=NO_DATA)],
-        [*(mark.label for mark in marks), "No data"],
+        [*(mark.label for mark in marks), missing],
         loc="lower left",
         bbox_to_anchor=(_MARGIN, bottom),
         bbox_transform=figure.dpi_scale_trans,

@@ -7,23 +7,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import folium
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 from affine import Affine
 from rasterio.warp import calculate_default_transform, reproject
 
-from conservai_geo.export.atlas import Atlas, Layer, data_url, paint
-from conservai_geo.export.legends import MARKS, Legend
+from conservai_geo.export.atlas import Atlas, Layer, Overlay, data_url, paint
+from conservai_geo.export.legends import Legend
 from conservai_geo.export.wording import capital, figure, imagery_credits, provisos
 
 _PIXELS = 1600
 _EARTH_RADIUS = 6_378_137
-_FIELDS = (
-    *("zone", "core", "rank", "action", "kind", "hectares", "mean_change", "main_term"),
-    *("station", "sensor", "trap_nights", "events", "richness", "shannon_chao", "flags"),
-)
 _PANEL = (
     "position:absolute;z-index:1000;right:10px;bottom:28px;width:260px;padding:8px 10px;"
     "background:#fffffff0;border-radius:4px;font:11px/1.4 sans-serif;color:#22282b"
@@ -47,14 +42,14 @@ def web_map(atlas: Atlas, layers: Sequence[Layer]) -> folium.Map:
             attribution=credit,
         ).add_to(page)
     tolerance = max(atlas.width, atlas.height) / _PIXELS / 4
-    for kind, shapes in atlas.shapes(layers[-1]).items():
-        simple = shapes.simplify(tolerance, preserve_topology=False)
-        simple = simple.where(~simple.is_empty, shapes.envelope)
-        _overlay(kind, shapes.set_geometry(simple), middle).add_to(page)
+    for overlay in atlas.overlays(layers[-1]):
+        _geojson(overlay, tolerance, middle).add_to(page)
     folium.LayerControl().add_to(page)
     page.fit_bounds(bounds)
     root: Any = page.get_root()
-    root.html.add_child(folium.Element(_panel(atlas, layers[-1].title, atlas.legend(layers[-1]))))
+    root.html.add_child(
+        folium.Element(_panel(atlas, layers[-1].spec.title, atlas.legend(layers[-1])))
+    )
     return page
 
 
@@ -93,13 +88,15 @@ def _in_web_mercator(atlas: Atlas, cells: Any, middle: float) -> tuple[Any, list
     return warped, np.column_stack([latitudes, longitudes]).tolist()
 
 
-def _overlay(kind: str, shapes: gpd.GeoDataFrame, middle: float) -> folium.GeoJson:
+def _geojson(overlay: Overlay, tolerance: float, middle: float) -> folium.GeoJson:
     def unwrapped(points: Any) -> Any:
         longitudes = (points[:, 0] - middle + 180) % 360 - 180 + middle
         return np.column_stack([longitudes, points[:, 1]]).round(6)
 
-    mark, fields = MARKS[kind], [field for field in _FIELDS if field in shapes]
-    outlines = shapely.transform(shapes.to_crs(4326).geometry.to_numpy(), unwrapped)
+    mark, shapes, fields = overlay.mark, overlay.shapes, list(overlay.spec.popup)
+    simple = shapes.simplify(tolerance, preserve_topology=False)
+    simple = simple.where(~simple.is_empty, shapes.envelope)
+    outlines = shapely.transform(simple.to_crs(4326).to_numpy(), unwrapped)
     features = [
         {
             "type": "Feature",

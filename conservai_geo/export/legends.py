@@ -1,4 +1,4 @@
-"""The colours of every map: one legend for each kind of layer, and one mark for each kind of shape.
+"""The colours of every map, and the legend that a layer's declared style gives.
 
 A ramp darkens steadily from one end to the other, so it reads in grey and with any colour vision.
 Change runs from orange to blue, which red-green colour blindness keeps apart.
@@ -9,12 +9,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from conservai_geo.export.wording import Manifest, figure
+from conservai_geo.export.wording import figure
+from conservai_geo.store.declarations import Classes, Ramp
 
 RAMPS = {
     "habitat": ("#fcf6e1", "#ecdba2", "#bfcb7b", "#7bb26c", "#2f8662", "#073f3b"),
@@ -61,32 +61,6 @@ class Legend:
         return _as_hex(blend(self.colours, self.position([value])))[0]
 
 
-@dataclass(frozen=True)
-class Mark:
-    """How shapes are drawn over a map. `width` is in points, and is a dot's diameter."""
-
-    label: str
-    colour: str
-    width: float
-    halo: bool = False  # a pale edge, so that it shows on dark ground too
-    dot_fill: str = ""
-
-
-MARKS = {
-    "boundary": Mark("Study area", INK, 0.9),
-    "zones": Mark("Zones", "#4a5357", 0.45, halo=True),
-    "loss": Mark("Clear loss", "#5e2400", 0.7),
-    "gain": Mark("Clear gain", "#0b2c5c", 0.7),
-    "restore": Mark("Land restored", "#0b2c5c", 1.1, halo=True),
-    "clear": Mark("Land cleared", "#5e2400", 1.1, halo=True),
-    "cut": Mark("New barrier", "#5b1a8a", 1.1, halo=True),
-    "cores": Mark("Core areas", "#000000", 1.3, halo=True),
-    "pinch_points": Mark("Pinch points", "#e0218a", 1.3, halo=True),
-    "stations": Mark("Stations", INK, 4.6, dot_fill="#ffffff"),
-    "unused": Mark("Stations not used for B", INK, 3.4, dot_fill="#8a8a8a"),
-}
-
-
 def blend(colours: Sequence[str], positions: ArrayLike) -> NDArray[np.uint8]:
     """Return red, green and blue at positions from 0 to 1 along evenly spaced colours."""
     channels = np.array([list(bytes.fromhex(colour[1:])) for colour in colours]).T
@@ -95,102 +69,47 @@ def blend(colours: Sequence[str], positions: ArrayLike) -> NDArray[np.uint8]:
     return np.stack(mixed, axis=-1).round().astype(np.uint8)
 
 
-def period_legend(manifest: Manifest, name: str, units: str, top: Callable[[], float]) -> Legend:
-    """Choose the legend of a period's or a scenario's layer.
-
-    `top` finds a high value over all periods, for quantities that have no scale of their own.
-    """
-    terms = manifest["terms"]
-    match name:
-        case "habitat":
-            return _ramp("habitat", 0, 1, "0 is poor, 1 is good")
-        case "connectivity":
-            return _ramp("connectivity", 0, 1, "0 is cut off, 1 is fully connected")
-        case "habitat_sd" | "habitat_sensitivity":
-            return _ramp("uncertainty", 0, 0.15, "standard deviation of H", above=True)
-        case "habitat_change" | "connectivity_change":
-            return change_legend(name.removesuffix("_change"), of="C" if name[0] == "c" else "H")
-        case "biodiversity":
-            term = terms[name]
-            caption = "nats; higher is more diverse" if units == "nats" else units
-            return _ramp(name, term["low"], term["high"], caption, above=units != "0 to 1")
-        case "biodiversity_sd":
-            span = abs(terms["biodiversity"]["high"] - terms["biodiversity"]["low"])
-            return _ramp("uncertainty", 0, span / 3, units, above=True)
-        case "biodiversity_extrapolation":
-            labels = "Within reach of the data", "Extrapolated"
-            return Legend((0, 1), (NO_CHANGE, "#e39a45"), labels, classes=True)
-        case "resistance":
-            return _powers_of_ten(top(), "1 is the easiest ground")
-        case "clear_count":
-            return _ramp("water", 0, max(top(), 4), "cloud-free views", above=True, whole=True)
-        case "current" | "restoration":
-            return _ramp("current", 0, top(), units, above=True)
-        case "ndvi" if terms[name]["units"] == "index" and terms[name]["high"] > terms[name]["low"]:
-            # Forest lies above the value that scores 1, and would be one flat colour.
-            return _ramp("feature", 0, 1, _scoring(terms[name]), below=True)
-    if name in terms:
-        ramp = "water" if name == "ndwi" else "feature"
-        low, high = terms[name]["low"], terms[name]["high"]
-        return _ramp(ramp, low, high, _scoring(terms[name]), below=True, above=True)
-    if name.startswith("contribution_"):
-        return _ramp("habitat", 0, max(term["weight"] for term in terms.values()), "points of H")
-    return _surface_legend(manifest, name, units, top)
+def make_legend(style: Ramp | Classes, top: Callable[[], float]) -> Legend:
+    """`top` finds a high value of the result's, for a ramp that has no dark end of its own."""
+    if isinstance(style, Classes):
+        return Legend(style.values, style.colours, style.labels, classes=True)
+    light, dark, whole = style.light, style.dark, style.steps == "whole"
+    if dark is None:
+        dark = max(top(), 4) if whole else top()
+    if style.steps == "powers":
+        return _powers_of_ten(style, dark)
+    if style.steps == "change":
+        values = tuple(float(f"{dark * step / 3:.12g}") for step in range(-3, 4))
+        labels = [f"+{figure(value)}" if value > 0 else figure(value) for value in values]
+        colours: tuple[str, ...] = CHANGE
+    else:
+        values = round_steps(min(light, dark), max(light, dark), whole=whole)
+        if style.above and len(values) > 4 and max(light, dark) < np.mean(values[-2:]) - 1e-9:
+            values = values[:-1]  # a last step that is barely entered would waste dark colours
+        labels = [figure(value, 6) for value in values]
+        colours = _shades(style, len(values))[:: 1 if light < dark else -1]
+    if style.below:
+        labels[0] = f"≤ {labels[0]}"
+    if style.above:
+        labels[-1] = f"≥ {labels[-1]}"
+    return Legend(values, colours, tuple(labels), style.caption)
 
 
-def change_legend(name: str, of: str = "H") -> Legend:
-    if name == "significant":
-        labels = "Clear loss", "Within the noise", "Clear gain"
-        return Legend((-1, 0, 1), (LOSS, NO_CHANGE, GAIN), labels, classes=True)
-    values = (-0.3, -0.2, -0.1, 0, 0.1, 0.2, 0.3)
-    labels_ = ("≤ −0.3", "−0.2", "−0.1", "0", "+0.1", "+0.2", "≥ +0.3")
-    return Legend(values, CHANGE, labels_, f"fall or rise in {of}")
+def change_ramp(of: str) -> Ramp:
+    """Return the style of a change in something that runs from 0 to 1."""
+    return Ramp("", -0.3, 0.3, f"fall or rise in {of}", below=True, above=True, steps="change")
 
 
-def _scoring(term: Manifest) -> str:
-    units = "" if term["units"] in ("index", "score", "as in its file") else f"{term['units']}; "
-    return f"{units}{figure(term['low'])} scores 0, {figure(term['high'])} scores 1"
+def _shades(style: Ramp, count: int) -> tuple[str, ...]:
+    return _as_hex(blend(RAMPS[style.colours], np.linspace(0, 1, count)))
 
 
-def _surface_legend(manifest: Manifest, name: str, units: str, top: Callable[[], float]) -> Legend:
-    records: list[dict[str, Any]] = [r for own in manifest["surfaces"].values() for r in own]
-    ranges = [record["range"] for record in records if record.get("layer") == name]
-    if ranges:
-        low, high = ranges[0]
-        return _ramp("biodiversity", low, high, units, below=low != 0, above=True)
-    return _ramp(
-        "uncertainty" if name.endswith("_sd") else "biodiversity", 0, top(), units, above=True
-    )
-
-
-def _ramp(
-    ramp: str,
-    light: float,
-    dark: float,
-    caption: str,
-    *,
-    below: bool = False,
-    above: bool = False,
-    whole: bool = False,
-) -> Legend:
-    """`below` and `above` say that values may lie beyond that end."""
-    values = round_steps(min(light, dark), max(light, dark), whole=whole)
-    if above and len(values) > 4 and max(light, dark) < np.mean(values[-2:]) - 1e-9:
-        values = values[:-1]  # a last step that is barely entered would waste the darkest colours
-    colours = _as_hex(blend(RAMPS[ramp], np.linspace(0, 1, len(values))))
-    labels = [figure(value, 6) for value in values]
-    labels[0] = "≤ " * below + labels[0]
-    labels[-1] = "≥ " * above + labels[-1]
-    return Legend(values, colours if light < dark else colours[::-1], tuple(labels), caption)
-
-
-def _powers_of_ten(top: float, caption: str) -> Legend:
+def _powers_of_ten(style: Ramp, top: float) -> Legend:
     decades = min(max(math.ceil(math.log10(max(top, 1)) - 0.05), 2), 6)
     steps = (1, 3) if decades <= 3 else (1,)
     values = (*(step * 10**power for power in range(decades) for step in steps), 10**decades)
-    colours = _as_hex(blend(RAMPS["resistance"], np.linspace(0, 1, len(values))))
     labels = (*map(figure, values[:-1]), f"≥ {figure(values[-1])}")
-    return Legend(values, colours, labels, caption)
+    return Legend(values, _shades(style, len(values)), labels, style.caption)
 
 
 def round_steps(low: float, high: float, *, whole: bool = False) -> tuple[float, ...]:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
-Manifest = Mapping[str, Any]
+from conservai_geo.store.manifest import Manifest
 
 UNKNOWN = "–"
 
@@ -107,6 +106,13 @@ def percent(share: float | None) -> str:
     if 1e-9 < share < 0.01:
         return "<1%"
     return ">99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def roughly(share: float) -> str:
+    """Word a share that was taken from a small view of a layer."""
+    if 0.01 <= share <= 0.99:
+        return f"roughly {share:.0%}"
+    return "little or none" if share < 0.5 else "all or nearly all"
 
 
 def distance(metres: float) -> str:

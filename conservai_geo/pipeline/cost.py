@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import shutil
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from dask.system import CPU_COUNT
-
-from conservai_geo import connectivity
 from conservai_geo.errors import InputError
 from conservai_geo.grid import BLOCK, cell_size
-from conservai_geo.imagery.read.download import download_estimate
 from conservai_geo.pipeline.plan import Plan
+from conservai_geo.pipeline.step import Cost
+from conservai_geo.resources import core_count
 
 # Rounded from benchmarks/large_study.py.
 _START_SECONDS, _START_BYTES = 8, 500e6
 _SECONDS_PER_LAYER_CELL = 8e-8
-_SECONDS_PER_SCENE_CELL = 5e-8
-_DOWNLOAD_BYTES_PER_SECOND = 10e6
 _COPIES_OF_A_BLOCK = 6
 
 
@@ -49,42 +46,27 @@ class Estimate:
 
 
 def estimate(plan: Plan) -> Estimate:
-    study, grid = plan.study, plan.area.grid
-    cells = grid.width * grid.height
-    per_period = 2 * len(study.terms) + 7
-    layers = len(plan.periods) * per_period + (len(plan.periods) - 1) * (len(study.terms) + 2)
-    layers += 6 * len(study.scenarios)
-    scenes = sum(map(len, plan.scenes.values()))
-    indices = study.imagery.indices if study.imagery else ()
-    download = sum(
-        download_estimate(own, plan.padded, indices) for own in plan.scenes.values() if own
+    """Add up the steps' own costs, and that of writing the layers that they declare."""
+    grid, periods = plan.area.grid, len(plan.periods)
+    cells, cores = grid.width * grid.height, core_count()
+    each = Counter(spec.scope for spec in plan.outputs.layers)
+    layers = each["period"] * periods + each["pair"] * (periods - 1)
+    layers += each["scenario"] * len(plan.study.scenarios)
+    writing = Cost(
+        seconds=cells * layers * _SECONDS_PER_LAYER_CELL / min(cores, 4),
+        memory_bytes=min(cells, BLOCK**2 * cores) * 4 * each["period"] * _COPIES_OF_A_BLOCK,
+        # The result, and one period's layers before compression.
+        disk_bytes=cells * 4 * (0.7 * layers + each["period"]),
     )
-    passes = sum(len({scene.time.date() for scene in own}) for own in plan.scenes.values())
-
-    seconds = cells * (layers * _SECONDS_PER_LAYER_CELL + passes * _SECONDS_PER_SCENE_CELL)
-    seconds = _START_SECONDS + seconds / min(CPU_COUNT, 4) + download / _DOWNLOAD_BYTES_PER_SECOND
-    block_bytes = min(cells, BLOCK**2 * CPU_COUNT) * 4
-    memory = block_bytes * max(per_period * _COPIES_OF_A_BLOCK, 3 * passes / len(plan.periods))
-    if circuit := plan.circuit:
-        shape = circuit.grid.shape.yx
-        solve = (
-            connectivity.window_estimate(shape, circuit.radius, circuit.section.block)
-            if circuit.cores is None
-            else connectivity.cores_estimate(shape, len(circuit.cores))
-        )
-        runs = (1 if circuit.section.keep_first else len(plan.periods)) + len(study.scenarios)
-        seconds += solve.seconds * runs
-        memory = max(memory, solve.memory_bytes)
-    # The result, one period's layers before compression, and the features twice: scratch and cache.
-    disk = cells * 4 * (0.7 * layers + per_period + 2 * len(plan.periods) * (len(study.terms) + 1))
+    costs = [writing, *(step.cost(plan, inputs) for step, inputs in plan.inputs.items())]
     return Estimate(
         grid.shape.yx,
         cell_size(grid),
-        scenes,
-        download,
-        int(_START_BYTES + memory),
-        int(disk),
-        seconds,
+        sum(cost.scenes for cost in costs),
+        int(sum(cost.download_bytes for cost in costs)),
+        int(_START_BYTES + max(cost.memory_bytes for cost in costs)),
+        int(sum(cost.disk_bytes for cost in costs)),
+        _START_SECONDS + sum(cost.seconds for cost in costs),
     )
 
 

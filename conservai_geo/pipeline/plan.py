@@ -2,79 +2,96 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 from odc.geo.geobox import GeoBox
 
 from conservai_geo.errors import InputError
 from conservai_geo.habitat import LearnedWeights, load_weights
-from conservai_geo.habitat.scenarios import ACTIONS, Edit, edits
-from conservai_geo.imagery import Scene, find_scenes
-from conservai_geo.pipeline.area import Area, read_area, shapes_on
-from conservai_geo.pipeline.connection import Circuit, plan_circuit
-from conservai_geo.pipeline.features import check_feature
-from conservai_geo.pipeline.sources import Source, prepare_source
-from conservai_geo.plugin import Period
-from conservai_geo.study import Study, sections
+from conservai_geo.habitat.index import Term
+from conservai_geo.pipeline.area import Area, read_area
+from conservai_geo.store.declarations import Declarations
+from conservai_geo.store.manifest import Manifest, as_json, empty_entries
+from conservai_geo.study import Study
 from conservai_geo.study.model import timeline
-from conservai_geo.tables.sites import read_sites
+
+if TYPE_CHECKING:
+    from conservai_geo.pipeline.step import Step
 
 
-@dataclass(frozen=True)
 class Plan:
-    study: Study
-    area: Area
-    periods: list[Period]
-    padded: GeoBox
-    scenes: dict[str, list[Scene]]
-    circuit: Circuit | None
-    sources: list[Source]
-    sites: pd.DataFrame | None
-    saved: LearnedWeights | None
-    scenarios: dict[str, list[Edit]]
+    """A study whose steps have checked their inputs.
 
+    Making one raises a single `InputError` with all that is wrong.
+    """
 
-def make_plan(study: Study, cache: Path | None) -> Plan:
-    """Open every input and search the catalog. Raise one `InputError` with all that is wrong."""
-    problems = _Problems(study)
-    periods = timeline(study)
-    area = circuit = sites = saved = None
-    with problems.noted():
-        area = read_area(study.area)
-    sources = []
-    for number, source in enumerate(study.biodiversity.sources if study.biodiversity else (), 1):
-        with problems.noted():
-            sources.append(prepare_source(number, source, study._folder, periods))
-    with problems.noted():
-        if study.learn and study.learn.sites and study.learn.column:
-            sites = read_sites(study.learn.sites, study.learn.column)
-        if study.learn and study.learn.saved:
-            saved, study = _saved_weights(study.learn.saved, study)
-    if area is None:
-        raise problems.error()
+    def __init__(self, study: Study, steps: Sequence[Step[Any, Any]], cache: Path | None) -> None:
+        self.study, self.cache, self.periods = study, cache, timeline(study)
+        #: Each term's default weight and scale, from the step that computes it.
+        self.terms: dict[str, Term] = {}
+        #: What `check` returned, for each step that the study uses.
+        self.inputs: dict[Step[Any, Any], Any] = {}
+        self.saved: LearnedWeights | None = None
+        self._steps = steps
+        self._problems: list[str] = []
+        with self.checking():
+            if study.learn and study.learn.saved:
+                self.saved, self.study = _saved_weights(study.learn.saved, study)
+        #: The settings as the manifest records them.
+        self.settings = self.study.model_dump(by_alias=True, exclude_none=True)
+        for step in steps:
+            with self.checking():
+                if (inputs := step.check(self)) is not None:
+                    self.inputs[step] = inputs
+        with self.checking():
+            self._check_names()
+        if self._problems:
+            raise InputError("\n".join(dict.fromkeys(self._problems)))
 
-    for name in study.features:
-        with problems.noted():
-            check_feature(name, study, area.grid)
-    if study.connectivity:
-        with problems.noted():
-            circuit = plan_circuit(study.connectivity, area.grid)
-    padded = area.grid.pad(circuit.margin) if circuit else area.grid
-    scenes: dict[str, list[Scene]] = {period.name: [] for period in periods}
-    for period in periods if study.imagery else ():
-        with problems.noted():
-            scenes[period.name] = _scenes(study.imagery, period, padded, cache)
-    scenarios = {}
-    for name, scenario in study.scenarios.items():
-        with problems.noted():
-            scenarios[name] = _edits(scenario, padded)
-    if problems.lines:
-        raise problems.error()
-    return Plan(study, area, periods, padded, scenes, circuit, sources, sites, saved, scenarios)
+    @cached_property
+    def area(self) -> Area:
+        return read_area(self.study.area)
+
+    @cached_property
+    def padded(self) -> GeoBox:
+        """The study's grid, with the margin that later steps need of the features."""
+        return self.area.grid.pad(max(step.margin(self) for step in self._steps))
+
+    @property
+    def manifest(self) -> Manifest:
+        """As much of the manifest as the steps need to declare their outputs."""
+        return empty_entries() | as_json(
+            {"terms": {name: asdict(term) for name, term in self.terms.items()}}
+        )
+
+    @property
+    def outputs(self) -> Declarations:
+        return Declarations.of(spec for step in self.inputs for spec in step.outputs(self.manifest))
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Keep an `InputError` in this block for the list of problems, and go on."""
+        try:
+            yield
+        except InputError as error:
+            file = f"{self.study._file.name}, " if self.study._file else ""
+            lines = (file + x if x.startswith("[") else x for x in str(error).splitlines())
+            self._problems.append("\n".join(lines))
+
+    def _check_names(self) -> None:
+        files = Counter((spec.scope, spec.name.lower()) for spec in self.outputs.layers)
+        taken = {name for (_, name), count in files.items() if count > 1}
+        for name in self.study.features:
+            if name.lower() in taken:
+                raise InputError(
+                    f"[features.{name}]: a built-in layer has that name. Try 'own_{name}'."
+                )
 
 
 def _saved_weights(path: Path, study: Study) -> tuple[LearnedWeights, Study]:
@@ -92,45 +109,3 @@ def _saved_weights(path: Path, study: Study) -> tuple[LearnedWeights, Study]:
                 f"[ranges] {name}: the saved weights hold only for {list(scales[name])}. Remove it."
             )
     return saved, study.model_copy(update={"ranges": study.ranges | scales})
-
-
-def _scenes(
-    imagery: sections.Imagery | None, period: Period, grid: GeoBox, cache: Path | None
-) -> list[Scene]:
-    assert imagery is not None
-    found = find_scenes(
-        imagery.catalog,
-        grid,
-        period.start,
-        period.end,
-        indices=imagery.indices,
-        max_cloud=imagery.max_cloud,
-        cache=cache,
-    )
-    return list(found)
-
-
-def _edits(scenario: sections.Scenario, grid: GeoBox) -> list[Edit]:
-    return [
-        edit
-        for action in ACTIONS
-        if (file := getattr(scenario, action))
-        for edit in edits(action, shapes_on(file, grid, {1, 2}).geometry, scenario.width)
-    ]
-
-
-class _Problems:
-    def __init__(self, study: Study) -> None:
-        self.lines: list[str] = []
-        self._file = f"{study._file.name}, " if study._file else ""
-
-    @contextmanager
-    def noted(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            lines = str(error).splitlines()
-            self.lines.append("\n".join(self._file * line.startswith("[") + line for line in lines))
-
-    def error(self) -> InputError:
-        return InputError("\n".join(dict.fromkeys(self.lines)))

@@ -1,4 +1,4 @@
-"""What went into a result: settings, files, scenes, plugins and software."""
+"""What went into a result: settings, files and software."""
 
 from __future__ import annotations
 
@@ -12,39 +12,31 @@ from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
 import rasterio
-from pydantic import BaseModel
 
 from conservai_geo._version import __version__
 from conservai_geo.files.hashes import fingerprint
 from conservai_geo.grid import cell_size, crs_of
 from conservai_geo.pipeline.plan import Plan
+from conservai_geo.store.manifest import Manifest, as_json
 from conservai_geo.study import Study
 
 _LIBRARIES = ("dask", "geopandas", "numba", "numpy", "pandas", "rasterio", "scipy", "xarray")
 
 
-def provenance(plan: Plan) -> dict[str, Any]:
+def provenance(plan: Plan) -> Manifest:
     study, grid = plan.study, plan.area.grid
     paths: list[Path] = []
-    settings = _plain(study, study._folder, paths)
+    settings = _plain(plan.settings, study._folder, paths)
     if study.imagery:
         settings["imagery"]["catalog"] = _catalog(study.imagery.catalog, study._folder)
-    sources = []
-    for number, source in enumerate(plan.sources):
-        # The plugin's own view of its options hides those that it declares secret.
-        options = _plain(source.options, study._folder, paths)
-        entry = {"plugin": source.plugin.name, "dates": source.dates}
-        settings["biodiversity"]["sources"][number] = entry | options
-        sources.append(entry | {"package": source.origin.package, "version": source.origin.version})
     paths += [study._file] if study._file else []
-    return {
+    entries = {
         "name": study.name,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "seed": study.seed,
         "versions": versions(),
         "study": settings,
         "inputs": {_relative(path, study._folder): fingerprint(path) for path in paths},
-        "plugins": sources,
         "grid": {
             "crs": crs_of(grid).wkt,
             "crs_name": crs_of(grid).proj.name,
@@ -52,18 +44,19 @@ def provenance(plan: Plan) -> dict[str, Any]:
             "transform": grid.affine[:6],
             "resolution_m": cell_size(grid),
         },
-        "periods": {
-            period.name: {
-                "start": period.start,
-                "end": period.end,
-                "scenes": [scene.record() for scene in plan.scenes[period.name]],
-            }
-            for period in plan.periods
-        },
+        "periods": {p.name: {"start": p.start, "end": p.end, "scenes": []} for p in plan.periods},
         "terms_left_out": [
             name for name in ("imagery", "biodiversity", "connectivity") if not getattr(study, name)
         ],
     }
+    return as_json(entries) | plan.manifest
+
+
+def input_files(plan: Plan) -> set[Path]:
+    """Return the files that a run must not replace. Saved weights are copied into its result."""
+    paths: list[Path] = []
+    _plain(plan.settings, plan.study._folder, paths)
+    return {path.resolve() for path in paths} - {plan.study.learn and plan.study.learn.saved}
 
 
 def portable(messages: list[str], study: Study) -> list[str]:
@@ -82,8 +75,6 @@ def versions() -> dict[str, str]:
 
 def _plain(value: Any, folder: Path, paths: list[Path]) -> Any:
     """Turn settings into JSON values with relative paths, and note each path in `paths`."""
-    if isinstance(value, BaseModel):
-        value = value.model_dump(by_alias=True, exclude_none=True)
     if isinstance(value, Path):
         paths.append(value)
         return _relative(value, folder)

@@ -14,14 +14,12 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from conservai_geo.errors import InputError
-
-RESULT_FORMAT = 1
-MANIFEST = "manifest.json"
+from conservai_geo.files.text import read_text
+from conservai_geo.store.manifest import MANIFEST, read_manifest
 
 _UNFINISHED, _FINISHED, _REPLACED = ".unfinished", ".finished", ".replaced.json"
 _RESULT_NAMES = (
@@ -39,12 +37,20 @@ _SIDECARS = (".aux.xml", ".ovr", "-wal", "-shm")
 
 
 @contextmanager
-def new_result(folder: Path) -> Iterator[Path]:
-    """Yield an empty folder to fill. If the block ends well, it becomes `folder`'s result."""
+def new_result(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield an empty folder to fill. If the block ends well, it becomes `folder`'s result.
+
+    An earlier result is not replaced if one of its files is among the `inputs`.
+    """
     with _locked(folder):
         _move_into_place(folder)
         _refuse_foreign_files(folder, _RESULT_NAMES if not (folder / MANIFEST).exists() else ())
         earlier = read_manifest(folder)["files"] if (folder / MANIFEST).exists() else []
+        for path in {folder / name for name in earlier}.intersection(inputs):
+            raise InputError(
+                f"{path} is an input of the study, and this run would replace it. "
+                "Copy it out of that folder, or write the result to another."
+            )
         unfinished = folder / _UNFINISHED
         shutil.rmtree(unfinished, ignore_errors=True)
         unfinished.mkdir()
@@ -54,7 +60,7 @@ def new_result(folder: Path) -> Iterator[Path]:
             _refuse_foreign_files(folder, tuple(sorted(added)))
             unfinished.rename(folder / _FINISHED)
         except Exception as error:
-            if not _is_want_of_room(error, folder):
+            if not _disk_is_full(error, folder):
                 raise
             raise OSError(
                 f"Writing to {folder} failed, and its disk seems to be full. Any earlier result "
@@ -63,54 +69,6 @@ def new_result(folder: Path) -> Iterator[Path]:
         finally:
             shutil.rmtree(unfinished, ignore_errors=True)
         _move_into_place(folder)
-
-
-def refuse_replacing(folder: Path, inputs: Iterable[Path]) -> None:
-    """Refuse a run that would replace or remove one of its own inputs."""
-    if (folder / MANIFEST).exists():
-        replaced = {folder / name for name in read_manifest(folder)["files"]}
-        for path in replaced.intersection(inputs):
-            raise InputError(
-                f"{path} is an input of the study, and this run would replace it. "
-                "Copy it out of that folder, or write the result to another."
-            )
-
-
-def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
-    """List the folder's files in the manifest, and write it."""
-    files = sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
-    text = json.dumps({**manifest, "files": files}, indent=1, ensure_ascii=False, allow_nan=False)
-    (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
-
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    path = folder / MANIFEST
-    if not path.is_file():
-        raise InputError(
-            f"{folder} holds no finished result: it has no {MANIFEST}. "
-            "Give the folder that `conservai run --out` wrote, or run the study again."
-        )
-    try:
-        manifest = json.loads(path.read_text(encoding="utf-8-sig"))
-        version = int(manifest["format"])
-        if version <= RESULT_FORMAT and not _is_ours(manifest):
-            raise ValueError
-    except (ValueError, KeyError, TypeError, OverflowError):
-        raise InputError(
-            f"{path} is damaged, or is not a conservai-geo manifest. Choose another folder."
-        ) from None
-    if version > RESULT_FORMAT:
-        raise InputError(
-            f"{path} has format {version}, and this version reads up to {RESULT_FORMAT}. "
-            "Upgrade conservai-geo."
-        )
-    return manifest
-
-
-def _is_ours(manifest: dict[str, Any]) -> bool:
-    files = manifest["files"]
-    named = isinstance(files, list) and all(Path(name).parts for name in files)
-    return named and "terms" in manifest
 
 
 def complete_replacement(folder: Path) -> None:
@@ -140,7 +98,7 @@ def _locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _is_want_of_room(error: Exception, folder: Path) -> bool:
+def _disk_is_full(error: Exception, folder: Path) -> bool:
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return True
     # SQLite and GDAL have errors of their own for it.
@@ -165,7 +123,7 @@ def _move_into_place(folder: Path) -> None:
             (folder / MANIFEST).replace(finished / _REPLACED)
         files = read_manifest(finished)["files"]
         if (finished / _REPLACED).exists():
-            earlier = json.loads((finished / _REPLACED).read_text(encoding="utf-8-sig"))["files"]
+            earlier = json.loads(read_text(finished / _REPLACED))["files"]
             _remove(folder, set(earlier) - set(files))
         for name in files:
             if (finished / name).exists():

@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 import xarray as xr
-from dask.system import CPU_COUNT
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 from rasterio._err import CPLE_BaseError
@@ -25,13 +23,12 @@ from rasterio.windows import Window
 from conservai_geo.files.rasters import GDAL_CACHE_BYTES, read_raster
 from conservai_geo.grid import BLOCK, crs_of, grid_of
 from conservai_geo.progress import progress_bar
+from conservai_geo.resources import core_count
 from conservai_geo.scheduler import for_each_block
-
-_CATEGORIES = ("significant", "biodiversity_extrapolation")
 
 
 def described(layer: xr.DataArray, quantity: str, units: str) -> xr.DataArray:
-    """Say what a layer holds. The words reach its file, the manifest and the legends."""
+    """Say what a layer holds. The words reach its file."""
     return layer.drop_attrs(deep=False).assign_attrs(long_name=quantity, units=units)
 
 
@@ -64,56 +61,46 @@ def write_scratch(layers: xr.Dataset, scratch: Path, description: str) -> dict[s
     return files
 
 
-@dataclass
-class LayerWriter:
-    """Writes a result's layers, masked to the study area, and lists them for the manifest."""
+def write_layers(
+    layers: xr.Dataset, files: Mapping[str, tuple[Path, bool]], scratch: Path, tag: str, doing: str
+) -> xr.Dataset:
+    """Write layers as COGs, and return them as they are read back.
 
-    folder: Path
-    scratch: Path
-    inside: xr.DataArray
-    weights: str  # where they came from, which every file states
-    listed: dict[str, dict[str, str]] = field(default_factory=dict)
+    `files` holds each one's path, and whether it is categorical. `tag` says where the weights came
+    from, which every file states.
+    """
+    plain = write_scratch(layers, scratch, doing)
+    with progress_bar("Compressing", len(files)) as advance:
 
-    def write(self, group: str, layers: xr.Dataset, description: str) -> xr.Dataset:
-        """Write ``layers/<group>/<name>.tif``, and return the layers as they are read back."""
-        masked = layers.map(
-            lambda layer: layer.where(self.inside & np.isfinite(layer)), keep_attrs=True
+        def compress(name: str) -> None:
+            _compress(plain[name], *files[name], tag)
+            advance(1)
+
+        pool = ThreadPoolExecutor(min(core_count(), 8))
+        try:
+            list(pool.map(compress, files))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return open_layers({name: path for name, (path, _) in files.items()}, grid_of(layers))
+
+
+def _compress(plain: Path, target: Path, categorical: bool, tag: str) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with _writing_to(target.parent):
+        with rasterio.open(plain, "r+") as source:
+            source.update_tags(WEIGHTS=tag)
+        rasterio.shutil.copy(
+            plain,
+            target,
+            driver="COG",
+            compress="DEFLATE",
+            level=1,
+            predictor="YES",
+            bigtiff="IF_SAFER",
+            overview_resampling="NEAREST" if categorical else "AVERAGE",
         )
-        plain = write_scratch(masked, self.scratch, description)
-        files = {name: self.folder / "layers" / group / f"{name}.tif" for name in plain}
-        (self.folder / "layers" / group).mkdir(parents=True, exist_ok=True)
-        with progress_bar("Compressing", len(files)) as advance:
-
-            def compress(name: str) -> None:
-                self._compress(plain[name], files[name])
-                advance(1)
-
-            pool = ThreadPoolExecutor(min(CPU_COUNT, 8))
-            try:
-                list(pool.map(compress, files))
-            finally:
-                pool.shutdown(cancel_futures=True)
-        for name, path in files.items():
-            about = {"quantity": layers[name].long_name, "units": layers[name].units}
-            self.listed[path.relative_to(self.folder).as_posix()] = about
-        return open_layers(files, grid_of(self.inside))
-
-    def _compress(self, plain: Path, target: Path) -> None:
-        with _writing_to(self.folder):
-            with rasterio.open(plain, "r+") as source:
-                source.update_tags(WEIGHTS=self.weights)
-            rasterio.shutil.copy(
-                plain,
-                target,
-                driver="COG",
-                compress="DEFLATE",
-                level=1,
-                predictor="YES",
-                bigtiff="IF_SAFER",
-                overview_resampling="NEAREST" if target.stem in _CATEGORIES else "AVERAGE",
-            )
-            _check_written(target)
-        plain.unlink()
+        _check_written(target)
+    plain.unlink()
 
 
 def _create(path: Path, layer: xr.DataArray) -> Any:
@@ -156,5 +143,5 @@ def _writing_to(folder: Path) -> Iterator[None]:
         with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, COG_TMP_COMPRESSION="NONE"):
             yield
     except (RasterioIOError, CPLE_BaseError) as error:
-        # GDAL drops the system's error number, and want of room is by far the likeliest.
+        # GDAL drops the system's error number, and a full disk is by far the likeliest.
         raise OSError(errno.ENOSPC, str(error.__cause__ or error), str(folder)) from error

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import geopandas as gpd
 import pandas as pd
@@ -13,18 +13,21 @@ import pyogrio
 import xarray as xr
 from affine import Affine
 from odc.geo.geobox import GeoBox
+from pydantic import TypeAdapter, ValidationError
 
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.grid import crs_of
+from conservai_geo.progress import progress_bar
+from conservai_geo.store.declarations import FOLDERS, Declarations, Scope
 from conservai_geo.store.geotiff import open_layers
-
-GEOPACKAGE = "study.gpkg"
+from conservai_geo.store.manifest import MANIFEST, RESULT_FORMAT, Manifest
+from conservai_geo.store.tables import GEOPACKAGE
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StoredResult:
     folder: Path
-    manifest: dict[str, Any]
+    manifest: Manifest
 
     @property
     def grid(self) -> GeoBox:
@@ -35,17 +38,17 @@ class StoredResult:
     @cached_property
     def layers(self) -> xr.Dataset:
         """Every period's layers, lazy, with dimensions (period, y, x)."""
-        return self._stack("period", "", list(self.manifest["periods"]))
+        return self._stack("period", list(self.manifest["periods"]))
 
     @cached_property
     def change(self) -> xr.Dataset:
         """Change in H, each term's part of it, and `significant`, as (pair, y, x)."""
-        return self._stack("pair", "change/", list(self.manifest["change"]))
+        return self._stack("pair", list(self.manifest["change"]))
 
     @cached_property
     def scenarios(self) -> xr.Dataset:
         """H and C under each scenario, and their change, as (scenario, y, x)."""
-        return self._stack("scenario", "scenarios/", list(self.manifest["scenarios"]))
+        return self._stack("scenario", list(self.manifest["scenarios"]))
 
     @property
     def stations(self) -> gpd.GeoDataFrame:
@@ -57,7 +60,20 @@ class StoredResult:
     def table(self, name: str) -> pd.DataFrame:
         """Read a table of the GeoPackage, as a GeoDataFrame if it has shapes.
 
-        ``manifest["tables"]`` lists those that this result holds.
+        Parameters
+        ----------
+        name
+            One of ``manifest["tables"]``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            All of its rows.
+
+        Raises
+        ------
+        InputError
+            If the result holds no such table.
         """
         if name not in self.manifest["tables"]:
             raise InputError(
@@ -65,19 +81,31 @@ class StoredResult:
             )
         return pyogrio.read_dataframe(self._existing(GEOPACKAGE), layer=name)
 
-    def _stack(self, dimension: str, prefix: str, names: list[str]) -> xr.Dataset:
+    @cached_property
+    def _declarations(self) -> Declarations:
+        try:
+            return TypeAdapter(Declarations).validate_python(self.manifest.get("declarations"))
+        except ValidationError:
+            raise InputError(
+                f"{self.folder / MANIFEST} is damaged: its declarations cannot be read. "
+                "Restore it, or run the study again."
+            ) from None
+
+    def _stack(self, dimension: Scope, names: list[str]) -> xr.Dataset:
         if not names:
             return xr.Dataset()
-        groups = [open_layers(self._files(prefix + name), self.grid) for name in names]
+        groups = [open_layers(self._files(dimension, name), self.grid) for name in names]
         stacked = xr.concat(groups, dimension, data_vars="all", coords="minimal", compat="override")
         for layer in stacked.values():
             layer.encoding["grid_mapping"] = "spatial_ref"
         labels = {"title": self.manifest["name"], "weights": self.manifest["weights"]}
         return stacked.assign_coords({dimension: names}).assign_attrs(labels)
 
-    def _files(self, group: str) -> dict[str, Path]:
+    def _files(self, scope: Scope, member: str) -> dict[str, Path]:
         listed = [Path(path) for path in self.manifest["layers"]]
-        return {p.stem: self._existing(p) for p in listed if p.parent == Path("layers", group)}
+        return {
+            p.stem: self._existing(p) for p in listed if p.parent == Path(FOLDERS[scope], member)
+        }
 
     def _existing(self, name: str | Path) -> Path:
         path = self.folder / name
@@ -86,3 +114,14 @@ class StoredResult:
                 f"{path} is missing from the result. Restore it, or run the study again."
             )
         return path
+
+
+def write_zarr(result: StoredResult) -> None:
+    groups = {None: result.layers, "change": result.change, "scenarios": result.scenarios}
+    with progress_bar("Writing Zarr", len(groups)) as advance, warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        for group, layers in groups.items():
+            if layers.data_vars:
+                stamped = layers.assign_attrs(format=RESULT_FORMAT)
+                stamped.to_zarr(result.folder / "layers.zarr", group=group, zarr_format=2)
+            advance(1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,13 +27,9 @@ from conservai_geo.study.fields import (
 STUDY_FORMAT = 1
 
 _MOST_PERIODS = 600
-# The indices of format 1. One added later yields to a feature that already has its name.
-_BUILT_IN_LAYERS = {"ndvi", "evi", "ndwi", "bsi", "clear_count", "current", "resistance"}
-_BUILT_IN_LAYERS |= {"habitat", "biodiversity", "connectivity", "restoration", "significant"}
-_BUILT_IN_LAYERS |= {"habitat_sd", "habitat_sensitivity"}
-_BUILT_IN_LAYERS |= {"biodiversity_sd", "biodiversity_extrapolation"}
+# The other terms of format 1. An index added later yields to a feature that already has its name.
+_OTHER_TERMS = {"ndvi", "evi", "ndwi", "bsi", "biodiversity", "connectivity"}
 _COORDINATES = {"x", "y", "period", "spatial_ref"}
-_BUILT_IN_FORMS = re.compile(r"contribution_.*|surface_\d+(_sd)?")
 
 
 class Study(Section):
@@ -133,8 +128,7 @@ def file_for(files: dict[str, Path], period: Period) -> Path:
 
 def _name_problems(study: Study) -> Iterator[str]:
     for name in study.features:
-        lower = name.lower()
-        if lower in _BUILT_IN_LAYERS | _COORDINATES or _BUILT_IN_FORMS.fullmatch(lower):
+        if name.lower() in _OTHER_TERMS | _COORDINATES:
             yield f"[features.{name}]: a built-in layer has that name. Try 'own_{name}'."
     periods = [period.name for period in timeline(study)]
     if len(periods) > _MOST_PERIODS:
@@ -171,8 +165,8 @@ def _term_problems(study: Study) -> Iterator[str]:
 
 
 def _no_such_term(name: str, terms: tuple[str, ...]) -> str:
-    mend = "Add it to indices under [imagery]." if name in INDICES else suggest(name, terms)
-    return f"the study has no term {name!r}. {mend}"
+    advice = "Add it to indices under [imagery]." if name in INDICES else suggest(name, terms)
+    return f"the study has no term {name!r}. {advice}"
 
 
 def _period_problems(study: Study) -> Iterator[str]:

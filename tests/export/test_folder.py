@@ -5,14 +5,16 @@ import sys
 import pytest
 
 import conservai_geo as cg
-from conservai_geo.store.folder import new_result, write_manifest
+from conservai_geo.store.folder import new_result
+from conservai_geo.store.manifest import write_manifest
 from tests.fuzzing import assert_survives_damage
 
 # Writes a result, and dies without any clean-up just before its nth change to the file system.
 KILLED = """
 import os, sys
 from pathlib import Path
-from conservai_geo.store.folder import new_result, write_manifest
+from conservai_geo.store.folder import new_result
+from conservai_geo.store.manifest import write_manifest
 left = int(sys.argv[2])
 def count(event, _):
     global left
@@ -89,6 +91,6 @@ def test_second_run_on_one_folder_is_refused(tmp_path):
 def test_unfinished_or_newer_result_is_refused(tmp_path):
     with pytest.raises(cg.InputError, match="no finished result"):
         cg.open_result(tmp_path)
-    (tmp_path / "manifest.json").write_text(json.dumps({"format": 2}))
+    (tmp_path / "manifest.json").write_text(json.dumps({"format": 3}))
     with pytest.raises(cg.InputError, match="Upgrade"):
         cg.open_result(tmp_path)

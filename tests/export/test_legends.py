@@ -50,8 +50,8 @@ def test_round_steps_cover_any_range(low, span):
 def test_layer_has_one_legend_in_every_period_and_scenario(awkward):
     legends = {}
     for layer in Atlas(awkward).layers:
-        if layer.dimension != "pair":
-            legends.setdefault(layer.name, set()).add(Atlas(awkward).legend(layer))
+        if layer.spec.scope != "pair":
+            legends.setdefault(layer.spec.name, set()).add(Atlas(awkward).legend(layer))
     assert len(legends["current"]) == 1
     assert all(len(own) == 1 for own in legends.values())
 

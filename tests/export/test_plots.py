@@ -82,7 +82,7 @@ def test_plot_reaches_change_and_scenarios_and_names_the_nearest_choice(awkward)
 def test_products_need_no_pyplot_and_ignore_the_users_style(awkward, tmp_path):
     script = (
         "import shutil, sys, matplotlib, conservai_geo as cg\n"
-        "from conservai_geo.export.products import write_products\n"
+        "from conservai_geo.pipeline.products import write_products\n"
         "matplotlib.rcParams.update({'text.usetex': True, 'savefig.dpi': 20})\n"
         "write_products(cg.open_result(shutil.copytree(*sys.argv[1:])))\n"
         "assert 'matplotlib.pyplot' not in sys.modules and matplotlib.rcParams['text.usetex']"

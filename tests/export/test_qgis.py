@@ -1,12 +1,6 @@
-"""The project, as a real QGIS opens and draws it.
+"""The project, as a real QGIS opens and draws it."""
 
-QGIS has a Python of its own. Name it in CONSERVAI_QGIS_PYTHON if it is not the system's.
-"""
-
-import json
-import os
 import shutil
-import subprocess
 import zipfile
 from pathlib import Path
 
@@ -16,18 +10,13 @@ from PIL import ImageColor
 
 from conservai_geo.export.atlas import Atlas, paint
 from tests.export import awkward as names
+from tests.export.desktop import open_in_qgis
 from tests.studies import read
-from tests.support import require
-
-PYTHON = os.environ.get("CONSERVAI_QGIS_PYTHON", "/usr/bin/python3")
-HAS_QGIS = "import importlib.util as u; raise SystemExit(u.find_spec('qgis') is None)"
 
 
 @pytest.fixture(scope="module")
 def opened(finished, awkward, tmp_path_factory):
     """Return a function that gives a result, its moved copy, and what QGIS makes of that."""
-    present = shutil.which(PYTHON) and not subprocess.run([PYTHON, "-c", HAS_QGIS]).returncode
-    require(present, "QGIS is not installed")
     seen = {}
 
     def probe(name):
@@ -36,15 +25,7 @@ def opened(finished, awkward, tmp_path_factory):
             work = tmp_path_factory.mktemp("qgis")
             moved = work / "Réserve de l'été (2)" / "año nuevo"
             shutil.copytree(result.folder, moved, ignore=shutil.ignore_patterns(".*", "inputs"))
-            script = Path(__file__).with_name("qgis_probe.py")
-            process = subprocess.run(
-                [PYTHON, script, moved / "study.qgz", work / "view.png"],
-                capture_output=True,
-                text=True,
-                env=os.environ | {"QT_QPA_PLATFORM": "offscreen", "PROJ_NETWORK": "OFF"},
-            )
-            assert process.returncode == 0, process.stderr
-            seen[name] = result, moved, json.loads(process.stdout.splitlines()[-1])
+            seen[name] = result, moved, open_in_qgis(moved, work)
         return seen[name]
 
     return probe

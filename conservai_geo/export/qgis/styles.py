@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from xml.etree.ElementTree import Element
 
-from conservai_geo.export.legends import GAIN, INK, LOSS, NO_DATA, Legend, Mark
+from conservai_geo.export.legends import INK, NO_DATA, Legend
 from conservai_geo.export.qgis.elements import node
-
-_WASHES = {"Clear loss": LOSS, "Clear gain": GAIN}
+from conservai_geo.store.declarations import Mark
 
 
 def raster_style(legend: Legend) -> Element:
@@ -115,12 +114,11 @@ def _symbol(name: str, mark: Mark, geometry: str) -> Element:
         line = {"line_color": colour, "line_width": mark.width, "line_width_unit": "Point"}
         kind, layer = "line", _symbol_layer("SimpleLine", **line)
     else:
-        wash = _WASHES.get(mark.label)
         kind = "fill"
         layer = _symbol_layer(
             "SimpleFill",
-            color=_rgba(wash or mark.colour, 150),
-            style="solid" if wash else "no",
+            color=_rgba(mark.wash or mark.colour, 150),
+            style="solid" if mark.wash else "no",
             outline_color=colour,
             outline_width=mark.width * 1.3,
             outline_width_unit="Point",

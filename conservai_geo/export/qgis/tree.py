@@ -1,6 +1,6 @@
 """The project's layers: their names, groups and order, and which are on at the start.
 
-H lies at the bottom, so that any layer which is switched on shows over it.
+Shapes lie on top and the base layer at the bottom, so any layer that is switched on shows over it.
 """
 
 from __future__ import annotations
@@ -9,21 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
-import pandas as pd
-
-from conservai_geo.export.atlas import Atlas, Layer
-from conservai_geo.export.legends import MARKS
+from conservai_geo.export.atlas import Atlas, Layer, marked
 from conservai_geo.export.qgis import styles
-from conservai_geo.export.wording import capital
-from conservai_geo.store.result import GEOPACKAGE
+from conservai_geo.store.declarations import Scope, TableSpec
+from conservai_geo.store.tables import GEOPACKAGE
 
-_THEMES = {
-    "Uncertainty": ("habitat_sd", "habitat_sensitivity"),
-    "Connectivity": ("connectivity", "current", "restoration", "resistance"),
-    "Biodiversity": ("biodiversity_extrapolation", "biodiversity_sd", "biodiversity"),
-    "Cloud coverage": ("clear_count",),
-}
-_ORDER = ("Uncertainty", "Connectivity", "Biodiversity", "Features", "Parts of H", "Cloud coverage")
 _GEOMETRIES = {"Point": "Point", "LineString": "Line", "Polygon": "Polygon"}
 
 
@@ -48,30 +38,21 @@ class Group:
 
 
 def layer_tree(atlas: Atlas) -> Group:
-    newest_first = atlas.periods[::-1]
-    habitat = [
-        _raster(atlas, layer, shown=layer.member == atlas.latest)
-        for layer in atlas.select("habitat")[::-1]
-    ]
-    ground = Entry("No data", _source("boundary"), (styles.ground_style(),), "Polygon", True)
-    tables = [
-        Entry(capital(name.replace("_", " ")), _source(name), (), "No geometry")
-        for name in ("hectares", "terms", "species", "core_resistances")
-        if name in atlas.manifest["tables"]
-    ]
+    base = [_raster(atlas, x, x.member == atlas.latest) for x in atlas.layers[::-1] if x.spec.base]
+    themes = [x for x in atlas.layers if x.spec.scope == "period" and not x.spec.base]
+    # Later steps' shapes lie over earlier ones', and filled shapes under all outlines.
+    shapes = atlas.tables[::-1]
+    shapes.sort(key=lambda spec: any(mark.wash for mark in spec.marks.values()))
+    pairs = {x.member: x.when for x in atlas.layers if x.spec.scope == "pair"}
+    plain = [spec for spec in atlas.tables if not spec.marks]
     children: list[Entry | Group] = [
-        Group("Stations", [entry for p in newest_first for entry in _stations(atlas, p)]),
-        Group("Pinch points", [entry for p in newest_first for entry in _pinch_points(atlas, p)]),
-        *_outlines(atlas, "cores", "core"),
-        *_outlines(atlas, "zones", "zone"),
-        *_outlines(atlas, "boundary"),
-        *_patches(atlas, atlas.whole_span),
-        Group("Change", [_change(atlas, pair) for pair in reversed(atlas.manifest["change"])]),
-        Group("Scenarios", [_scenario(atlas, name) for name in atlas.manifest["scenarios"]]),
-        *(_theme(atlas, theme) for theme in _ORDER),
-        Group(f"Habitat index (weights {atlas.manifest['weights']})", habitat, True, True),
-        ground,
-        Group("Tables", tables),
+        *(branch for spec in shapes if spec.marks for branch in _top_shapes(atlas, spec)),
+        Group("Change", [_member(atlas, "pair", *pair) for pair in reversed(pairs.items())]),
+        Group("Scenarios", [_member(atlas, "scenario", x, x) for x in atlas.manifest["scenarios"]]),
+        *(_theme(atlas, name, layers) for name, layers in _by_group(themes).items()),
+        Group(f"Habitat index (weights {atlas.manifest['weights']})", base, True, True),
+        Entry("No data", _source("boundary"), (styles.ground_style(),), "Polygon", True),
+        Group("Tables", [Entry(x.title, _source(x.name), (), "No geometry") for x in plain]),
     ]
     return Group("", children)
 
@@ -88,94 +69,70 @@ def _source(table: str, **equal: str) -> str:
     return f"./{GEOPACKAGE}|layername={table}" + (f"|subset={subset}" if subset else "")
 
 
-def _outlines(atlas: Atlas, table: str, label: str = "") -> list[Entry]:
-    """QGIS draws one kind of geometry in a layer, and core areas may be of several."""
-    shapes, mark = atlas.table(table), MARKS[table]
-    kinds = [] if shapes.empty else shapes.geom_type.str.removeprefix("Multi").unique()
-    entries = []
-    for kind in filter(_GEOMETRIES.__contains__, kinds):
-        geometry = _GEOMETRIES[kind]
-        source = _source(table) + (f"|geometrytype={kind}" if len(kinds) > 1 else "")
-        named = [styles.labels(label, geometry)] if label else []
-        style = styles.single_style(mark, geometry), *named
-        entries.append(Entry(mark.label, source, style, geometry, shown=True))
-    return entries
+def _by_group(layers: Sequence[Layer]) -> dict[str, list[Layer]]:
+    groups: dict[str, list[Layer]] = {}
+    for layer in layers:
+        groups.setdefault(layer.spec.group, []).append(layer)
+    return groups
 
 
-def _stations(atlas: Atlas, period: str) -> list[Entry]:
-    marks = {
-        kind: MARKS[kind] for kind, own in reversed(atlas.stations(period).items()) if len(own)
-    }
-    if not marks:
-        return []
-    style = styles.category_style("if(\"used\", 'stations', 'unused')", marks, "Point")
-    source = _source("stations", period=period)
-    return [Entry(f"Stations, {period}", source, (style,), "Point", period == atlas.latest)]
-
-
-def _pinch_points(atlas: Atlas, period: str, scenario: str = "") -> list[Entry]:
-    rows: pd.DataFrame = atlas.rows("pinch_points", period, scenario)
-    if rows.empty:
-        return []
-    source = _source("pinch_points", period=rows["period"].iloc[0], scenario=scenario)
-    style = styles.single_style(MARKS["pinch_points"], "Polygon"), styles.labels("rank", "Point")
-    name = f"Pinch points, {f'scenario “{scenario}”' if scenario else period}"
-    return [Entry(name, source, style, "Polygon", period == atlas.latest and not scenario)]
-
-
-def _change(atlas: Atlas, pair: str) -> Group:
-    layers = {x.name: x for x in atlas.layers if (x.dimension, x.member) == ("pair", pair)}
-    main = [layers.pop(name) for name in ("significant", "habitat")]
-    children: list[Entry | Group] = [_raster(atlas, layer) for layer in main]
-    patches = [] if pair == atlas.whole_span else _patches(atlas, pair)
-    by_term = Group("By term", [_raster(atlas, layer) for layer in layers.values()])
-    return Group(main[0].when, [*patches, *children, by_term])
-
-
-def _patches(atlas: Atlas, pair: str | None) -> list[Entry]:
-    record = atlas.manifest["change"].get(pair)
-    if pair is None or not (record["loss_patches"] or record["gain_patches"]):
-        return []
-    name = "Patches of change, {first} to {second}".format_map(record)
-    style = styles.category_style("kind", {k: MARKS[k] for k in ("loss", "gain")}, "Polygon")
-    source = _source("change_patches", pair=pair)
-    return [Entry(name, source, (style,), "Polygon", pair == atlas.whole_span)]
-
-
-def _scenario(atlas: Atlas, name: str) -> Group:
-    record = atlas.manifest["scenarios"][name]
-    marks = {action: MARKS[action] for action in record["edited_hectares"]}
-    style = styles.category_style("action", marks, "Polygon")
-    source = _source("scenarios", scenario=name)
-    layers = [x for x in atlas.layers if (x.dimension, x.member) == ("scenario", name)]
-    layers.sort(key=lambda x: (not x.name.startswith("habitat"), not x.name.endswith("_change")))
-    return Group(
-        name,
-        [
-            Entry(f"Land changed, scenario “{name}”", source, (style,), "Polygon"),
-            *_pinch_points(atlas, record["period"], name),
-            *(_raster(atlas, layer) for layer in layers),
-        ],
-    )
-
-
-def _theme(atlas: Atlas, theme: str) -> Group:
-    order = _THEMES.get(theme, ())
-    layers = [x for x in atlas.layers if x.dimension == "period" and _theme_of(atlas, x) == theme]
-    layers.sort(key=lambda x: order.index(x.name) if x.name in order else len(order))
+def _theme(atlas: Atlas, name: str, layers: Sequence[Layer]) -> Group:
     by_period = [
         Group(period, [_raster(atlas, layer) for layer in layers if layer.member == period])
         for period in reversed(atlas.periods)
     ]
-    return Group(theme, by_period if len(by_period) > 1 else by_period[0].children)
+    return Group(name or "Other layers", by_period if by_period[1:] else by_period[0].children)
 
 
-def _theme_of(atlas: Atlas, layer: Layer) -> str | None:
-    for theme, names in _THEMES.items():
-        if layer.name in names:
-            return theme
-    if layer.name in atlas.manifest["terms"]:
-        return "Features"
-    if layer.name.startswith("contribution_"):
-        return "Parts of H"
-    return None if layer.name == "habitat" else "Biodiversity"
+def _member(atlas: Atlas, scope: Scope, member: str, name: str) -> Group:
+    """Group a pair's or a scenario's own shapes and layers."""
+    layers = atlas.of(scope, member)
+    children: list[Entry | Group] = []
+    if (scope, member) != ("pair", atlas.whole_span):  # those shapes are at the top
+        for spec in atlas.tables:
+            if spec.marks and scope in atlas.rows(spec.name, member, scope):
+                children += _shapes(atlas, spec, scope, member, layers[0].when)
+    for group, own in _by_group(layers).items():
+        rasters = [_raster(atlas, layer) for layer in own]
+        children += [Group(group, rasters)] if group else rasters
+    return Group(name, children)
+
+
+def _top_shapes(atlas: Atlas, spec: TableSpec) -> Sequence[Entry | Group]:
+    columns = atlas.rows(spec.name).columns
+    if "pair" in columns:
+        when = atlas.of("pair", atlas.whole_span)[0].when
+        return _shapes(atlas, spec, "pair", atlas.whole_span, when, shown=True)
+    if "period" not in columns:
+        return _shapes(atlas, spec, "period", atlas.latest, "", shown=True)
+    each = [_shapes(atlas, spec, "period", p, p, p == atlas.latest) for p in atlas.periods[::-1]]
+    return [Group(spec.title, [entry for entries in each for entry in entries])]
+
+
+def _shapes(
+    atlas: Atlas, spec: TableSpec, scope: Scope, member: str, when: str, shown: bool = False
+) -> list[Entry]:
+    """QGIS draws one kind of geometry in a layer, so a table of several gives an entry for each."""
+    rows = atlas.rows(spec.name, member, scope)
+    marks = {kind: overlay.mark for kind, overlay in marked(spec, rows).items()}
+    if not marks:
+        return []
+    source = _source(
+        spec.name, **{k: v for k, v in atlas.place(scope, member).items() if k in rows}
+    )
+    kinds = rows.geom_type.dropna().str.removeprefix("Multi").unique()
+    entries = []
+    for kind in filter(_GEOMETRIES.__contains__, kinds):
+        geometry = _GEOMETRIES[kind]
+        if spec.by:
+            flag = rows[spec.by].dtype == bool
+            column = f"if(\"{spec.by}\", 'true', 'false')" if flag else f'lower("{spec.by}")'
+            style = [styles.category_style(column, marks, geometry)]
+        else:
+            style = [styles.single_style(marks[""], geometry)]
+        if spec.label:
+            style.append(styles.labels(spec.label, geometry))
+        own = source.replace(f"={spec.name}", f"={spec.name}|geometrytype={kind}", 1)
+        name = f"{spec.title}, {when}" if when else spec.title
+        entries.append(Entry(name, own if kinds[1:].size else source, (*style,), geometry, shown))
+    return entries

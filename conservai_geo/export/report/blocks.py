@@ -1,4 +1,4 @@
-"""What a section of the report is made of. The templates escape all of their text."""
+"""What a step can put in the report. The templates escape all of their text."""
 
 from __future__ import annotations
 
@@ -57,3 +57,26 @@ class Section:
     anchor: str
     title: str
     blocks: Sequence[Block]
+
+
+class Finding(Text):
+    """What was found, at the top of the report. The heading is its first sentence."""
+
+
+class Caution(Text):
+    """How far to trust the findings."""
+
+
+class Limit(Text):
+    """What the study cannot show."""
+
+
+class Method(Text):
+    """How something was computed, under its name."""
+
+
+class Privacy(Text):
+    """What a result gives away, or what was done to a public copy."""
+
+
+Part = Section | Finding | Caution | Limit | Method | Privacy

@@ -11,9 +11,10 @@ import geopandas as gpd
 import numpy as np
 
 from conservai_geo.export.atlas import Atlas, Layer, data_url, paint
-from conservai_geo.export.legends import MARKS, Legend, Mark, scale_bar
+from conservai_geo.export.legends import Legend, scale_bar
 from conservai_geo.export.outlines import Points, lines_and_dots
 from conservai_geo.export.wording import distance
+from conservai_geo.store.declarations import Mark
 
 _UNITS = 2000  # along the longer side of a map's SVG
 _PIXELS = {1: 1400, 2: 720, 3: 440}
@@ -53,22 +54,24 @@ class Cartographer:
         self.frame = round(across * self._scale, 1), self.size[1]
         length = scale_bar(across)
         self.scale_label, self.scale_percent = distance(length), 100 * length / across
-        self.drawings: dict[tuple[str, int], Drawing] = {}
-        self.ground = self._drawing("boundary", atlas.table("boundary"))
+        self.drawings: dict[int, Drawing] = {}
+        self.ground = self._drawing(atlas.table("boundary"))
 
     def draw(self, layer: Layer, columns: int) -> Map:
-        legend, shapes = self.atlas.legend(layer), self.atlas.shapes(layer, small=columns > 1)
+        legend, overlays = self.atlas.legend(layer), self.atlas.overlays(layer, small=columns > 1)
         image = data_url(paint(self.atlas.cells(layer, _PIXELS[columns]), legend))
-        marks = [(MARKS[kind], self._drawing(kind, own)) for kind, own in shapes.items()]
-        names = []
-        if "cores" in shapes and columns < 3:
-            names = self._names(shapes["cores"], "core")
-        elif "zones" in shapes and columns == 1 and layer.name == "habitat":
-            names = self._names(shapes["zones"], "zone")
+        marks = [(overlay.mark, self._drawing(overlay.shapes)) for overlay in overlays]
+        names = [
+            name
+            for overlay in overlays
+            if overlay.spec.label
+            and (layer.spec.base and columns == 1 if overlay.spec.on_every_map else columns < 3)
+            for name in self._names(overlay.shapes, overlay.spec.label)
+        ]
         return Map(layer, image, legend, marks, names)
 
-    def _drawing(self, kind: str, shapes: gpd.GeoDataFrame) -> Drawing:
-        key = kind, hash(tuple(shapes.geometry.to_wkb()))
+    def _drawing(self, shapes: gpd.GeoDataFrame) -> Drawing:
+        key = hash(tuple(shapes.geometry.to_wkb()))
         if key not in self.drawings:
             lines, dots = lines_and_dots(shapes.geometry, 0.7 / self._scale)
             self.drawings[key] = Drawing(

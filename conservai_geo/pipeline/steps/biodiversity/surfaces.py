@@ -13,10 +13,7 @@ from odc.geo.geobox import GeoBox
 from conservai_geo.grid import crs_of
 from conservai_geo.plugin import DensitySurfaces, Indicator
 from conservai_geo.plugin.evidence import Evidence
-from conservai_geo.store.geotiff import described
 from conservai_geo.surveys import Survey, pool, species_table
-
-_DENSITY_UNITS = "animals per km²"
 
 
 def surface_layers(evidence: Sequence[Evidence]) -> tuple[xr.Dataset, list[dict[str, Any]]]:
@@ -26,10 +23,9 @@ def surface_layers(evidence: Sequence[Evidence]) -> tuple[xr.Dataset, list[dict[
     """
     layers: dict[str, xr.DataArray] = {}
 
-    def keep(values: xr.DataArray, sd: xr.DataArray, quantity: str, units: str) -> str:
+    def keep(values: xr.DataArray, sd: xr.DataArray) -> str:
         name = f"surface_{len(layers) // 2 + 1}"
-        layers[name] = described(values, quantity, units)
-        layers[f"{name}_sd"] = described(sd, f"{quantity}, SD", units)
+        layers.update({name: values, f"{name}_sd": sd})
         return name
 
     records: list[dict[str, Any]] = []
@@ -37,7 +33,7 @@ def surface_layers(evidence: Sequence[Evidence]) -> tuple[xr.Dataset, list[dict[
         if isinstance(item, Indicator):
             record: dict[str, Any] = {
                 "kind": "indicator",
-                "layer": keep(item.values, item.sd, item.quantity, item.units),
+                "layer": keep(item.values, item.sd),
                 "quantity": item.quantity,
                 "units": item.units,
                 "range": item.range,
@@ -45,9 +41,8 @@ def surface_layers(evidence: Sequence[Evidence]) -> tuple[xr.Dataset, list[dict[
         elif isinstance(item, DensitySurfaces):
             names = {}
             for species in item.density["species"].values.tolist():
-                both = (cube.sel(species=species, drop=True) for cube in (item.density, item.sd))
                 names[species] = keep(
-                    next(both), next(both), f"Density of {species}", _DENSITY_UNITS
+                    *(x.sel(species=species, drop=True) for x in (item.density, item.sd))
                 )
             record = {"kind": "density", "layers": names}
         else:

@@ -1,4 +1,4 @@
-"""The section on species, effort and B, with whatever plugins have to report."""
+"""The report on species, effort and B, with whatever plugins have to report."""
 
 from __future__ import annotations
 
@@ -6,21 +6,142 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from conservai_geo.export.atlas import Atlas
-from conservai_geo.export.report.blocks import Block, Maps, Notes, Section, Table, Text
-from conservai_geo.export.wording import UNKNOWN, capital, decimal, figure, listed, term_name
+from conservai_geo.export.report.blocks import (
+    Block,
+    Caution,
+    Finding,
+    Limit,
+    Maps,
+    Method,
+    Notes,
+    Part,
+    Privacy,
+    Section,
+    Table,
+    Text,
+)
+from conservai_geo.export.wording import (
+    UNKNOWN,
+    capital,
+    counted,
+    decimal,
+    distance,
+    figure,
+    listed,
+    percent,
+    roughly,
+    term_name,
+)
+from conservai_geo.store.manifest import Record
 
+_TITLE = "Species and effort"
 _MOST_SURFACE_MAPS = 12
 _MOST_COLUMNS, _RECORDS_ACROSS = 6, 3
+_WEAK_R2, _NO_SKILL_R2 = 0.3, 0.05
+_METRES_PER_DEGREE = 111_200
 
 
-def wildlife_section(atlas: Atlas) -> Section:
-    summary, title = atlas.manifest["biodiversity"], "Species and effort"
+def report(atlas: Atlas) -> Iterator[Part]:
+    yield from map(Privacy, _privacy(atlas))
+    summary = atlas.manifest["biodiversity"]
     if not summary:
         text = "Biodiversity was left out of this study, so H holds no wildlife data."
-        return Section("species", title, [Text(text)])
+        yield Section("species", _TITLE, [Text(text)])
+        return
+    yield from _findings(atlas)
+    yield from _skill_of_b(atlas, summary["periods"][atlas.latest])
+    yield _section(atlas, summary)
+    if any(own["kind"] == "survey" for own in summary["periods"][atlas.latest]):
+        yield Limit(
+            "Surveys record only the species that their sensors can detect, near the stations. "
+            "Between stations B is an estimate, and where it is extrapolated it is untested."
+        )
+        yield Method(
+            "Each station's Shannon diversity is corrected for unseen species (Chao, Wang and Jost "
+            "2013), and interpolated by a Gaussian process. It is tested by leaving out stations "
+            "and spatial blocks, and marked as extrapolated beyond the reach of that test (Meyer "
+            "and Pebesma 2021).",
+            "Biodiversity",
+        )
+
+
+def _privacy(atlas: Atlas) -> Iterator[str]:
+    if "published" not in atlas.manifest:
+        if "stations" in atlas.manifest["tables"]:
+            yield "This report and its folder show where the stations are."
+        return
+    published = atlas.manifest["published"]
+    grid, withheld = f"{published['grid_degrees']:g}°", published["species_withheld"]
+    if atlas.manifest["biodiversity"]:
+        side = distance(float(f"{published['grid_degrees'] * _METRES_PER_DEGREE:.2g}"))
+        yield "It holds no station's name or position."
+        yield (
+            f"Wildlife data were averaged over a grid of {grid} (about {side} from north to "
+            "south). The wildlife map, its uncertainty, any densities and the habitat index were "
+            "rebuilt from those averages, so the figures here differ from the original's."
+        )
+    else:
+        yield f"The study has no wildlife data, so no layer was coarsened to the grid of {grid}."
+    few = {0: "No species is", 1: "One sensitive species is"}
+    yield f"{few.get(withheld, f'{withheld} sensitive species are')} withheld."
+
+
+def _findings(atlas: Atlas) -> Iterator[Finding]:
+    species, stations = (atlas.rows(name, atlas.latest) for name in ("species", "stations"))
+    if species.empty:
+        return
+    events = species.groupby("species")["events"].sum()
+    text = (
+        f"{events.idxmax()} was recorded most often ({counted(events.max(), 'independent event')})."
+    )
+    if len(stations):
+        text = (
+            f"The effort was {counted(stations['trap_nights'].sum(), 'trap-night')} at "
+            f"{counted(len(stations), 'station')}. {text}"
+        )
+    if "published" in atlas.manifest and atlas.manifest["published"]["species_withheld"]:
+        text += " Withheld species are not counted."
+    undated = [source["dates"] == "all" for source in atlas.manifest["plugins"]]
+    if any(undated):
+        text += (
+            f" Records {'' if all(undated) else 'from some sources '}count whatever their dates."
+        )
+    when = "" if all(undated) or len(atlas.periods) == 1 else f" in {atlas.latest}"
+    yield Finding(text, f"Surveys recorded {len(events):,} species{when}.")
+
+
+def _skill_of_b(atlas: Atlas, surfaces: list[Record]) -> Iterator[Caution]:
+    surveys = [surface for surface in surfaces if "blocks" in surface]
+    if not surveys:
+        return
+    cells = atlas.sample(atlas.find("biodiversity_extrapolation"))
+    beyond = ""
+    if cells.size and cells.mean() >= 0.01:
+        beyond = f" Over {roughly(cells.mean())} of the area it is extrapolated, and untested."
+    skill = pd.Series([survey.get("block_r2") for survey in surveys], dtype=float).min(skipna=False)
+    if np.isnan(skill):
+        text = f"The stations are too few or too alike to test it.{beyond}"
+        yield Caution(text, "The wildlife map is untested.")
+        return
+    subject = (
+        "surveyed part of the wildlife map" if len(surveys) < len(surfaces) else "wildlife map"
+    )
+    verdict = "holds up between stations" if skill >= _WEAK_R2 else "is weak away from the stations"
+    if skill < _NO_SKILL_R2:
+        verdict = "is no better than an average away from the stations"
+    yield Caution(
+        f"With whole groups of stations held back, it explains "
+        f"{percent(skill) if skill > 0 else 'none'} of the differences among them"
+        f"{' (for the weakest sensor)' if len(surveys) > 1 else ''}.{beyond}",
+        f"The {subject} {verdict}.",
+    )
+
+
+def _section(atlas: Atlas, summary: Record) -> Section:
     text = f"The wildlife map, B, shows “{summary['quantity']}” ({summary['units']})."
     if summary["units"] == "nats":
         text = (
@@ -40,12 +161,12 @@ def wildlife_section(atlas: Atlas) -> Section:
         Maps([atlas.find("biodiversity")], 1),
         Maps([atlas.find("biodiversity_sd"), atlas.find("biodiversity_extrapolation")]),
         _effort(atlas),
-        _skill(atlas),
+        _skill(atlas, summary),
         Notes([note for note in summary["notes"] if note not in atlas.manifest["warnings"]]),
         *_species(atlas),
         *_plugins(atlas),
     ]
-    return Section("species", title, blocks)
+    return Section("species", _TITLE, blocks)
 
 
 def _effort(atlas: Atlas) -> Table:
@@ -81,7 +202,7 @@ def _effort(atlas: Atlas) -> Table:
     )
 
 
-def _skill(atlas: Atlas) -> Table:
+def _skill(atlas: Atlas, summary: Record) -> Table:
     rows = [
         [
             period,
@@ -91,19 +212,19 @@ def _skill(atlas: Atlas) -> Table:
             f"{own['stations']:,}",
             *(decimal(own.get(key)) for key in ("loo_r2", "block_r2", "effort_correlation")),
         ]
-        for period, surfaces in atlas.manifest["biodiversity"]["periods"].items()
+        for period, surfaces in summary["periods"].items()
         for own in surfaces
         if own["kind"] == "survey"
     ]
     places = "Grid cells" if "published" in atlas.manifest else "Stations"
-    scores = ["R², one left out", "R², a group left out", "Link to effort"]
+    scores = ["R² (leave one out)", "R² (spatial cross-validation)", "Correlation with effort"]
     return Table(
         "How well B predicts places that it has not seen",
-        ["Period", "Sensor", "Follows", places, *scores],
+        ["Period", "Sensor", "Covariates", places, *scores],
         rows,
         "R² is 1 for a perfect prediction, and 0 or less for one no better than the average. The "
-        "link to effort is the rank correlation of diversity with trap-nights, and should be "
-        "near 0.",
+        "correlation with effort is the rank correlation of diversity with trap-nights, and "
+        "should be near 0.",
         names=3,
     )
 

@@ -1,20 +1,78 @@
-"""The section on C."""
+"""The report on C."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
+import numpy as np
+
 from conservai_geo.export.atlas import Atlas
-from conservai_geo.export.report.blocks import Block, Maps, Section, Table, Text
-from conservai_geo.export.report.habitat import positions
-from conservai_geo.export.wording import UNKNOWN, distance, figure, hectares, term_name
+from conservai_geo.export.places import positions
+from conservai_geo.export.report.blocks import (
+    Block,
+    Finding,
+    Limit,
+    Maps,
+    Method,
+    Part,
+    Section,
+    Table,
+    Text,
+)
+from conservai_geo.export.wording import (
+    UNKNOWN,
+    capital,
+    counted,
+    decimal,
+    distance,
+    figure,
+    hectares,
+    roughly,
+    term_name,
+)
+from conservai_geo.store.manifest import Record
 
 _MOST_PAIRS, _MOST_PINCH_POINTS = 100, 10
 
 
-def connectivity_section(atlas: Atlas) -> Section:
+def report(atlas: Atlas) -> Iterator[Part]:
     circuit = atlas.manifest["connectivity"]
     if not circuit:
         text = "Connectivity was left out of this study, and is no part of H."
-        return Section("connectivity", "Connectivity", [Text(text)])
+        yield Section("connectivity", "Connectivity", [Text(text)])
+        return
+    yield from _findings(atlas)
+    yield _section(atlas, circuit)
+    yield Limit(
+        "Connectivity is modelled from an assumed resistance, not from tracked animals. A fence or "
+        "road that the inputs do not show is missed."
+    )
+    how = "in a moving window" if atlas.table("cores").empty else "for each pair of core areas"
+    yield Method(
+        f"The landscape is a network of resistors (McRae et al. 2008), solved {how}. C is the "
+        "current, driven at equal power, divided by that of an ideal landscape and capped at 1.",
+        "Connectivity",
+    )
+
+
+def _findings(atlas: Atlas) -> Iterator[Finding]:
+    if not (cells := atlas.sample(atlas.find("connectivity"))).size:
+        return
+    text = (
+        "The scale runs from 0 (cut off) to 1 (as easy to cross as unbroken habitat). "
+        f"{capital(roughly(float(np.mean(cells < 0.5))))} of the area scores under 0.5."
+    )
+    if len(pinches := atlas.rows("pinch_points")):
+        text += (
+            f" Movement between core areas squeezes through {counted(len(pinches), 'pinch point')}."
+        )
+    pairs = atlas.rows("core_resistances")
+    if len(pairs) and (apart := int((pairs["resistance"] < 0).sum())):
+        text += f" No route joins {counted(apart, 'pair')} of core areas."
+    yield Finding(text, f"Connectivity averages {decimal(float(cells.mean()))}.")
+
+
+def _section(atlas: Atlas, circuit: Record) -> Section:
     between_cores = "cores" in atlas.manifest["tables"]
     reach = (
         "between every two core areas"
@@ -71,8 +129,8 @@ def _pairs(atlas: Atlas) -> Table:
     if len(atlas.periods) > 1:
         cases = {atlas.periods[0]: atlas.rows("core_resistances", atlas.periods[0]), **cases}
     columns = list(cases.items()) + [
-        (f"Scenario “{name}”", atlas.rows("core_resistances", scenario["period"], name))
-        for name, scenario in atlas.manifest["scenarios"].items()
+        (f"Scenario “{name}”", atlas.rows("core_resistances", name, "scenario"))
+        for name in atlas.manifest["scenarios"]
     ]
     values = [own.set_index(["core_a", "core_b"])["resistance"].to_dict() for _, own in columns]
     pairs = list(values[0])

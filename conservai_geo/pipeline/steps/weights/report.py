@@ -1,29 +1,99 @@
-"""The sections on what H rests on: its weights and their validation, and the imagery."""
+"""The report on the weights and their validation."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from statistics import median
-
-import numpy as np
 
 from conservai_geo.export.atlas import Atlas
 from conservai_geo.export.legends import RAMPS
-from conservai_geo.export.report.blocks import Bar, Block, Maps, Notes, Section, Table, Text
+from conservai_geo.export.report.blocks import (
+    Bar,
+    Block,
+    Caution,
+    Method,
+    Notes,
+    Part,
+    Section,
+    Table,
+    Text,
+)
 from conservai_geo.export.wording import (
     UNKNOWN,
-    Manifest,
     capital,
     counted,
     decimal,
     figure,
+    listed,
     percent,
     provisos,
     term_name,
 )
+from conservai_geo.store.manifest import Manifest
 
 
-def weights_section(atlas: Atlas) -> Section:
+def report(atlas: Atlas) -> Iterator[Part]:
+    yield from (*_trust(atlas), *_left_out(atlas), _section(atlas))
+    text = (
+        "The weights come from a non-negative ridge model, validated in spatial blocks. Their "
+        "intervals, and their part in the uncertainty of H, come from a spatial block bootstrap."
+        if "learning" in atlas.manifest
+        else "The weights are declared, not learned. Their part in the uncertainty of H comes from "
+        "letting each range from half to twice its value."
+    )
+    yield Method(text, "Weights and uncertainty")
+
+
+def _trust(atlas: Atlas) -> Iterator[Caution]:
+    manifest = atlas.manifest
+    validation = manifest.get("validation")
+    if validation is None:
+        text = "They are a judgement of what matters, and were not tested against field data."
+    elif not validation["has_skill"]:
+        text = (
+            "At places left out of the fit, they predicted no clearly better than a simple "
+            "baseline. Do not rely on them."
+        )
+    else:
+        metric = "R²" if validation["metric"] == "r2" else "AUC"
+        text = (
+            "At places left out of the fit, they predicted clearly better than a simple baseline "
+            f"({metric} {decimal(validation['model'])}, where 1 is perfect)."
+        )
+        rivals = [
+            name for name in validation["baselines"] if name not in validation["clearly_beats"]
+        ]
+        if rivals:
+            rival = term_name(manifest, rivals[0].removesuffix(" alone"))
+            text += f" They were not clearly better than {rival} alone."
+    if validation and "period" not in manifest["learning"]:
+        text += " That test was made in another place."
+    moves = [
+        move["class_changed"]
+        for term in manifest["habitat"][atlas.latest]["sensitivity"].values()
+        for move in term.values()
+    ]
+    if any(moves):
+        text += (
+            f" Halving or doubling any one of them moves at most {percent(max(moves))} of the area "
+            "into another class."
+        )
+    yield Caution(text, f"The weights are {manifest['weights']}.")
+
+
+def _left_out(atlas: Atlas) -> Iterator[Caution]:
+    blind = {
+        "imagery": "the periods' satellite scenes",
+        "biodiversity": "which animals are present",
+        "connectivity": "how animals can move",
+    }
+    if left_out := atlas.manifest["terms_left_out"]:
+        yield Caution(
+            f"It takes no account of {', or '.join(blind.get(name, name) for name in left_out)}.",
+            f"The score leaves out {listed(left_out)}.",
+        )
+
+
+def _section(atlas: Atlas) -> Section:
     manifest = atlas.manifest
     text = (
         "Each term is scaled from 0 to 1 between two fixed values, multiplied by its weight, and "
@@ -42,7 +112,7 @@ def _terms(manifest: Manifest) -> Table:
         if intervals:
             row.append(" to ".join(map(percent, intervals.get(name, ()))) or UNKNOWN)
         rows.append([*row, figure(term["low"]), figure(term["high"])])
-    headers = ["Term", "Units", "Share of H", "Weight", *["90% interval"] * bool(intervals)]
+    headers = ["Term", "Units", "Share of H", "Weight", *(["90% interval"] if intervals else [])]
     return Table("The terms of H", [*headers, "Scores 0 at", "Scores 1 at"], rows, names=3)
 
 
@@ -80,7 +150,12 @@ def _validation(manifest: Manifest) -> Iterator[Block]:
     metric = "AUC" if by_rank else "R²"
     yield Table(
         "Predicting places left out",
-        ["Prediction from", metric, *["AUC without effort"] * bool(alone), "H is clearly better"],
+        [
+            "Prediction from",
+            metric,
+            *(["AUC without effort"] if alone else []),
+            "H is clearly better",
+        ],
         rows,
         f"{metric} is 1 for a perfect prediction, and "
         + ("0.5 for chance." if by_rank else "0 or less for one no better than the average."),
@@ -101,43 +176,6 @@ def _sensitivity(atlas: Atlas) -> Table:
     ]
     return Table(
         f"If one weight were halved / doubled, {atlas.latest}",
-        ["Term", "Change in mean H", "Area that changes class", "Best tenth that stays so"],
+        ["Term", "Change in mean H", "Area that changes class", "Share of the top 10% unchanged"],
         rows if len(rows) > 1 else [],
-    )
-
-
-def clouds_section(atlas: Atlas) -> Section:
-    if atlas.find("clear_count") is None:
-        text = "The study reads no satellite scenes of its own, so cloud was not assessed."
-        return Section("clouds", "Cloud coverage", [Text(text)])
-    rows = []
-    for name, period in atlas.manifest["periods"].items():
-        layer, totals = atlas.find("clear_count", name), atlas.manifest["habitat"][name]
-        views = atlas.sample(layer) if layer else np.empty(0)
-        cover = [s["cloud_cover"] for s in period["scenes"] if s.get("cloud_cover") is not None]
-        rows.append(
-            [
-                name,
-                f"{period['start']} to {period['end']}",
-                f"{len(period['scenes']):,}",
-                percent(median(cover) / 100 if cover else None),
-                decimal(float(np.median(views)) if views.size else None, 0),
-                percent(1 - totals["hectares"] / sum(totals["hectares_by_class"].values())),
-            ]
-        )
-    headers = ["Period", "Dates", "Scenes", "Median cloud", "Typical clear views", "No score"]
-    shown = dict.fromkeys([atlas.periods[0], atlas.latest])
-    text = (
-        "Each period's picture is the median of its cloud-free views. Where there are only one or "
-        "two, haze or a missed cloud can pass for change. Where there is none, H has no value."
-    )
-    note = "Median cloud is that of whole scenes. manifest.json lists each scene."
-    return Section(
-        "clouds",
-        "Cloud coverage",
-        [
-            Text(text),
-            Table("Imagery in each period", headers, rows, note, names=2),
-            Maps([atlas.find("clear_count", period) for period in shown]),
-        ],
     )

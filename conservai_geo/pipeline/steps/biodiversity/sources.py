@@ -31,6 +31,10 @@ class Source:
     options: BaseModel
     dates: str
 
+    def record(self) -> dict[str, str]:
+        origin = {"package": self.origin.package, "version": self.origin.version}
+        return {"plugin": self.plugin.name, "dates": self.dates, **origin}
+
 
 def prepare_source(
     number: int, section: sections.Source, folder: Path, periods: Sequence[Period]

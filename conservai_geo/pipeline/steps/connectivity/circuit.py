@@ -1,4 +1,4 @@
-"""The term C: a resistance surface on its own padded grid, and the current through it."""
+"""A resistance surface on its own padded grid, and the current through it."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ from conservai_geo.files.rasters import read_raster
 from conservai_geo.grid import cell_size, thin
 from conservai_geo.habitat.index import Term
 from conservai_geo.pipeline.area import cover, names_of, shapes_on
-from conservai_geo.pipeline.features import Features, check_covers
+from conservai_geo.pipeline.steps.features import check_covers
 from conservai_geo.plugin import Period
-from conservai_geo.store.geotiff import described, write_scratch
+from conservai_geo.store.geotiff import write_scratch
 from conservai_geo.study import sections
 from conservai_geo.study.model import file_for
 from conservai_geo.tables.classes import read_class_table, reclassify
@@ -31,12 +31,6 @@ from conservai_geo.tables.classes import read_class_table, reclassify
 # The default resolution keeps a window within this many cells, since cost grows with their cube.
 _DEFAULT_RADIUS_CELLS = 40
 _BARE_RESISTANCE = 100.0
-_ABOUT = {
-    "connectivity": ("Connectivity", "0 to 1"),
-    "current": ("Current", "amperes"),
-    "resistance": ("Resistance", "relative to ideal habitat"),
-    "restoration": ("Gain from restoration", "share of the resistance between cores"),
-}
 
 
 @dataclass(frozen=True)
@@ -48,13 +42,6 @@ class Circuit:
     grid: GeoBox
     radius: int
     cores: gpd.GeoDataFrame | None
-
-    @property
-    def margin(self) -> int:
-        """The cells of the study's grid by which a feature must be padded to feed this circuit."""
-        if self.section.from_ is None:
-            return 0
-        return math.ceil(self.radius * cell_size(self.grid) / cell_size(self.study_grid) - 1e-6)
 
     def record(self) -> dict[str, Any]:
         return {
@@ -77,12 +64,16 @@ class Connection:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
 
-def plan_circuit(section: sections.Connectivity, grid: GeoBox) -> Circuit:
+def circuit_cells(section: sections.Connectivity, grid: GeoBox) -> tuple[float, int]:
+    """Return the circuit's resolution in metres, and its radius in cells."""
     step = cell_size(grid)
-    resolution = section.resolution or step * math.ceil(
-        section.radius / step / _DEFAULT_RADIUS_CELLS
-    )
-    radius = round(section.radius / resolution)
+    coarsest = step * math.ceil(section.radius / step / _DEFAULT_RADIUS_CELLS)
+    resolution = section.resolution or coarsest
+    return resolution, round(section.radius / resolution)
+
+
+def plan_circuit(section: sections.Connectivity, grid: GeoBox) -> Circuit:
+    resolution, radius = circuit_cells(section, grid)
     if section.cores is None and radius < max(2, section.block or 0):
         raise InputError(
             f"[connectivity] radius: {section.radius:g} m is {radius} cell(s) of {resolution:g} m. "
@@ -113,7 +104,7 @@ def _read_cores(section: sections.Connectivity, grid: GeoBox) -> gpd.GeoDataFram
 
 
 def read_landscape(
-    circuit: Circuit, period: Period, features: Features, terms: dict[str, Term]
+    circuit: Circuit, period: Period, features: dict[str, Path], terms: dict[str, Term]
 ) -> xr.Dataset:
     """Return `resistance` and `source`.
 
@@ -122,7 +113,7 @@ def read_landscape(
     section = circuit.section
     read = partial(read_raster, grid=circuit.grid, smooth=False)
     if section.from_ is not None:
-        feature, term = features.files[section.from_], terms[section.from_]
+        feature, term = features[section.from_], terms[section.from_]
         source = read(feature, convert=term.score)
         resistance = read(feature, convert=partial(_from_feature, term=term))
     if section.resistance is not None:
@@ -150,7 +141,7 @@ def scenario_resistances(circuit: Circuit, landscape: xr.Dataset) -> dict[str, f
 
 
 def connect(
-    circuit: Circuit, landscape: xr.Dataset, label: str, *, scratch: Path, cache: Path
+    circuit: Circuit, landscape: xr.Dataset, label: str, scratch: Path, cache: Path
 ) -> Connection:
     """Solve the circuit, and bring its layers back onto the study's grid."""
     files = write_scratch(landscape, scratch, f"Resistance for {label}")
@@ -170,10 +161,8 @@ def connect(
         tables = {"core_resistances": joined.resistances, "pinch_points": joined.pinch_points}
     files |= write_scratch(solved, scratch, f"Connectivity for {label}")
     layers = {
-        name: described(
-            read_raster(files[name], circuit.study_grid, smooth=name != "resistance"), *about
-        )
-        for name, about in _ABOUT.items()
+        name: read_raster(files[name], circuit.study_grid, smooth=name != "resistance")
+        for name in ("connectivity", "current", "resistance", "restoration")
         if name in files
     }
     return Connection(stored, xr.Dataset(layers), tables)

@@ -1,0 +1,105 @@
+"""A result while it is being written. A run and a public copy both fill one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from conservai_geo.habitat.index import Term
+from conservai_geo.pipeline.area import Area
+from conservai_geo.store.declarations import FOLDERS, Declarations, LayerSpec, Scope, place_of
+from conservai_geo.store.geotiff import described, write_layers
+from conservai_geo.store.manifest import RESULT_FORMAT, Manifest, as_json
+from conservai_geo.store.result import StoredResult
+from conservai_geo.store.tables import write_tables
+
+
+@dataclass(kw_only=True)
+class Draft:
+    """`layers` holds each period's lazy layers so far. Only declared outputs can be stored."""
+
+    folder: Path
+    scratch: Path
+    area: Area
+    manifest: Manifest
+    declare: Callable[[Manifest], Declarations]
+    layers: dict[str, xr.Dataset] = field(init=False)
+    tables: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.layers = {period: xr.Dataset() for period in self.manifest["periods"]}
+
+    @property
+    def terms(self) -> dict[str, Term]:
+        """The terms of H. Their weights are final once the weights step has run."""
+        return {name: Term(**term) for name, term in self.manifest["terms"].items()}
+
+    def set_terms(self, terms: Mapping[str, Term]) -> None:
+        self.manifest["terms"] |= as_json({name: asdict(term) for name, term in terms.items()})
+
+    def record(self, **entries: Any) -> None:
+        """Put entries in the manifest."""
+        self.manifest.update(as_json(entries))
+
+    def add_layers(self, period: str, layers: Mapping[Any, xr.DataArray]) -> None:
+        """Add lazy layers to a period. They are computed together, by `store_periods`."""
+        self.layers[period] = self.layers[period].assign(layers)
+
+    def add_rows(self, name: str, rows: pd.DataFrame | None, **labels: str) -> None:
+        """Add rows to a table, under first columns such as ``period="2020"``."""
+        if rows is not None and len(rows):
+            self.tables.setdefault(name, []).append(rows.assign(**labels)[[*labels, *rows]])
+
+    def described(self, scope: Scope, member: str, layers: xr.Dataset) -> xr.Dataset:
+        """Give layers the quantity and the units of their declarations."""
+        return xr.Dataset(
+            {
+                spec.name: described(layers[spec.name], spec.quantity or spec.title, spec.units)
+                for spec in self._specs(scope, member, layers)
+            }
+        )
+
+    def store(self, scope: Scope, member: str, layers: xr.Dataset, doing: str) -> xr.Dataset:
+        """Write the layers that are new, masked to the study area, and return those as stored."""
+        inside, files, folder = self.area.inside, {}, f"{FOLDERS[scope]}/{member}"
+        layers = layers[[x for x in layers if f"{folder}/{x}.tif" not in self.manifest["layers"]]]
+        if not layers.data_vars:
+            return layers
+        masked = layers.map(lambda layer: layer.where(inside & np.isfinite(layer)))
+        for spec in self._specs(scope, member, layers):
+            path = f"{folder}/{spec.name}.tif"
+            files[spec.name] = self.folder / path, spec.categorical
+            about = {"quantity": spec.quantity or spec.title, "units": spec.units}
+            self.manifest["layers"][path] = about
+        masked = self.described(scope, member, masked)
+        return write_layers(masked, files, self.scratch, self.manifest["weights"], doing)
+
+    def _specs(self, scope: Scope, member: str, layers: xr.Dataset) -> list[LayerSpec]:
+        declared = self.declare(self.manifest)
+        return [declared.layer(scope, member, str(name)) for name in layers]
+
+    def store_periods(self, doing: str) -> None:
+        """Write those of the periods' layers that are not yet written."""
+        for period, layers in self.layers.items():
+            self.add_layers(period, self.store("period", period, layers, f"{doing} for {period}"))
+
+    def finish(self) -> StoredResult:
+        """Write all that remains but the manifest, which declares what was written."""
+        self.store_periods("Layers")
+        declared = self.declare(self.manifest)
+        written = {declared.layer(*place_of(path)) for path in self.manifest["layers"]}
+        tables = {name: pd.concat(own, ignore_index=True) for name, own in self.tables.items()}
+        listed = [declared.table(name) for name in tables]
+        kept = Declarations(
+            tuple(dict.fromkeys(spec for spec in declared.layers if spec in written)),
+            tuple(sorted(listed, key=declared.tables.index)),
+        )
+        write_tables(self.folder, tables, self.manifest["weights"])
+        self.record(tables=[*tables], declarations=asdict(kept))
+        return StoredResult(self.folder, as_json({"format": RESULT_FORMAT, **self.manifest}))

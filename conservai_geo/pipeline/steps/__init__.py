@@ -1,0 +1,26 @@
+"""The steps of a study, in the order in which they run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from conservai_geo.pipeline.step import Step
+from conservai_geo.pipeline.steps import (
+    biodiversity,
+    change,
+    connectivity,
+    features,
+    habitat,
+    scenarios,
+    weights,
+)
+
+STEPS: tuple[Step[Any, Any], ...] = (
+    features.STEP,
+    biodiversity.STEP,  # before C, so that a fault in a survey is found before the longest step
+    connectivity.STEP,
+    weights.STEP,
+    habitat.STEP,
+    change.STEP,
+    scenarios.STEP,
+)

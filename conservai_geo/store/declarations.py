@@ -1,0 +1,139 @@
+"""What a step says of each layer and table that it writes.
+
+Declarations are kept in the manifest. Maps, the QGIS project and the public copy follow them, and
+know no output by name.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+#: A layer is written once for each period, each pair of periods, or each scenario.
+Scope = Literal["period", "pair", "scenario"]
+#: What a public copy does with an output. To "rebuild" it is up to the step's `publish`.
+Sharing = Literal["withhold", "copy", "rebuild"]
+
+FOLDERS: dict[Scope, str] = {
+    "period": "layers",
+    "pair": "layers/change",
+    "scenario": "layers/scenarios",
+}
+
+
+@dataclass(frozen=True)
+class Ramp:
+    """Colours that darken from `light` to `dark`. With no `dark`, a high value of the result's.
+
+    `colours` is a key of `export.legends.RAMPS`. `below` and `above` say that values may lie beyond
+    that end. `steps` are round numbers, whole numbers, powers of ten, or a fall and a rise.
+    """
+
+    colours: str
+    light: float = 0
+    dark: float | None = None
+    caption: str = ""
+    below: bool = False
+    above: bool = False
+    steps: Literal["round", "whole", "powers", "change"] = "round"
+
+
+@dataclass(frozen=True)
+class Classes:
+    """A colour and a label for each value of a categorical layer."""
+
+    values: tuple[float, ...]
+    colours: tuple[str, ...]
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """How shapes are drawn over a map. `width` is in points, and is a dot's diameter."""
+
+    label: str
+    colour: str
+    width: float
+    halo: bool = False  # a pale edge, so that it shows on dark ground too
+    dot_fill: str = ""
+    wash: str = ""  # fills polygons in QGIS
+
+
+@dataclass(frozen=True)
+class LayerSpec:
+    """A raster, written as `name`.tif for each member of its scope, or for `member` alone."""
+
+    name: str
+    title: str
+    units: str
+    style: Ramp | Classes
+    group: str = ""  # in the QGIS project
+    scope: Scope = "period"
+    member: str = ""
+    quantity: str = ""  # the description inside the file, if not the title
+    overlays: tuple[str, ...] = ()  # the tables that are drawn over it
+    missing: str = "No data"  # what a cell with no value is
+    overview: int = 0  # its claim to a place in overview.png: 1 is the strongest, and 0 none
+    base: bool = False  # the map that the project and the overview start with
+    sharing: Sharing = "withhold"
+
+    @property
+    def categorical(self) -> bool:
+        return isinstance(self.style, Classes)
+
+
+@dataclass(frozen=True)
+class TableSpec:
+    """A table of the GeoPackage. One with shapes needs `marks`.
+
+    Columns named ``period``, ``pair`` and ``scenario`` say which maps a row belongs on.
+    """
+
+    name: str
+    title: str
+    #: A mark for each value of the column `by`, in lower case. With no `by`, one under "".
+    marks: dict[str, Mark] = field(default_factory=dict)
+    by: str = ""
+    label: str = ""  # the column that names each shape on a map
+    popup: tuple[str, ...] = ()  # the columns that `explore` shows
+    largest: str = ""  # if there are many shapes, maps draw those that are largest in this column
+    on_every_map: bool = False
+    sharing: Sharing = "withhold"
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """The outputs of a result, in the order in which readers meet them."""
+
+    layers: tuple[LayerSpec, ...] = ()
+    tables: tuple[TableSpec, ...] = ()
+
+    @classmethod
+    def of(cls, outputs: Iterable[LayerSpec | TableSpec]) -> Declarations:
+        outputs = list(outputs)
+        layers = tuple(spec for spec in outputs if isinstance(spec, LayerSpec))
+        return cls(layers, tuple(spec for spec in outputs if isinstance(spec, TableSpec)))
+
+    def layer(self, scope: Scope, member: str, name: str) -> LayerSpec:
+        for spec in self.layers:
+            if (spec.scope, spec.name) == (scope, name) and spec.member in ("", member):
+                return spec
+        raise LookupError(f"No step declares the layer {name!r} of a {scope}.")
+
+    def table(self, name: str) -> TableSpec:
+        for spec in self.tables:
+            if spec.name == name:
+                return spec
+        raise LookupError(f"No step declares the table {name!r}.")
+
+
+def place_of(path: str) -> tuple[Scope, str, str]:
+    """Take a layer's path apart.
+
+    >>> place_of("layers/change/2020_2025/habitat.tif")
+    ('pair', '2020_2025', 'habitat')
+    """
+    folder, member, file = path.rsplit("/", 2)
+    scope = next(scope for scope, own in FOLDERS.items() if own == folder)
+    return scope, member, file.removesuffix(".tif")
