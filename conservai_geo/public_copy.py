@@ -73,7 +73,7 @@ def publish(
         return Declarations(now.layers + own.layers, now.tables + own.tables)
 
     keys = {*_ENTRIES, *(key for step in steps.STEPS for key in step.shared_entries)}
-    manifest = empty_entries() | as_json({key: old[key] for key in old if key in keys})
+    manifest = empty_entries() | as_json({key: own for key, own in old.items() if key in keys})
     manifest["published"] = {
         "grid_degrees": degrees,
         "species_withheld": len(withheld),

@@ -147,7 +147,7 @@ class Atlas:
 
     def overlays(self, layer: Layer, *, small: bool = False) -> list[Overlay]:
         """Return the shapes that belong over a layer, the finest marks first."""
-        found = []
+        found: list[Overlay] = []
         for spec in self.tables:
             if spec.on_every_map or spec.name in layer.spec.overlays:
                 rows = self.rows(spec.name, layer.member, layer.spec.scope)

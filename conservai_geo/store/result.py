@@ -33,7 +33,7 @@ class StoredResult:
     def grid(self) -> GeoBox:
         """The grid of every layer."""
         grid = self.manifest["grid"]
-        return GeoBox(tuple(grid["shape"]), Affine(*grid["transform"]), grid["crs"])
+        return GeoBox((grid["shape"][0], grid["shape"][1]), Affine(*grid["transform"]), grid["crs"])
 
     @cached_property
     def layers(self) -> xr.Dataset:

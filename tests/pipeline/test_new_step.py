@@ -1,5 +1,7 @@
 """A new analysis needs one file. This one marks the better half of the scale as refuges."""
 
+import re
+
 import geopandas as gpd
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from conservai_geo.pipeline.step import Cost, Step
 from conservai_geo.store.declarations import Classes, LayerSpec, Mark, TableSpec
 from tests.export.desktop import open_in_qgis
 from tests.studies import cover_study, write_raster
+from tests.support import ROOT
 
 COLOURS = "#eeeeee", "#7a0177"
 DEN = Mark("Den sites", "#000000", 5, dot_fill="#00c8ff")
@@ -117,3 +120,12 @@ def test_feature_cannot_take_a_declared_name(tmp_path, monkeypatch, name):
     }
     with pytest.raises(cg.InputError, match=f"features.{name}.: a built-in layer has that name"):
         cg.check(cg.Study(**study))
+
+
+def test_the_manuals_example_is_a_whole_step(tmp_path):
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], module := {})
+    _, result, public = run_with(module["STEP"], tmp_path)
+    assert result.table("shortfall")["mean"].tolist() == pytest.approx([(0.8 - 0.1) / 2])
+    assert "Map: Shortfall of H, 2024" in report_of(result)
+    assert "hortfall" not in report_of(public)

@@ -40,6 +40,10 @@ def test_result_and_public_copy_open_whole(unpack):
         assert fingerprint(result) == {key: pytest.approx(own) for key, own in expected.items()}
         assert_recomputable(result.folder)
         assert "Stored sample" in result._repr_html_()
+        for layer in result.layers:
+            assert result.plot(layer).axes[0].images
+        assert result.plot("significant", pair="2020_2024").axes[0].images
+        assert "Zones" in result.explore().get_root().render()
     result = cg.open_result(folder / "result")
     saved = xr.open_zarr(result.folder / "layers.zarr")
     np.testing.assert_array_equal(saved["habitat"], result.layers["habitat"])

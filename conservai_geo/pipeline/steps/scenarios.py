@@ -164,7 +164,7 @@ def _section(atlas: Atlas) -> Section:
         return Section("scenarios", "Scenarios", [Text("The study tries no scenario.")])
     rows = []
     for period in dict.fromkeys(own["period"] for own in scenarios.values()):
-        cases = [(f"{period}, as it is", today[period])]
+        cases: list[tuple[str, Record]] = [(f"{period}, as it is", dict(today[period]))]
         cases += [(name, own) for name, own in scenarios.items() if own["period"] == period]
         rows += [
             [

@@ -32,7 +32,9 @@ from conservai_geo.store.manifest import Manifest
 
 
 def report(atlas: Atlas) -> Iterator[Part]:
-    yield from (*_trust(atlas), *_left_out(atlas), _section(atlas))
+    yield from _trust(atlas)
+    yield from _left_out(atlas)
+    yield _section(atlas)
     text = (
         "The weights come from a non-negative ridge model, validated in spatial blocks. Their "
         "intervals, and their part in the uncertainty of H, come from a spatial block bootstrap."
