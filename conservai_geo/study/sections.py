@@ -191,14 +191,15 @@ class Scenario(Section):
     restore: VectorFile | None = None
     clear: VectorFile | None = None
     cut: VectorFile | None = None
+    bridge: VectorFile | None = None
     width: Metres = 20
     resistance: Positive | None = None
     period: str | int | None = None
 
     @model_validator(mode="after")
     def _does_something(self) -> Self:
-        if not (self.restore or self.clear or self.cut):
-            raise ValueError("give restore, clear or cut: a file of polygons or lines.")
+        if not (self.restore or self.clear or self.cut or self.bridge):
+            raise ValueError("give restore, clear, cut or bridge: a file of polygons or lines.")
         return self
 
 

@@ -104,6 +104,12 @@ def test_periods_are_split_by_month_and_put_in_order(load):
     ]
 
 
+def test_scenario_may_hold_only_a_bridge(load, tmp_path):
+    (tmp_path / "overpass.gpkg").touch()
+    study = load(STUDY + '[scenarios.overpass]\nbridge = "overpass.gpkg"')
+    assert study.scenarios["overpass"].bridge.path == tmp_path / "overpass.gpkg"
+
+
 def test_name_stays_text_in_a_notebook(load):
     assert "&lt;b&gt;" in load(STUDY.replace("Forêt", "<b>"))._repr_html_()
 
