@@ -18,7 +18,7 @@ import torch
 from conservai_camtrap.detectors.annotations import read_annotations
 from conservai_camtrap.detectors.efficientdet import EfficientDetector, Shape, build
 from conservai_camtrap.detectors.training import batches, descend
-from conservai_camtrap.inference.runtime import choose_device
+from conservai_camtrap.networks.runtime import choose_device
 from safetensors.torch import load_file
 
 from benchmarks.measure import SHARED, report

@@ -19,15 +19,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from conservai_hsa import simulation
-from conservai_hsa.backbones import BackboneChoice
-from conservai_hsa.model import HEAD, Model, Tensors, new_model, share_of
-from conservai_hsa.observations import read_observations
+from conservai_hsa.federation import simulation
+from conservai_hsa.federation.site import Site
+from conservai_hsa.federation.strategy import ModalityStrategy, Update
+from conservai_hsa.model.backbones import BackboneChoice
+from conservai_hsa.model.network import HEAD, Model, Tensors, new_model, share_of
+from conservai_hsa.model.storage import to_bytes
+from conservai_hsa.model.training import Examples, read_examples, species_losses
 from conservai_hsa.plan import MODALITIES, Training
-from conservai_hsa.site import Site
-from conservai_hsa.storage import to_bytes
-from conservai_hsa.strategy import ModalityStrategy, Update
-from conservai_hsa.training import Examples, read_examples, species_losses
+from conservai_hsa.records.observations import read_observations
 
 from benchmarks import hsa_data
 from benchmarks.measure import report

@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from conservai_hsa.backbones import BackboneChoice
-from conservai_hsa.model import Model
+from conservai_hsa.model.backbones import BackboneChoice
+from conservai_hsa.model.network import Model
+from conservai_hsa.model.training import Examples
 from conservai_hsa.plan import Training
-from conservai_hsa.training import Examples
 from sklearn.metrics import average_precision_score
 
 from benchmarks import hsa_data

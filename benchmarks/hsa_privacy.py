@@ -11,9 +11,9 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from conservai_hsa.backbones import BackboneChoice
+from conservai_hsa.model.backbones import BackboneChoice
+from conservai_hsa.model.privacy import Ledger, PrivateTraining
 from conservai_hsa.plan import MODALITIES, Training
-from conservai_hsa.privacy import Ledger, PrivateTraining
 
 from benchmarks.hsa import Records, accuracy, all_records, federate, split
 

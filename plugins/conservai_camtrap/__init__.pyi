@@ -1,5 +1,5 @@
+from .calibration import calibrate_detector as calibrate_detector
 from .classifier.training import train as train
-from .detectors.calibration import calibrate_detector as calibrate_detector
 from .detectors.training import train_detector as train_detector
 from .frames import ingest as ingest
 from .metrics import evaluate as evaluate

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from conservai_camtrap.inference.backbone import Backbone
 from conservai_camtrap.inference.engine import Engine
-from conservai_camtrap.inference.runtime import first_line
 from conservai_camtrap.inference.store import STORE, Store
 from conservai_camtrap.model_folder import FILES, SIDES
+from conservai_camtrap.networks.backbone import Backbone
+from conservai_camtrap.networks.runtime import first_line
 from conservai_camtrap.outputs import claim
 from conservai_geo import InputError
 

@@ -54,7 +54,7 @@ class CamtrapPlugin(Plugin):
         self._made: tuple[CamtrapOptions, Survey] | None = None
 
     def check(self, options: CamtrapOptions) -> None:
-        from conservai_camtrap.inference.runtime import choose_device
+        from conservai_camtrap.networks.runtime import choose_device
         from conservai_geo.surveys import read_deployments
 
         read_deployments(options.deployments, crs=options.crs)
@@ -73,7 +73,7 @@ class CamtrapPlugin(Plugin):
 
 
 def _labeller(options: CamtrapOptions) -> Labeller:
-    from conservai_camtrap.detection import Detection
+    from conservai_camtrap.inference.detection import Detection
     from conservai_camtrap.running import Labeller
     from conservai_geo import InputError
 

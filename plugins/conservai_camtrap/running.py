@@ -11,8 +11,8 @@ import pandas as pd
 from conservai_camtrap.boxes import Boxes
 from conservai_camtrap.classifier.model import Classifier
 from conservai_camtrap.deployments import place
-from conservai_camtrap.detection import Detection, short_name
 from conservai_camtrap.frames import ingest
+from conservai_camtrap.inference.detection import Detection, short_name
 from conservai_camtrap.inference.engine import Engine
 from conservai_camtrap.inference.observing import observe
 from conservai_camtrap.inference.store import Store

@@ -14,8 +14,8 @@ from conservai_geo import InputError, warn
 from conservai_hsa.plan import Training
 
 if TYPE_CHECKING:
-    from conservai_hsa.site import Site
-    from conservai_hsa.strategy import ModalityStrategy
+    from conservai_hsa.federation.site import Site
+    from conservai_hsa.federation.strategy import ModalityStrategy
 
 app = typer.Typer(
     no_args_is_help=True, help="Train one species model across sites with different sensors."
@@ -61,9 +61,9 @@ def simulate(
     training = _training(rounds, local_steps, alignment, pair_minutes, seed)
     if red_list and len(red_list) not in (1, len(sites)):
         raise InputError(f"Give --red-list once, or once for each of the {len(sites)} sites.")
-    from conservai_hsa import simulation
-    from conservai_hsa.backbones import BackboneChoice
-    from conservai_hsa.storage import claim_folder
+    from conservai_hsa.federation import simulation
+    from conservai_hsa.model.backbones import BackboneChoice
+    from conservai_hsa.model.storage import claim_folder
 
     lists = cycle(red_list) if red_list else repeat(None)
     members = {
@@ -88,11 +88,11 @@ def predict(
 ) -> None:
     """Print a CSV with a label and a confidence for each row."""
     from conservai_geo.tables import write_csv
-    from conservai_hsa.observations import read_observations
+    from conservai_hsa.records.observations import read_observations
 
     table = read_observations(observations, inputs_only=True)
-    from conservai_hsa import prediction
-    from conservai_hsa.storage import load_model
+    from conservai_hsa.model import prediction
+    from conservai_hsa.model.storage import load_model
 
     predictions = prediction.predict(load_model(model, table.modalities), table)
     write_csv(predictions.table(table, windows).round({"confidence": 4}), sys.stdout)
@@ -106,7 +106,7 @@ def keys(
     ] = None,
 ) -> None:
     """Make a new federation's keys, for its operator."""
-    from conservai_hsa.keys import make_keys
+    from conservai_hsa.federation.keys import make_keys
 
     make_keys(folder, host or ())
     _say(f"Made keys in {folder}. Keep it private, and add sites with `conservai hsa enrol`.")
@@ -121,7 +121,7 @@ def enrol(
     ] = None,
 ) -> None:
     """Enrol a site, and write the key that it joins with."""
-    from conservai_hsa import keys
+    from conservai_hsa.federation import keys
 
     out = out or Path(f"{name}.pem")
     keys.enrol(folder, name, out)
@@ -131,7 +131,7 @@ def enrol(
 @app.command()
 def revoke(folder: Keys, name: Annotated[str, typer.Argument(help="The site's name.")]) -> None:
     """Shut a site out, from the next round on."""
-    from conservai_hsa import keys
+    from conservai_hsa.federation import keys
 
     keys.revoke(folder, name)
     _say(f"Revoked {name}.")
@@ -160,9 +160,9 @@ def coordinator(
 ) -> None:
     """Coordinate the enrolled sites. Run it again to resume from the last round."""
     training = _training(rounds, local_steps, alignment, pair_minutes, seed)
-    from conservai_hsa.backbones import BackboneChoice
-    from conservai_hsa.coordinator import Coordinator, Patience
-    from conservai_hsa.storage import claim_folder
+    from conservai_hsa.federation.coordinator import Coordinator, Patience
+    from conservai_hsa.model.backbones import BackboneChoice
+    from conservai_hsa.model.storage import claim_folder
 
     server = Coordinator(folder, out, Patience(wait, round_timeout, min_sites), _say)
     claim_folder(out)
@@ -189,13 +189,13 @@ def site(
     ] = None,
 ) -> None:
     """Join a federation as a site. Its records stay on this machine."""
-    from conservai_hsa.keys import Identity
+    from conservai_hsa.federation.keys import Identity
 
     identity = Identity.read(key)
     if ledger and not red_list:
         raise InputError("--ledger is for private training, which --red-list turns on.")
-    from conservai_hsa.storage import claim_folder
-    from conservai_hsa.transport import attend
+    from conservai_hsa.federation.transport import attend
+    from conservai_hsa.model.storage import claim_folder
 
     ledger = ledger or observations.resolve().with_suffix(".privacy.json")
     if not red_list and ledger.exists():
@@ -231,9 +231,9 @@ def _site(
     ledger: Path | None = None,
     out: Path | None = None,
 ) -> "Site":
-    from conservai_hsa.observations import read_observations
-    from conservai_hsa.red_list import read_red_list
-    from conservai_hsa.site import Site
+    from conservai_hsa.federation.site import Site
+    from conservai_hsa.records.observations import read_observations
+    from conservai_hsa.records.red_list import read_red_list
 
     given: dict[str, Any] = {"epsilon_max": epsilon_max, "gamma": gamma}
     given = {name: value for name, value in given.items() if value is not None}
@@ -243,7 +243,7 @@ def _site(
         return Site(read_observations(table), out=out)
     declared = read_red_list(red_list)
     epsilon = declared.epsilon(**given)
-    from conservai_hsa.privacy import Ledger
+    from conservai_hsa.model.privacy import Ledger
 
     return Site(read_observations(table), (declared, Ledger(epsilon, ledger)), out)
 

@@ -11,11 +11,11 @@ import pandas as pd
 
 from conservai_geo import InputError, warn
 from conservai_geo.surveys import Survey, only_wildlife, pool
-from conservai_hsa.model import Model
-from conservai_hsa.observations import Observations, is_file, read_observations
+from conservai_hsa.model.network import Model
+from conservai_hsa.model.prediction import predict
+from conservai_hsa.model.storage import load_model, model_file, read_header
 from conservai_hsa.plan import Modality, species_key
-from conservai_hsa.prediction import predict
-from conservai_hsa.storage import load_model, model_file, read_header
+from conservai_hsa.records.observations import Observations, is_file, read_observations
 
 # A track follows one animal and surveys no place, so it has no entry.
 SENSORS: dict[Modality, str] = {"visual": "camera", "acoustic": "acoustic", "genomic": "edna"}

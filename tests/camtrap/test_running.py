@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 import torch
 from conservai_camtrap import running
-from conservai_camtrap.inference.backbone import Backbone
 from conservai_camtrap.inference.engine import Engine, Job, Recipe
-from conservai_camtrap.inference.runtime import Batcher, choose_device, in_mixed_precision
 from conservai_camtrap.inference.store import Store
+from conservai_camtrap.networks.backbone import Backbone
+from conservai_camtrap.networks.runtime import Batcher, choose_device, in_mixed_precision
 from distributed import LocalCluster
 from PIL import Image
 

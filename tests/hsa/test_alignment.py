@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from conservai_hsa import simulation
-from conservai_hsa.backbones import BackboneChoice
-from conservai_hsa.observations import read_observations
-from conservai_hsa.pairs import find_pairs
+from conservai_hsa.federation import simulation
+from conservai_hsa.federation.site import Site
+from conservai_hsa.model.backbones import BackboneChoice
 from conservai_hsa.plan import Training
-from conservai_hsa.site import Site
+from conservai_hsa.records.observations import read_observations
+from conservai_hsa.records.pairs import find_pairs
 
 from conservai_geo import DataWarning
 from tests.hsa.synthetic import IMPALA, LION, ZEBRA, write_table

@@ -9,10 +9,10 @@ import pytest
 import soundfile
 import timm
 import torch
-from conservai_hsa.backbones import BackboneChoice
-from conservai_hsa.model import new_model
+from conservai_hsa.model.backbones import BackboneChoice
+from conservai_hsa.model.network import new_model
+from conservai_hsa.model.storage import MODEL_FILE, read_header, read_tensors
 from conservai_hsa.plan import Declaration, Training
-from conservai_hsa.storage import MODEL_FILE, read_header, read_tensors
 from safetensors.torch import save_file
 
 from conservai_geo import DataWarning

@@ -3,18 +3,18 @@
 import numpy as np
 import pytest
 import soundfile
-from conservai_hsa import keys
-from conservai_hsa.backbones import BackboneChoice
-from conservai_hsa.model import new_model
-from conservai_hsa.observations import read_observations
-from conservai_hsa.pairs import find_pairs
+from conservai_hsa.federation import keys
+from conservai_hsa.federation.site import Site
+from conservai_hsa.model.backbones import BackboneChoice
+from conservai_hsa.model.network import new_model
+from conservai_hsa.model.privacy import Ledger, Steps
+from conservai_hsa.model.storage import MODEL_FILE, Header, load_model, write_tensors
+from conservai_hsa.model.training import read_examples
 from conservai_hsa.plan import Declaration, Training
-from conservai_hsa.privacy import Ledger, Steps
-from conservai_hsa.red_list import read_red_list
-from conservai_hsa.site import Site
-from conservai_hsa.storage import MODEL_FILE, Header, load_model, write_tensors
+from conservai_hsa.records.observations import read_observations
+from conservai_hsa.records.pairs import find_pairs
+from conservai_hsa.records.red_list import read_red_list
 from conservai_hsa.surveys import check_source
-from conservai_hsa.training import read_examples
 from safetensors.torch import save_file
 
 from tests.fuzzing import assert_survives_damage

@@ -7,7 +7,7 @@ def test_telemetry_is_off_and_the_entry_point_is_light():
     script = (
         "import sys; from conservai_hsa.plugin import HsaPlugin; HsaPlugin().commands();"
         "assert not {'torch', 'flwr', 'pandas'} & set(sys.modules);"
-        "import conservai_hsa.transport, flwr.supercore.telemetry as telemetry;"
+        "import conservai_hsa.federation.transport, flwr.supercore.telemetry as telemetry;"
         "import os; assert os.environ['FLWR_DISABLE_UPDATE_CHECK'] == '1';"
         "assert os.environ['FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION'] == '1';"
         "print(telemetry.FLWR_TELEMETRY_ENABLED)"

@@ -16,14 +16,14 @@ import grpc
 import psutil
 import pytest
 import torch
-from conservai_hsa import keys, transport
-from conservai_hsa.backbones import BackboneChoice
-from conservai_hsa.checkpoints import CHECKPOINT
-from conservai_hsa.coordinator import Coordinator, Patience
-from conservai_hsa.observations import read_observations
+from conservai_hsa.federation import keys, transport
+from conservai_hsa.federation.checkpoints import CHECKPOINT
+from conservai_hsa.federation.coordinator import Coordinator, Patience
+from conservai_hsa.federation.site import Site, pack, unpack
+from conservai_hsa.model.backbones import BackboneChoice
+from conservai_hsa.model.storage import MODEL_FILE, read_header, read_tensors
 from conservai_hsa.plan import Training
-from conservai_hsa.site import Site, pack, unpack
-from conservai_hsa.storage import MODEL_FILE, read_header, read_tensors
+from conservai_hsa.records.observations import read_observations
 from cryptography import x509
 from flwr.proto.transport_pb2_grpc import FlowerServiceStub
 from flwr.server import SimpleClientManager

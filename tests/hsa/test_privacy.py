@@ -4,15 +4,15 @@ import math
 import numpy as np
 import pytest
 import torch
-from conservai_hsa import simulation
-from conservai_hsa.backbones import BackboneChoice
-from conservai_hsa.model import Model
-from conservai_hsa.observations import read_observations
+from conservai_hsa.federation import simulation
+from conservai_hsa.federation.site import Site
+from conservai_hsa.model.backbones import BackboneChoice
+from conservai_hsa.model.network import Model
+from conservai_hsa.model.privacy import CLIP, DELTA, Ledger, PrivateTraining
+from conservai_hsa.model.training import Examples, species_losses
 from conservai_hsa.plan import Training
-from conservai_hsa.privacy import CLIP, DELTA, Ledger, PrivateTraining
-from conservai_hsa.red_list import read_red_list
-from conservai_hsa.site import Site
-from conservai_hsa.training import Examples, species_losses
+from conservai_hsa.records.observations import read_observations
+from conservai_hsa.records.red_list import read_red_list
 from opacus.accountants import PRVAccountant
 
 from conservai_geo import DataWarning, InputError

@@ -2,14 +2,14 @@ import dataclasses
 
 import pytest
 import torch
-from conservai_hsa import simulation
-from conservai_hsa.backbones import BackboneChoice
-from conservai_hsa.checkpoints import read_checkpoint, write_checkpoint
-from conservai_hsa.observations import read_observations
+from conservai_hsa.federation import simulation
+from conservai_hsa.federation.checkpoints import read_checkpoint, write_checkpoint
+from conservai_hsa.federation.site import Site, pack, unpack
+from conservai_hsa.federation.strategy import ModalityStrategy, Update
+from conservai_hsa.model.backbones import BackboneChoice
+from conservai_hsa.model.storage import load_model
 from conservai_hsa.plan import Declaration, Plan, Training
-from conservai_hsa.site import Site, pack, unpack
-from conservai_hsa.storage import load_model
-from conservai_hsa.strategy import ModalityStrategy, Update
+from conservai_hsa.records.observations import read_observations
 from flwr.common import Parameters
 
 from conservai_geo import DataWarning, InputError

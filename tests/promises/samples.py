@@ -180,13 +180,13 @@ def camtrap_answers(folder):
 
 
 def hsa(folder):
-    from conservai_hsa import simulation
-    from conservai_hsa.backbones import BackboneChoice
-    from conservai_hsa.checkpoints import write_checkpoint
-    from conservai_hsa.observations import read_observations
+    from conservai_hsa.federation import simulation
+    from conservai_hsa.federation.checkpoints import write_checkpoint
+    from conservai_hsa.federation.site import Site
+    from conservai_hsa.model.backbones import BackboneChoice
+    from conservai_hsa.model.privacy import Ledger, Steps
     from conservai_hsa.plan import Training
-    from conservai_hsa.privacy import Ledger, Steps
-    from conservai_hsa.site import Site
+    from conservai_hsa.records.observations import read_observations
 
     from tests.hsa.synthetic import LION, OWL, ZEBRA, write_backbone, write_table
     from tests.support import conservai

@@ -82,12 +82,12 @@ def test_camera_trap_models_answer_as_they_did_and_their_outputs_resume(unpack, 
 
 def test_federated_model_checkpoint_and_ledger_open(unpack):
     folder = unpack("hsa")
-    from conservai_hsa import simulation
-    from conservai_hsa.checkpoints import read_checkpoint
-    from conservai_hsa.observations import read_observations
+    from conservai_hsa.federation import simulation
+    from conservai_hsa.federation.checkpoints import read_checkpoint
+    from conservai_hsa.federation.site import Site
+    from conservai_hsa.model.privacy import Ledger
     from conservai_hsa.plan import Training
-    from conservai_hsa.privacy import Ledger
-    from conservai_hsa.site import Site
+    from conservai_hsa.records.observations import read_observations
 
     printed = conservai("hsa", "predict", folder / "model", folder / "site.csv").stdout
     expected = pd.read_csv(folder / "expected.csv")

@@ -15,8 +15,8 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from conservai_camtrap.classifier.context import Timeline
 from conservai_camtrap.classifier.head import Design, Head
-from conservai_camtrap.classifier.spotter import fit_spotter
 from conservai_camtrap.metrics import Scores, best_temperature, score
+from conservai_camtrap.networks.spotter import fit_spotter
 from conservai_camtrap.taxonomy import Tree
 
 CALIBRATION_FOLDS = 3

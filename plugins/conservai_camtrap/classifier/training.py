@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from conservai_camtrap.classifier.fitting import CALIBRATION_FOLDS, Fit, Trainer, held_out_groups
 from conservai_camtrap.classifier.head import Design
 from conservai_camtrap.classifier.model import Classifier
-from conservai_camtrap.detection import Detection, name_or_folder, short_name
 from conservai_camtrap.frames import some
+from conservai_camtrap.inference.detection import Detection, name_or_folder, short_name
 from conservai_camtrap.inference.engine import Engine
 from conservai_camtrap.inference.observing import Observations, observe
 from conservai_camtrap.labels import labelled_frames

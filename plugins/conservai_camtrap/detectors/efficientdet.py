@@ -19,8 +19,8 @@ from conservai_camtrap.boxes import CATEGORIES, LOWEST_CONFIDENCE, Boxes, from_c
 from conservai_camtrap.detectors.deformable import DeformableDepthwise
 from conservai_camtrap.detectors.suppression import without_overlaps
 from conservai_camtrap.images import square
-from conservai_camtrap.inference.runtime import first_line, in_mixed_precision
 from conservai_camtrap.model_folder import load_weights, read_settings
+from conservai_camtrap.networks.runtime import first_line, in_mixed_precision
 from conservai_geo import InputError
 
 with warnings.catch_warnings():

@@ -15,9 +15,9 @@ from PIL import Image
 from conservai_camtrap.boxes import ANIMAL, LOWEST_CONFIDENCE, Boxes, category_of, from_corners
 from conservai_camtrap.detectors.folding import fold_frozen_norms
 from conservai_camtrap.detectors.suppression import without_overlaps
-from conservai_camtrap.inference.pretrained import load_pretrained
-from conservai_camtrap.inference.runtime import in_mixed_precision
 from conservai_camtrap.labels import name_key
+from conservai_camtrap.networks.pretrained import load_pretrained
+from conservai_camtrap.networks.runtime import in_mixed_precision
 from conservai_camtrap.taxonomy import EMPTY_LABELS
 
 _EVERYDAY_OBJECTS = {"chair", "bottle", "bicycle"}

@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from conservai_camtrap.boxes import Boxes, best_animal, rescaled
-from conservai_camtrap.classifier.spotter import spot
 from conservai_camtrap.detectors import Detector, load_detector
 from conservai_camtrap.images import UNREADABLE, crop, describe_failure, open_image, square
-from conservai_camtrap.inference.backbone import Backbone
-from conservai_camtrap.inference.runtime import Batcher, choose_device
+from conservai_camtrap.networks.backbone import Backbone
+from conservai_camtrap.networks.runtime import Batcher, choose_device
+from conservai_camtrap.networks.spotter import spot
 
 _CROP_SOURCE_SIDE = 1024
 _MOST_DETECTIONS = 4

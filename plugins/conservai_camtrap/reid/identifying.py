@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from conservai_camtrap.boxes import ANIMAL, confident
-from conservai_camtrap.detection import Detection
 from conservai_camtrap.frames import ingest
+from conservai_camtrap.inference.detection import Detection
 from conservai_camtrap.inference.engine import Engine
 from conservai_camtrap.inference.observing import Observations, observe
 from conservai_camtrap.inference.store import Store

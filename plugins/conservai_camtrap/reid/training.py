@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
-from conservai_camtrap.detection import Detection, name_or_folder, short_name
+from conservai_camtrap.inference.detection import Detection, name_or_folder, short_name
 from conservai_camtrap.inference.engine import Engine
 from conservai_camtrap.inference.observing import observe
 from conservai_camtrap.labels import labelled_frames

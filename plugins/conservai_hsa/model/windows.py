@@ -17,9 +17,9 @@ from PIL import Image, UnidentifiedImageError
 from torch import Tensor
 
 from conservai_geo import InputError, progress_bar
-from conservai_hsa.model import Model
-from conservai_hsa.observations import Observations, is_file
+from conservai_hsa.model.network import Model
 from conservai_hsa.plan import Modality, Plan
+from conservai_hsa.records.observations import Observations, is_file
 from conservai_hsa.sensors.barcodes import read_barcodes
 from conservai_hsa.sensors.images import read_image
 from conservai_hsa.sensors.tracks import read_tracks

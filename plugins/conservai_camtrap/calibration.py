@@ -6,9 +6,9 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from conservai_camtrap.detection import Detection
 from conservai_camtrap.detectors.annotations import read_annotations
 from conservai_camtrap.detectors.scoring import DetectorScores, score_boxes
+from conservai_camtrap.inference.detection import Detection
 from conservai_camtrap.inference.engine import Engine
 from conservai_camtrap.inference.observing import observe
 from conservai_camtrap.inference.store import Store

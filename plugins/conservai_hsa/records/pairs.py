@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from conservai_geo import warn
-from conservai_hsa.observations import Observations
 from conservai_hsa.plan import Modality, species_key
+from conservai_hsa.records.observations import Observations
 
 Pairs = dict[tuple[Modality, Modality], NDArray[np.int64]]
 

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from conservai_camtrap.inference.pretrained import load_pretrained, quietly
-from conservai_camtrap.inference.runtime import in_mixed_precision
+from conservai_camtrap.networks.pretrained import load_pretrained, quietly
+from conservai_camtrap.networks.runtime import in_mixed_precision
 
 
 class Backbone:

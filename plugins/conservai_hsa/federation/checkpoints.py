@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from conservai_geo import InputError
+from conservai_hsa.federation.strategy import ModalityStrategy
+from conservai_hsa.model.storage import Header, read_header, read_tensors, write_tensors
 from conservai_hsa.plan import Training
-from conservai_hsa.storage import Header, read_header, read_tensors, write_tensors
-from conservai_hsa.strategy import ModalityStrategy
 
 CHECKPOINT = "checkpoint.safetensors"
 # These are large and never change, so they are written once.

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from conservai_geo import InputError
-from conservai_hsa.backbones import BackboneChoice, read_weights
-from conservai_hsa.encoders import (
+from conservai_hsa.model.backbones import BackboneChoice, read_weights
+from conservai_hsa.model.encoders import (
     DIMENSIONS,
     BarcodeEncoder,
     Encoder,

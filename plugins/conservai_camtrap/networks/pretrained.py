@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from conservai_camtrap.inference.runtime import first_line
+from conservai_camtrap.networks.runtime import first_line
 from conservai_geo import InputError
 
 

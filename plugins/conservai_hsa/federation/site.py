@@ -25,16 +25,16 @@ from flwr.common import (
 from safetensors.torch import load
 
 from conservai_geo import InputError, warn
-from conservai_hsa.model import Model, Tensors
-from conservai_hsa.observations import Observations
-from conservai_hsa.pairs import Pairs, find_pairs
+from conservai_hsa.model.network import Model, Tensors
+from conservai_hsa.model.storage import MODEL_FILE, Header, to_bytes, write_tensors
+from conservai_hsa.model.training import Examples, read_examples, train_locally
 from conservai_hsa.plan import Declaration, Modality, Plan
-from conservai_hsa.red_list import RedList
-from conservai_hsa.storage import MODEL_FILE, Header, to_bytes, write_tensors
-from conservai_hsa.training import Examples, read_examples, train_locally
+from conservai_hsa.records.observations import Observations
+from conservai_hsa.records.pairs import Pairs, find_pairs
+from conservai_hsa.records.red_list import RedList
 
 if TYPE_CHECKING:
-    from conservai_hsa.privacy import Ledger, PrivateTraining
+    from conservai_hsa.model.privacy import Ledger, PrivateTraining
 
 PROTOCOL = 1
 _OK = Status(Code.OK, "")
@@ -125,7 +125,7 @@ class Site(Client):
         return self.observations.where(known)
 
     def _private_training(self, model: Model, ledger: Ledger) -> PrivateTraining:
-        from conservai_hsa.privacy import PrivateTraining
+        from conservai_hsa.model.privacy import PrivateTraining
 
         if self.pairs:
             warn(

@@ -19,14 +19,18 @@ from flwr.server.superlink.fleet.grpc_bidi.grpc_bridge import GrpcBridgeClosed
 from pydantic import ValidationError
 
 from conservai_geo import InputError
-from conservai_hsa.backbones import DEFAULTS, BackboneChoice
-from conservai_hsa.checkpoints import read_checkpoint, remove_checkpoint, write_checkpoint
-from conservai_hsa.keys import Identity, enrolled
-from conservai_hsa.model import new_model
+from conservai_hsa.federation.checkpoints import (
+    read_checkpoint,
+    remove_checkpoint,
+    write_checkpoint,
+)
+from conservai_hsa.federation.keys import Identity, enrolled
+from conservai_hsa.federation.site import PROTOCOL
+from conservai_hsa.federation.strategy import ModalityStrategy
+from conservai_hsa.federation.transport import Say, serving
+from conservai_hsa.model.backbones import DEFAULTS, BackboneChoice
+from conservai_hsa.model.network import new_model
 from conservai_hsa.plan import Declaration, Training
-from conservai_hsa.site import PROTOCOL
-from conservai_hsa.strategy import ModalityStrategy
-from conservai_hsa.transport import Say, serving
 
 # A site reads all its records when it is given the plan. Only the first round waits for that.
 _READING_S = 7 * 24 * 3600

@@ -13,7 +13,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from conservai_geo import InputError
-from conservai_hsa.model import Model, Tensors, share_of
+from conservai_hsa.model.network import Model, Tensors, share_of
 from conservai_hsa.plan import MODALITIES, Declaration, Modality, Plan
 
 FORMAT = "1"

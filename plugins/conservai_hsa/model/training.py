@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from conservai_hsa.model import Model, share_of
-from conservai_hsa.observations import Observations
-from conservai_hsa.pairs import Pairs
+from conservai_hsa.model.network import Model, share_of
+from conservai_hsa.model.windows import read_windows
 from conservai_hsa.plan import Modality
-from conservai_hsa.windows import read_windows
+from conservai_hsa.records.observations import Observations
+from conservai_hsa.records.pairs import Pairs
 
 _LONGEST_GRADIENT = 10.0
 

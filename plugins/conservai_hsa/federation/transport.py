@@ -26,7 +26,7 @@ from flwr.server.superlink.fleet.grpc_bidi.grpc_bridge import GrpcBridgeClosed
 from flwr.server.superlink.fleet.grpc_bidi.grpc_client_proxy import GrpcClientProxy
 
 from conservai_geo import InputError
-from conservai_hsa.keys import Identity, site_name
+from conservai_hsa.federation.keys import Identity, site_name
 
 Say = Callable[[str], None]
 _MOST_SITES = 256

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from conservai_hsa.backbones import BackboneNetwork
+from conservai_hsa.model.backbones import BackboneNetwork
 from conservai_hsa.plan import Backbone
 from conservai_hsa.sensors import barcodes, tracks
 

@@ -10,10 +10,10 @@ import torch
 from numpy.typing import NDArray
 
 from conservai_geo import warn
-from conservai_hsa.model import Model
-from conservai_hsa.observations import Observations
+from conservai_hsa.model.network import Model
+from conservai_hsa.model.windows import read_windows
 from conservai_hsa.plan import Modality
-from conservai_hsa.windows import read_windows
+from conservai_hsa.records.observations import Observations
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,10 +20,10 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from conservai_geo import warn
-from conservai_hsa.model import HEAD, Tensors, part_of, share_of
+from conservai_hsa.federation.site import pack, unpack
+from conservai_hsa.model.network import HEAD, Tensors, part_of, share_of
+from conservai_hsa.model.storage import MODEL_FILE, Header, write_tensors
 from conservai_hsa.plan import Declaration, Plan
-from conservai_hsa.site import pack, unpack
-from conservai_hsa.storage import MODEL_FILE, Header, write_tensors
 
 logging.getLogger("flwr").setLevel(logging.WARNING)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from conservai_geo import InputError, tables
-from conservai_hsa.observations import Observations
 from conservai_hsa.plan import LONGEST_LABEL, species_key
+from conservai_hsa.records.observations import Observations
 
 EPSILON_MAX = 8.0
 GAMMA = 1.0

@@ -11,11 +11,11 @@ from flwr.server import SimpleClientManager
 from flwr.server.client_proxy import ClientProxy
 
 from conservai_geo import InputError, progress_bar
-from conservai_hsa.backbones import BackboneChoice
-from conservai_hsa.model import new_model
+from conservai_hsa.federation.site import Site
+from conservai_hsa.federation.strategy import ModalityStrategy
+from conservai_hsa.model.backbones import BackboneChoice
+from conservai_hsa.model.network import new_model
 from conservai_hsa.plan import Training
-from conservai_hsa.site import Site
-from conservai_hsa.strategy import ModalityStrategy
 
 
 class _DirectProxy(ClientProxy):

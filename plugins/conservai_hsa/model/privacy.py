@@ -21,10 +21,10 @@ from pydantic import BaseModel, Field
 from torch import Tensor
 
 from conservai_geo import InputError
-from conservai_hsa.model import Model, share_of
+from conservai_hsa.model.network import Model, share_of
+from conservai_hsa.model.storage import write_whole
+from conservai_hsa.model.training import Examples, species_losses
 from conservai_hsa.plan import Modality
-from conservai_hsa.storage import write_whole
-from conservai_hsa.training import Examples, species_losses
 
 DELTA = 1e-5
 CLIP = 1.0

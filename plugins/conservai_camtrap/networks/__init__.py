@@ -1,0 +1,1 @@
+"""Loading pretrained networks, and running them on a device in batches."""

@@ -1,0 +1,1 @@
+"""Sites and their coordinator, in one process or over a network."""

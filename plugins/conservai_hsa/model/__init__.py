@@ -1,0 +1,1 @@
+"""The species model: its networks, training, predictions and files."""

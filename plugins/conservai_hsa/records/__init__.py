@@ -1,0 +1,1 @@
+"""A site's tables: its observations, their pairs and its Red List."""
