@@ -14,5 +14,3 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 # Collecting a plugin's doctests imports its libraries.
 _NEEDS = {"camtrap": "effdet", "hsa": "flwr", "secr": "pymc"}
 collect_ignore_glob = [f"plugins/conservai_{p}/*" for p, m in _NEEDS.items() if not find_spec(m)]
-if not os.environ.get("CI") and not find_spec(_NEEDS["camtrap"]):
-    collect_ignore_glob.append("tests/camtrap/*")  # These import torch as they are collected.

@@ -24,13 +24,14 @@ from pathlib import Path
 import conservai_camtrap as camtrap
 import numpy as np
 import torch
-from conservai_camtrap.images import open_image, square
+from conservai_camtrap.images import square
 from conservai_camtrap.inference.engine import Engine, Recipe
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModel, AutoModelForObjectDetection
 
 from benchmarks.measure import SHARED, measure, report
 from conservai_geo import DataWarning
+from conservai_geo.plugin.tools import read_image
 
 WILDLIFE = SHARED / "data/wildlife"
 DETECTOR = "facebook/detr-resnet-50"
@@ -59,8 +60,8 @@ def timed(work):
 def bare_models(paths, model, detector):
     """Return work that runs the networks alone, on inputs prepared beforehand."""
     engine = Engine(Recipe(backbone=str(model / "backbone"), detector=detector))
-    pictures = [square(open_image(path, 224), 224) for path in paths]
-    inputs = [engine.detector.prepare(open_image(path)) for path in paths] if detector else []
+    pictures = [square(read_image(path, 224), 224) for path in paths]
+    inputs = [engine.detector.prepare(read_image(path)) for path in paths] if detector else []
     size = engine.batch_size
     detector_size = 1 if engine.device.type == "cpu" else size
 

@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from conservai_camtrap.detectors.annotations import read_annotations
 from conservai_camtrap.detectors.efficientdet import EfficientDetector, Shape, build
-from conservai_camtrap.detectors.training import batches, descend
+from conservai_camtrap.detectors.training import batches, fit_network
 from conservai_camtrap.networks.runtime import choose_device
 from safetensors.torch import load_file
 
@@ -57,7 +57,7 @@ def d4():
     network = build(shape).to(device)
     before = [weights.detach().clone() for weights in network.parameters()]
     start = time.process_time()
-    descend(network, batches(read_annotations(BOXES, None), shape.side, 2, seed=0), 1, device)
+    fit_network(network, batches(read_annotations(BOXES, None), shape.side, 2, seed=0), 1, device)
     print(f"D4 at {shape.side} pixels took a step in {time.process_time() - start:.0f} CPU s")
     if device.type == "cuda":
         detector, batch = EfficientDetector(network, device), np.zeros((8, 1024, 1024, 3), "u1")

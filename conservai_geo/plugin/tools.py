@@ -1,9 +1,20 @@
 """The core's own helpers, for plugins. Tables are in `conservai_geo.tables`."""
 
 from conservai_geo.files.atomic import atomic_write
-from conservai_geo.files.text import read_text
+from conservai_geo.files.images import ImageError, read_exif, read_image
+from conservai_geo.files.text import decode, read_text
 from conservai_geo.grid import utm_crs
 from conservai_geo.resources import core_count
 from conservai_geo.scheduler import use_scheduler
 
-__all__ = ["atomic_write", "core_count", "read_text", "use_scheduler", "utm_crs"]
+__all__ = [
+    "ImageError",
+    "atomic_write",
+    "core_count",
+    "decode",
+    "read_exif",
+    "read_image",
+    "read_text",
+    "use_scheduler",
+    "utm_crs",
+]

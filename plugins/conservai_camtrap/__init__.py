@@ -6,6 +6,9 @@ from typing import Any
 
 import lazy_loader
 
+from conservai_camtrap.requirements import INSTALL, REQUIRES
+from conservai_geo import InputError
+
 # Hugging Face's libraries read these when first imported. Without the second, a model that has
 # only pickled weights is sent to the Hub for conversion.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -16,9 +19,6 @@ _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 def __getattr__(name: str) -> Any:
-    from conservai_camtrap.plugin import INSTALL, REQUIRES
-    from conservai_geo import InputError
-
     if name in __all__ and (missing := [lib for lib in REQUIRES if find_spec(lib) is None]):
         raise InputError(f"The camera-trap plugin needs {', '.join(missing)}. Run: {INSTALL}")
     return _load(name)

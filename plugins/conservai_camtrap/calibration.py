@@ -35,6 +35,16 @@ def calibrate_detector(
         Where the annotations' paths start. By default, their own folder.
     device
         "auto", "cpu", "mps", "cuda" or "cuda:N".
+
+    Returns
+    -------
+    DetectorScores
+        ``ap50``, the ``temperature`` to give to `run`, ``log_loss`` and ``calibrated_log_loss``.
+
+    Raises
+    ------
+    InputError
+        If the annotations, the detector or the results cannot be used.
     """
     if detector is None and results is None:
         raise InputError("Say what to calibrate, with --detector or --results.")

@@ -13,7 +13,7 @@ import pandas as pd
 from conservai_camtrap.frames import some
 from conservai_camtrap.labels import name_key
 from conservai_geo import InputError, warn
-from conservai_geo.surveys import Survey, read_deployments
+from conservai_geo.surveys import Survey
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class Placed:
         columns = ["deployment", "species", "timestamp", "count", "individual"]
         return Survey(self.deployments, records.dropna(subset="deployment").filter(columns))
 
-    def where_looked(self, looked_at: pd.Series) -> Placed:
-        """Drop the stations with no frame looked at, which would pass for ones that saw nothing."""
+    def with_images(self, usable: pd.Series) -> Placed:
+        """Drop the stations with no usable frame, which would seem to have seen nothing."""
         stations = self.deployments["station"]
-        imaged = self.deployments["deployment"].isin(self.of_frame[looked_at[self.of_frame.index]])
+        imaged = self.deployments["deployment"].isin(self.of_frame[usable[self.of_frame.index]])
         kept = stations.isin(stations[imaged])
         if not kept.all():
             warn(
@@ -41,31 +41,30 @@ class Placed:
         return Placed(self.deployments[kept], self.of_frame)
 
 
-def place(frames: pd.DataFrame, path: Path, crs: str | int | None = None) -> Placed:
+def place(frames: pd.DataFrame, deployments: pd.DataFrame, path: Path) -> Placed:
     """Link each timed frame to the deployment of its station that is nearest in time.
 
-    A frame's ``station`` may also name one deployment.
+    A frame's ``station`` may also name one deployment. `path` is the deployments' file.
     """
-    deployments = read_deployments(path, crs=crs)
     timed = frames[frames["timestamp"].notna()]
     if timed.empty:
         raise InputError(f"No image has a time, so none can be placed in {path}.")
-    links, strangers, outside = [], [], []
+    links, unlisted, outside = [], [], []
     for name, own in timed.groupby("station"):
-        spells = _named(deployments, str(name), path)
-        if spells.empty:
-            strangers.append(name)
+        candidates = _named(deployments, str(name), path)
+        if candidates.empty:
+            unlisted.append(name)
             continue
-        gaps = _gaps_s(own["timestamp"], spells)
-        links.append(pd.Series(spells["deployment"].to_numpy()[gaps.argmin(1)], own.index))
+        gaps = _gaps_s(own["timestamp"], candidates)
+        links.append(pd.Series(candidates["deployment"].to_numpy()[gaps.argmin(1)], own.index))
         outside += list(own["file"][gaps.min(1) > 0])
     if not links:
         raise InputError(
-            f"{path} has none of the images' stations ({some(strangers)}). It has "
+            f"{path} has none of the images' stations ({some(unlisted)}). It has "
             f"{some(deployments['station'].unique())}. Rename them, or set the station level."
         )
-    if strangers:
-        warn(f"{path} lacks the stations {some(strangers, 10)}, so their images are no records.")
+    if unlisted:
+        warn(f"{path} lacks the stations {some(unlisted, 10)}, so their images are no records.")
     if outside:
         warn(
             f"Taken outside the dates in {path.name}: {some(outside)}. They are kept. If a "
@@ -90,12 +89,13 @@ def _loose(name: str) -> str:
     return re.sub(r"^0+(?=\d+$)", "", name_key(name).replace(" ", ""))
 
 
-def _gaps_s(times: pd.Series, spells: pd.DataFrame) -> np.ndarray:
+def _gaps_s(times: pd.Series, candidates: pd.DataFrame) -> np.ndarray:
     """Frames by deployments: the seconds outside each. An end at midnight includes that day."""
-    end = spells["end"]
+    end = candidates["end"]
     end = end.mask(end == end.dt.normalize(), end + np.timedelta64(86_399, "s"))
     taken, second = times.to_numpy()[:, None], np.timedelta64(1, "s")
-    early, late = (spells["start"].to_numpy() - taken) / second, (taken - end.to_numpy()) / second
+    early = (candidates["start"].to_numpy() - taken) / second
+    late = (taken - end.to_numpy()) / second
     return np.fmax(np.fmax(early, late), 0)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from conservai_camtrap.clocks import correct_clocks
-from conservai_camtrap.images import find_images, read_exif
+from conservai_camtrap.images import find_images, time_and_camera
 from conservai_geo import InputError, progress_bar, warn
 
 SEQUENCE_GAP_S = 5
@@ -34,6 +34,24 @@ def ingest(
     pandas.DataFrame
         ``file`` (relative to `images`), ``path``, ``station``, ``camera``, ``timestamp`` (NaT
         where EXIF has none) and ``sequence``, sorted by file.
+
+    Raises
+    ------
+    InputError
+        If the folder holds no image, or a clock check cannot be used.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from PIL import ExifTags, Image
+    >>> exif = Image.Exif()
+    >>> exif[ExifTags.Base.DateTimeOriginal] = "2024:03:01 06:00:00"
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     Path(folder, "Ridge").mkdir()
+    ...     Image.new("RGB", (8, 8)).save(Path(folder, "Ridge", "1.jpg"), exif=exif)
+    ...     ingest(folder)[["file", "station", "timestamp"]]
+              file station           timestamp
+    0  Ridge/1.jpg   Ridge 2024-03-01 06:00:00
     """
     if station_level < 0:
         raise InputError(f"The station level counts folders from 0, so {station_level} is too low.")
@@ -61,7 +79,7 @@ def with_exif(frames: pd.DataFrame) -> pd.DataFrame:
     times, cameras = [], []
     with progress_bar("Reading image times", len(frames)) as advance:
         for path in frames["path"]:
-            time, camera = read_exif(path)
+            time, camera = time_and_camera(path)
             times.append(time)
             cameras.append(camera)
             advance(1)

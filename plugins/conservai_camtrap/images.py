@@ -1,37 +1,22 @@
-"""Finding and opening image files. They are only ever read."""
+"""Finding image files, when they were taken, and the parts of them that a network sees."""
 
 from __future__ import annotations
 
 import os
-import struct
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import Image
 
 from conservai_geo import InputError, warn
+from conservai_geo.plugin.tools import read_exif
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
 _VIDEO_SUFFIXES = (".avi", ".mp4", ".mov", ".mkv", ".m4v", ".wmv")
 _SYSTEM_FOLDERS = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir")
-# Pillow's parsers raise any of these on a damaged file.
-UNREADABLE = (
-    *(OSError, ValueError, SyntaxError, EOFError, TypeError, LookupError, ArithmeticError),
-    *(RuntimeError, struct.error, Image.DecompressionBombError),
-)
-# What sets an image upright, by its EXIF orientation.
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 def find_images(root: Path) -> list[str]:
@@ -39,7 +24,7 @@ def find_images(root: Path) -> list[str]:
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Give the folder that holds the images.")
     files, videos, visited = [], 0, set()
-    for folder, children, names in os.walk(root, onerror=_doubt_folder, followlinks=True):
+    for folder, children, names in os.walk(root, onerror=_warn_unlisted, followlinks=True):
         if (real := Path(folder).resolve()) in visited:
             children.clear()
             continue
@@ -56,32 +41,8 @@ def find_images(root: Path) -> list[str]:
     return sorted(files)
 
 
-def _doubt_folder(error: OSError) -> None:
+def _warn_unlisted(error: OSError) -> None:
     warn(f"{error.filename} cannot be listed ({error.strerror}), so its images are left out.")
-
-
-def open_image(path: str | Path, side: int | None = None) -> Image.Image:
-    """Decode an image upright and in RGB.
-
-    Given `side`, a JPEG is decoded at the smallest scale that keeps both sides at least that
-    long, which is several times quicker than decoding it whole and shrinking it.
-    """
-    with Image.open(path) as image:
-        if side:
-            image.draft("RGB", (side, side))
-        image.load()
-        upright = _upright(image)
-    if upright.mode.startswith("I;16"):
-        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-    return upright if upright.mode == "RGB" else upright.convert("RGB")
-
-
-def _upright(image: Image.Image) -> Image.Image:
-    """Pillow's own function also rewrites the EXIF, which fails on many a camera's odd tags."""
-    try:
-        return image.transpose(_TURNS[image.getexif()[ExifTags.Base.Orientation]])
-    except UNREADABLE:
-        return image
 
 
 def require_any(paths: Iterable[str], table: Path, root: Path) -> None:
@@ -92,32 +53,15 @@ def require_any(paths: Iterable[str], table: Path, root: Path) -> None:
         )
 
 
-def describe_failure(path: str | Path, error: Exception) -> str:
-    """Say in a few words why a file could not be read."""
-    if isinstance(error, FileNotFoundError):
-        return "the file is gone"
-    if isinstance(error, Image.UnidentifiedImageError):
-        return "the file is not an image" if Path(path).stat().st_size else "the file is empty"
-    return getattr(error, "strerror", None) or str(error) or "the file is damaged"
-
-
-def read_exif(path: str | Path) -> tuple[datetime | None, str]:
+def time_and_camera(path: str | Path) -> tuple[datetime | None, str]:
     """Return when an image was taken, by the camera's clock, and what identifies the camera.
 
     The file's own date, and EXIF's date of last change, are never used: copying or editing
     sets them.
     """
-    try:
-        with Image.open(path) as image:
-            main = image.getexif()
-            tags = {**main, **main.get_ifd(ExifTags.IFD.Exif)}
-    except UNREADABLE:
-        return None, ""
-    tag = ExifTags.Base
-    camera = " ".join(str(tags.get(t, "")) for t in (tag.Make, tag.Model, tag.BodySerialNumber))
-    taken = _exif_time(tags.get(tag.DateTimeOriginal)) or _exif_time(
-        tags.get(tag.DateTimeDigitized)
-    )
+    tags = read_exif(path)
+    camera = " ".join(str(tags.get(name, "")) for name in ("Make", "Model", "BodySerialNumber"))
+    taken = _exif_time(tags.get("DateTimeOriginal")) or _exif_time(tags.get("DateTimeDigitized"))
     return taken, camera.replace("\0", "").strip()
 
 

@@ -33,7 +33,7 @@ def training_store(out: Path, cache: str | Path | None) -> Iterator[Store]:
         (out / STORE).unlink()
 
 
-def tried_backbone(engine: Engine) -> Backbone:
+def checked_backbone(engine: Engine) -> Backbone:
     """Load the backbone, and refuse it now if it cannot describe an image of this side."""
     name, side = engine.recipe.backbone, engine.recipe.side
     try:

@@ -61,11 +61,8 @@ class Scores:
 
 
 def score(truth: ArrayLike, predicted: ArrayLike, confidence: ArrayLike) -> Scores:
-    true, guess, confidence = (
-        np.asarray(truth),
-        np.asarray(predicted),
-        np.asarray(confidence, float),
-    )
+    true, guess = np.asarray(truth), np.asarray(predicted)
+    confidence = np.asarray(confidence, float)
     right = pd.Series(true == guess)
     gaps = np.bincount(np.minimum(confidence * 15, 14).astype(int), confidence - right)
     return Scores(
@@ -86,6 +83,27 @@ def evaluate(predictions: str | Path, labels: str | Path) -> Scores:
         A run's folder, or its predictions.csv.
     labels
         A table with ``file`` and ``label``. Its paths may start from another folder.
+
+    Returns
+    -------
+    Scores
+        ``frames``, ``accuracy``, ``balanced_accuracy``, ``calibration_error`` and ``confusions``.
+        Print it for a summary.
+
+    Raises
+    ------
+    InputError
+        If a table cannot be read, or the two share no file.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     found, true = Path(folder, "predictions.csv"), Path(folder, "labels.csv")
+    ...     _ = found.write_text("file,best_label,best_confidence\\n1.jpg,elk,0.9\\n2.jpg,elk,0.6")
+    ...     _ = true.write_text("file,label\\n1.jpg,elk\\n2.jpg,fox")
+    ...     evaluate(found, true).accuracy
+    0.5
     """
     path = Path(predictions)
     path = path / "predictions.csv" if path.is_dir() else path
@@ -100,9 +118,7 @@ def evaluate(predictions: str | Path, labels: str | Path) -> Scores:
     if found.isna().all():
         raise InputError(f"No file of {labels} has a prediction in {path}.")
     if found.isna().any():
-        warn(
-            f"{labels}: not scored, for want of a prediction: {some(truth['file'][found.isna()])}."
-        )
+        warn(f"{labels}: there is no prediction to score for {some(truth['file'][found.isna()])}.")
     table, true = table.iloc[found.dropna().astype(int)], truth["label"][found.notna()]
     spelling = {_meaning(label): label for label in [*table["best_label"], *true]}
     actual, predicted = (

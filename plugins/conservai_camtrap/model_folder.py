@@ -37,22 +37,22 @@ def write_model(
 @contextmanager
 def read_settings(folder: Path, kind: str) -> Iterator[dict[str, Any]]:
     """Yield a model's settings. A setting found missing in the block is reported as damage."""
-    mend = f"Give a folder written by `conservai camtrap {_COMMANDS[kind]}`."
+    fix = f"Give a folder written by `conservai camtrap {_COMMANDS[kind]}`."
     if not (folder / SETTINGS).is_file():
-        raise InputError(f"{folder} is not a model: it has no {SETTINGS}. {mend}")
+        raise InputError(f"{folder} is not a model: it has no {SETTINGS}. {fix}")
     try:
         settings = json.loads((folder / SETTINGS).read_bytes())
         if settings["kind"] != kind:
-            raise InputError(f"{folder} holds a {settings['kind']} model, not a {kind}. {mend}")
+            raise InputError(f"{folder} holds a {settings['kind']} model, not a {kind}. {fix}")
         if settings["version"] > VERSION:
             raise InputError(f"{folder} was written by a newer version. Upgrade conservai-geo.")
         if not settings["training_steps"] > 0:
-            raise InputError(f"{folder} was never trained, so its weights are random. {mend}")
+            raise InputError(f"{folder} was never trained, so its weights are random. {fix}")
         yield settings
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{folder / SETTINGS} is damaged ({error!r}). {mend}") from error
+        raise InputError(f"{folder / SETTINGS} is damaged ({error!r}). {fix}") from error
 
 
 def checked(setting: Any, kind: Any) -> Any:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from conservai_geo.plugin import Context, Options, Plugin
+from conservai_camtrap.requirements import INSTALL, REQUIRES
+from conservai_geo import InputError
+from conservai_geo.plugin import Context, Plugin, SurveyOptions
 
 if TYPE_CHECKING:
     import typer
@@ -15,11 +17,8 @@ if TYPE_CHECKING:
     from conservai_camtrap.running import Labeller
     from conservai_geo.surveys import Survey
 
-REQUIRES = ("torch", "torchvision", "transformers", "timm", "effdet", "safetensors", "PIL")
-INSTALL = 'pip install "conservai-geo[camtrap]"'
 
-
-class CamtrapOptions(Options):
+class CamtrapOptions(SurveyOptions):
     images: Path = Field(description="A folder with a subfolder of images for each station")
     deployments: Path = Field(description="A table of stations, positions and dates")
     model: Path | None = Field(None, description="A folder from `conservai camtrap train`")
@@ -31,14 +30,7 @@ class CamtrapOptions(Options):
     tau: float = Field(0.8, description="The probability that a species needs")
     clock: Path | None = Field(None, description="A table of clock checks")
     station_level: int = Field(1, ge=0, description="Which level of folders names the station")
-    crs: str | int | None = Field(None, description="The CRS of coordinates that are not degrees")
-    exclude: tuple[str, ...] = Field((), description="Species to leave out, by taxon or label")
     device: str = Field("auto", description="auto, cpu, mps, cuda or cuda:N")
-
-    @field_validator("exclude", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return (value,) if isinstance(value, str) else value
 
 
 class CamtrapPlugin(Plugin):
@@ -55,9 +47,8 @@ class CamtrapPlugin(Plugin):
 
     def check(self, options: CamtrapOptions) -> None:
         from conservai_camtrap.networks.runtime import choose_device
-        from conservai_geo.surveys import read_deployments
 
-        read_deployments(options.deployments, crs=options.crs)
+        options.read_deployments(options.deployments)
         _labeller(options)
         choose_device(options.device)
 
@@ -75,7 +66,6 @@ class CamtrapPlugin(Plugin):
 def _labeller(options: CamtrapOptions) -> Labeller:
     from conservai_camtrap.inference.detection import Detection
     from conservai_camtrap.running import Labeller
-    from conservai_geo import InputError
 
     if options.model is None and options.results is None:
         raise InputError("B needs species. Give a trained `model`, or `results` with labels.")
@@ -93,7 +83,8 @@ def _survey(options: CamtrapOptions, cache: Path) -> Survey:
 
     labeller = _labeller(options)
     frames = ingest(options.images, clock=options.clock, station_level=options.station_level)
-    placed = place(frames, options.deployments, options.crs)
+    placed = place(frames, options.read_deployments(options.deployments), options.deployments)
     predictions, _ = labeller.label(frames, labeller.engine(options.device, None), cache)
-    placed = placed.where_looked(predictions["kind"] != "failed")
-    return only_wildlife(placed.survey(species_records(predictions, options.exclude)))
+    placed = placed.with_images(predictions["kind"] != "failed")
+    survey = placed.survey(species_records(predictions, options.exclude))
+    return only_wildlife(survey, include=options.include)

@@ -15,6 +15,7 @@ from conservai_camtrap.boxes import ANIMAL, CATEGORIES, CATEGORY, Boxes, as_boxe
 from conservai_camtrap.labels import match_files
 from conservai_camtrap.taxonomy import RANKS, Lineage, lineage_of
 from conservai_geo import InputError
+from conservai_geo.plugin.tools import read_text
 
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 """What walking through JSON of the wrong shape raises."""
@@ -38,11 +39,10 @@ class Result:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        document = json.loads(path.read_bytes())
-    except FileNotFoundError as error:
-        raise InputError(f"{path}: there is no such file.") from error
-    except (ValueError, IsADirectoryError, RecursionError) as error:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a whole JSON file ({error}).") from error
     return document if isinstance(document, dict) else {}
 
@@ -67,18 +67,22 @@ def read_results(path: Path) -> dict[str, Result]:
     return results
 
 
+def matching_results(frames: pd.DataFrame, path: Path) -> list[Result | None]:
+    """Return each frame's result, or None where the file has none."""
+    by_name = read_results(path)
+    results, positions = list(by_name.values()), match_files(frames["file"], list(by_name))
+    return [None if position is None else results[position] for position in positions]
+
+
 def results_for(frames: pd.DataFrame, path: Path) -> list[Result]:
     """Return a result for each frame. A frame that the file lacks has failed."""
-    by_name = read_results(path)
-    names, results = list(by_name), list(by_name.values())
-    positions = match_files(frames["file"], names)
-    if all(position is None for position in positions):
+    results = matching_results(frames, path)
+    if not any(results):
         raise InputError(
             f"{path} has no result for any of these images, such as {frames['file'].iloc[0]}. "
             "Give the folder that the other tool was run on."
         )
-    absent = Result(failure=f"not in {path.name}")
-    return [absent if position is None else results[position] for position in positions]
+    return [result or Result(failure=f"not in {path.name}") for result in results]
 
 
 def _boxes(detections: Sequence[Mapping[str, Any]], names: Mapping[str, str]) -> Boxes:
@@ -172,7 +176,7 @@ def write_megadetector(
     with path.open("w", encoding="utf-8") as stream:
         stream.write(json.dumps(head)[:-1] + ', "images": [')
         for number, (row, found) in enumerate(zip(predictions.itertuples(), boxes, strict=True)):
-            stream.write(",\n"[number == 0 :] + json.dumps(_entry(row, found, codes)))
+            stream.write((",\n" if number else "\n") + json.dumps(_entry(row, found, codes)))
         stream.write("\n]}\n")
 
 

@@ -21,6 +21,7 @@ from conservai_camtrap.package import write_package
 from conservai_camtrap.predictions import COLUMNS, predict
 from conservai_camtrap.results import write_megadetector
 from conservai_geo import InputError
+from conservai_geo.surveys import read_deployments
 from conservai_geo.tables import write_csv
 
 PREDICTIONS, MEGADETECTOR, PACKAGE = "predictions.csv", "megadetector.json", "camtrap-dp"
@@ -83,7 +84,7 @@ def run(
     batch_size: int | None = None,
     scheduler: str | None = None,
 ) -> pd.DataFrame:
-    """Label a folder of images, write the results to `out`, and return predictions.csv's table.
+    """Label a folder of images, and write the results to `out`.
 
     Parameters
     ----------
@@ -109,12 +110,26 @@ def run(
         "auto", "cpu", "mps", "cuda" or "cuda:N", and the most images to compute at once.
     scheduler
         The address of a dask scheduler whose workers see the same files.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table of predictions.csv, with a row for each image.
+
+    Raises
+    ------
+    InputError
+        If an input cannot be used, no image can be read, or a file in `out` would be lost.
+    MemoryError
+        If even one image does not fit in the device's memory.
     """
     detection = Detection.of(detector, results, threshold, temperature)
     labeller, folder = Labeller.of(model, detection, tau), Path(out)
     engine = labeller.engine(device, batch_size)
     frames = ingest(images, clock=clock, station_level=station_level)
-    placed = place(frames, Path(deployments), crs) if deployments else None
+    placed = None
+    if deployments:
+        placed = place(frames, read_deployments(deployments, crs=crs), Path(deployments))
     claim(folder, [PREDICTIONS, MEGADETECTOR, *([PACKAGE] if placed else [])])
     table, boxes = labeller.label(frames, engine, folder, scheduler)
     names = {"detector": detection.name, "classifier": model and short_name(model)}

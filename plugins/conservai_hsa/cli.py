@@ -21,7 +21,7 @@ app = typer.Typer(
     no_args_is_help=True, help="Train one species model across sites with different sensors."
 )
 
-_USUAL = Training()
+_DEFAULT = Training()
 _ADDRESS = "127.0.0.1:9092"
 _BACKBONE = "A timm model's name, a folder that holds one, or untrained:NAME."
 Keys = Annotated[Path, typer.Argument(help="The operator's folder of keys.")]
@@ -42,11 +42,11 @@ Gamma = Annotated[float | None, typer.Option(help="How fast epsilon falls.", sho
 def simulate(
     sites: Annotated[list[Path], typer.Argument(help="One CSV for each site.")],
     out: Out,
-    rounds: Rounds = _USUAL.rounds,
-    local_steps: LocalSteps = _USUAL.local_steps,
-    alignment: Alignment = _USUAL.alignment,
-    pair_minutes: PairMinutes = _USUAL.pair_minutes,
-    seed: Seed = _USUAL.seed,
+    rounds: Rounds = _DEFAULT.rounds,
+    local_steps: LocalSteps = _DEFAULT.local_steps,
+    alignment: Alignment = _DEFAULT.alignment,
+    pair_minutes: PairMinutes = _DEFAULT.pair_minutes,
+    seed: Seed = _DEFAULT.seed,
     visual_backbone: Visual = None,
     acoustic_backbone: Acoustic = None,
     fine_tune: FineTune = False,
@@ -130,7 +130,7 @@ def enrol(
 
 @app.command()
 def revoke(folder: Keys, name: Annotated[str, typer.Argument(help="The site's name.")]) -> None:
-    """Shut a site out, from the next round on."""
+    """Exclude a site, from the next round on."""
     from conservai_hsa.federation import keys
 
     keys.revoke(folder, name)
@@ -149,24 +149,24 @@ def coordinator(
     min_sites: Annotated[
         int | None, typer.Option(min=1, help="Sites that a round needs.", show_default="half")
     ] = None,
-    rounds: Rounds = _USUAL.rounds,
-    local_steps: LocalSteps = _USUAL.local_steps,
-    alignment: Alignment = _USUAL.alignment,
-    pair_minutes: PairMinutes = _USUAL.pair_minutes,
-    seed: Seed = _USUAL.seed,
+    rounds: Rounds = _DEFAULT.rounds,
+    local_steps: LocalSteps = _DEFAULT.local_steps,
+    alignment: Alignment = _DEFAULT.alignment,
+    pair_minutes: PairMinutes = _DEFAULT.pair_minutes,
+    seed: Seed = _DEFAULT.seed,
     visual_backbone: Visual = None,
     acoustic_backbone: Acoustic = None,
     fine_tune: FineTune = False,
 ) -> None:
     """Coordinate the enrolled sites. Run it again to resume from the last round."""
     training = _training(rounds, local_steps, alignment, pair_minutes, seed)
-    from conservai_hsa.federation.coordinator import Coordinator, Patience
+    from conservai_hsa.federation.coordinator import Coordinator, WaitLimits
     from conservai_hsa.model.backbones import BackboneChoice
     from conservai_hsa.model.storage import claim_folder
 
-    server = Coordinator(folder, out, Patience(wait, round_timeout, min_sites), _say)
+    server = Coordinator(folder, out, WaitLimits(wait, round_timeout, min_sites), _say)
     claim_folder(out)
-    with _alone_with(out / "coordinator"):
+    with _locked(out / "coordinator"):
         choice = BackboneChoice(visual_backbone, acoustic_backbone, fine_tune)
         _describe(server.run(address, choice, training), out)
 
@@ -194,7 +194,7 @@ def site(
     identity = Identity.read(key)
     if ledger and not red_list:
         raise InputError("--ledger is for private training, which --red-list turns on.")
-    from conservai_hsa.federation.transport import attend
+    from conservai_hsa.federation.transport import participate
     from conservai_hsa.model.storage import claim_folder
 
     ledger = ledger or observations.resolve().with_suffix(".privacy.json")
@@ -203,11 +203,11 @@ def site(
             f"{observations} was trained on privately before, as {ledger} records. Without "
             "--red-list that protection is lost. Give it, or move the ledger away if that is meant."
         )
-    with _alone_with(ledger if red_list else None):
+    with _locked(ledger if red_list else None):
         member = _site(observations, red_list, epsilon_max, gamma, ledger, out)
         if out is not None:
             claim_folder(out)
-        attend(member, identity, address, wait, _say)
+        participate(member, identity, address, wait, _say)
     if member.ledger is not None:
         spent, budget = member.ledger.spent(), member.ledger.epsilon
         _say(f"Spent epsilon {spent:.2f} of {budget:.2f}; see {ledger}.")
@@ -249,7 +249,7 @@ def _site(
 
 
 @contextmanager
-def _alone_with(path: Path | None) -> Iterator[None]:
+def _locked(path: Path | None) -> Iterator[None]:
     """Keep a second process from a ledger or a checkpoint."""
     from filelock import FileLock, Timeout
 

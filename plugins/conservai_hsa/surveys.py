@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from conservai_hsa.model.network import Model
 from conservai_hsa.model.prediction import predict
 from conservai_hsa.model.storage import load_model, model_file, read_header
 from conservai_hsa.plan import Modality, species_key
-from conservai_hsa.records.observations import Observations, is_file, read_observations
+from conservai_hsa.records.observations import Observations, read_observations
 
 # A track follows one animal and surveys no place, so it has no entry.
 SENSORS: dict[Modality, str] = {"visual": "camera", "acoustic": "acoustic", "genomic": "edna"}
@@ -45,12 +46,15 @@ def predicted_surveys(
 ) -> list[Survey]:
     tables = check_source(model, observations)
     loaded = load_model(model, {modality for table in tables for modality in table.modalities})
-    unwanted = _excluded(loaded.plan.species, exclude)
+    known = [f"{species_key(name)} " for name in loaded.plan.species]
+    for name in exclude:
+        if not any(label.startswith(f"{species_key(name)} ") for label in known):
+            warn(f"exclude names {name!r}, which the model does not know.")
     surveys = []
     for modality in loaded.modalities:
         own = [table.where(table.rows["modality"] == modality) for table in tables]
         parts = [_survey(loaded, table, min_confidence) for table in own if len(table.rows)]
-        survey = only_wildlife(pool(parts).without(unwanted))
+        survey = only_wildlife(pool(parts), exclude=exclude)
         if len(survey.detections):
             surveys.append(survey)
         else:
@@ -60,34 +64,22 @@ def predicted_surveys(
     return surveys
 
 
-def _excluded(species: Sequence[str], exclude: Sequence[str]) -> list[str]:
-    unwanted = []
-    for word in exclude:
-        found = [
-            name for name in species if f"{species_key(name)} ".startswith(f"{species_key(word)} ")
-        ]
-        if not found:
-            warn(f"exclude names {word!r}, which the model does not know.")
-        unwanted += found
-    return unwanted
-
-
 def _survey(model: Model, observations: Observations, min_confidence: float) -> Survey:
     rows = observations.rows
-    spells = ["station", "start", "end"]
-    number = rows.groupby(spells, dropna=False).ngroup().astype(str)
+    keys = ["station", "start", "end"]
+    number = rows.groupby(keys, dropna=False).ngroup().astype(str)
     rows = rows.assign(deployment=rows["station"] + f" ({observations.path.stem} " + number + ")")
     windows = predict(model, observations).windows
     sure = windows[windows["confidence"] >= min_confidence].join(rows[["deployment", "timestamp"]])
     sure = sure.rename(columns={"label": "species"})
     sure["timestamp"] += pd.to_timedelta(sure["seconds"], unit="s")
     survey = Survey(
-        rows[["deployment", *spells, *_POSITION]].drop_duplicates("deployment"),
+        rows[["deployment", *keys, *_POSITION]].drop_duplicates("deployment"),
         sure[["deployment", "species", "timestamp"]],
         SENSORS[observations.modalities[0]],
     )
     sources = (observations.source(*row) for row in rows[["modality", "input"]].dropna().to_numpy())
-    media = [source for source in sources if isinstance(source, Path) and is_file(source)]
+    media = filter(os.path.isfile, (source for source in sources if isinstance(source, Path)))
     return replace(survey, files=(observations.path, *media))
 
 

@@ -1,27 +1,24 @@
+"""Without the `camtrap` extra only test_extra.py is collected: it skips, or fails in CI."""
+
 import os
 import warnings
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
-from conservai_camtrap.plugin import INSTALL, REQUIRES
+from conservai_camtrap.requirements import REQUIRES
 
 from tests.support import require
 
-INSTALLED = all(find_spec(module) for module in REQUIRES)
+MISSING = [module for module in REQUIRES if find_spec(module) is None]
+if MISSING:
+    collect_ignore = [p.name for p in Path(__file__).parent.glob("*.py") if p.stem != "test_extra"]
 
 
-class _Absent(pytest.Module):
-    def collect(self):
-        require(False, f"the camera-trap extra is absent: {INSTALL}")
-
-
-def pytest_pycollect_makemodule(module_path, parent):
-    return None if INSTALLED else _Absent.from_parent(parent, path=module_path)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _one_thread_a_worker():
-    """Workers that each use every core spend most of their time waiting for each other."""
+@pytest.fixture(scope="module", autouse=True)
+def _extra():
+    require(not MISSING, f"the camtrap extra is not installed: no {', '.join(MISSING)}")
+    # Workers that each use every core spend most of their time waiting for each other.
     if "PYTEST_XDIST_WORKER" in os.environ:
         import torch
 

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from conservai_camtrap.classifier.model import Classifier
 from conservai_camtrap.detectors.annotations import read_annotations
-from conservai_camtrap.images import UNREADABLE, describe_failure, open_image
 from conservai_camtrap.inference.observing import Observations
 from conservai_camtrap.labels import labelled_frames
 from conservai_camtrap.outputs import LEDGER, claim, staging
@@ -16,7 +15,7 @@ from conservai_camtrap.predictions import predict
 from conservai_camtrap.results import results_for, write_megadetector
 from conservai_camtrap.taxonomy import Tree, place_labels
 
-from conservai_geo import InputError
+from conservai_geo.plugin.tools import read_image
 from tests.camtrap.scenes import START, TAXONOMY, deployments, save, scene, station
 from tests.fuzzing import assert_survives_damage
 
@@ -127,9 +126,6 @@ def test_image_and_its_exif(tmp_path):
 
     def read():
         camtrap.ingest(tmp_path)
-        try:
-            open_image(path)
-        except UNREADABLE as error:
-            raise InputError(describe_failure(path, error)) from error
+        read_image(path)
 
     assert_survives_damage(path, read, 60)

@@ -14,7 +14,7 @@ from conservai_camtrap.detectors.deformable import DeformableDepthwise
 from conservai_camtrap.detectors.efficientdet import Shape, build
 from conservai_camtrap.detectors.folding import fold_frozen_norms
 from conservai_camtrap.detectors.scoring import score_boxes
-from conservai_camtrap.detectors.training import batches, descend
+from conservai_camtrap.detectors.training import batches, fit_network
 from conservai_camtrap.results import read_results
 from torchvision.ops import deform_conv2d
 
@@ -71,7 +71,7 @@ def test_d4_takes_a_training_step(tmp_path):
     deformable = [layer for layer in network.modules() if isinstance(layer, DeformableDepthwise)]
     assert len(deformable) == 7 * 8
     feed = batches(read_annotations(*ena24(tmp_path, 2)), 128, 2, seed=0)
-    descend(network, feed, 1, torch.device("cpu"))
+    fit_network(network, feed, 1, torch.device("cpu"))
     assert all(weights.isfinite().all() for weights in network.parameters())
     assert np.mean([bool(layer.offsets.weight.any()) for layer in deformable]) > 0.8
 

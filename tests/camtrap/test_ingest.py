@@ -1,12 +1,9 @@
 from datetime import timedelta
 
 import conservai_camtrap as camtrap
-import numpy as np
 import pandas as pd
 import pytest
-from conservai_camtrap.images import open_image
 from conservai_camtrap.labels import labelled_frames, match_files, read_labels
-from PIL import Image, ImageOps
 
 from conservai_geo import DataWarning, InputError
 from tests.camtrap.scenes import START, save, station
@@ -74,25 +71,6 @@ def test_clock_check_for_no_folder_is_refused(tmp_path):
     (tmp_path / "c.csv").write_text("station,camera_time,true_time\nB,2024-03-01,2024-03-02\n")
     with pytest.raises(InputError, match="row 2: no image is in 'B'"):
         camtrap.ingest(tmp_path, clock=tmp_path / "c.csv")
-
-
-@pytest.mark.parametrize("orientation", range(10))
-def test_rotated_image_is_opened_upright(tmp_path, orientation):
-    path = save(tmp_path / "r.jpg", "lynx", Orientation=orientation)
-    with Image.open(path) as image:
-        np.testing.assert_array_equal(open_image(path), ImageOps.exif_transpose(image))
-
-
-def test_tag_of_the_wrong_type_does_not_stop_a_rotation(tmp_path):
-    path = save(tmp_path / "r.jpg", "lynx", Orientation=6, Make="a camera")
-    # The maker's name becomes XResolution, which should be a fraction.
-    path.write_bytes(path.read_bytes().replace(b"\x01\x0f\x00\x02", b"\x01\x1a\x00\x02", 1))
-    assert open_image(path).size == (96, 128)
-
-
-def test_sixteen_bit_grey_is_scaled_not_clipped(tmp_path):
-    Image.fromarray(np.full((8, 8), 0x4000, np.uint16)).save(tmp_path / "deep.png")
-    assert open_image(tmp_path / "deep.png").getpixel((0, 0)) == (64, 64, 64)
 
 
 def test_labels_get_one_spelling_and_conflicts_are_left_out(tmp_path):

@@ -1,5 +1,4 @@
 import json
-import subprocess
 import sys
 import threading
 from contextlib import closing
@@ -275,15 +274,8 @@ def test_formula_in_a_name_stays_text(model, tmp_path):
         (["--device", "gpu"], "Choose from"),
         (["--threshold", 20], "threshold"),
         (["--detector", "md.pt"], "pickle"),
-        (["--results", "none.json"], "no such file"),
+        (["--results", "none.json"], "none.json cannot be read"),
     ],
 )
 def test_bad_options_are_refused(model, images, tmp_path, command, options, words):
     assert_refused(command("run", images, "--model", model, "--out", tmp_path, *options), words)
-
-
-def test_help_loads_nothing_heavy():
-    code = "import sys, conservai_camtrap.plugin as p; p.CamtrapPlugin().commands()"
-    code += "; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"torch", "pandas", "transformers"} & set(loaded)

@@ -55,8 +55,13 @@ def test_frames_go_to_the_deployment_that_was_running(tmp_path):
         ["2024-03-31 23:00", "2024-04-01 01:00", "2025-01-01 00:00", "2024-03-05 00:00"]
     )
     frames = pd.DataFrame({"file": list("wxyz"), "station": list("AAAB"), "timestamp": times})
+    table = cg.surveys.read_deployments(tmp_path / "d.csv")
     with pytest.warns(cg.DataWarning) as caught:
-        assert list(place(frames, tmp_path / "d.csv").of_frame) == ["spring", "summer", "summer"]
+        assert list(place(frames, table, tmp_path / "d.csv").of_frame) == [
+            "spring",
+            "summer",
+            "summer",
+        ]
     messages = " ".join(str(warning.message) for warning in caught)
     assert "lacks the stations B" in messages
     assert "outside the dates in d.csv: y." in messages

@@ -83,7 +83,8 @@ def test_unreadable_inputs_keep_their_rows_and_the_rest_goes_on(tmp_path, hsa, s
     rows = [
         ("visual", "cut.jpg", "damaged"),
         ("visual", "gone.jpg", "there is no file"),
-        ("visual", "empty", "not an image"),
+        ("visual", "empty", "the file is empty"),
+        ("visual", "new.csv", "not an image"),
         ("acoustic", "empty", "damaged"),
         ("trajectory", "empty", "empty"),
         ("genomic", "ACGT" * 200 + "X", "neither a file nor a sequence"),
@@ -94,7 +95,7 @@ def test_unreadable_inputs_keep_their_rows_and_the_rest_goes_on(tmp_path, hsa, s
         tmp_path / "new.csv", index=False
     )
     answers = predicted(hsa, simulated, tmp_path / "new.csv").fillna("")
-    assert list(answers["label"]) == [""] * 7 + [LION]
+    assert list(answers["label"]) == [""] * 8 + [LION]
     for (*_, words), problem in zip(rows, answers["problem"], strict=True):
         assert words in problem
 

@@ -18,7 +18,7 @@ import pytest
 import torch
 from conservai_hsa.federation import keys, transport
 from conservai_hsa.federation.checkpoints import CHECKPOINT
-from conservai_hsa.federation.coordinator import Coordinator, Patience
+from conservai_hsa.federation.coordinator import Coordinator, WaitLimits
 from conservai_hsa.federation.site import Site, pack, unpack
 from conservai_hsa.model.backbones import BackboneChoice
 from conservai_hsa.model.storage import MODEL_FILE, read_header, read_tensors
@@ -92,24 +92,26 @@ def federation(folder, names):
 
 
 @contextmanager
-def coordinating(folder, training, choice=None, **patience):
+def coordinating(folder, training, choice=None, **limits):
     """Run a coordinator in a thread. Yield its address and the future of its strategy."""
     lines, outcome = queue.Queue(), queue.Queue()
     (folder / "model").mkdir()
-    server = Coordinator(folder / "keys", folder / "model", Patience(**patience), lines.put)
+    server = Coordinator(folder / "keys", folder / "model", WaitLimits(**limits), lines.put)
     arguments = "127.0.0.1:0", choice or BackboneChoice(), training
     threading.Thread(target=lambda: outcome.put(server.run(*arguments)), daemon=True).start()
     address = lines.get(timeout=LONG_S).removeprefix("Listening on ").rstrip(".")
     yield address, lambda: outcome.get(timeout=LONG_S)
 
 
-def attend(site, key, address):
-    transport.attend(site, keys.Identity.read(key), address, 0, lambda line: None)
+def participate(site, key, address):
+    transport.participate(site, keys.Identity.read(key), address, 0, lambda line: None)
 
 
-def attend_all(sites, folder, address):
+def participate_all(sites, folder, address):
     with ThreadPoolExecutor(len(sites)) as pool:
-        return {n: pool.submit(attend, s, folder / f"{n}.pem", address) for n, s in sites.items()}
+        return {
+            n: pool.submit(participate, s, folder / f"{n}.pem", address) for n, s in sites.items()
+        }
 
 
 def barcode_site(folder, name, kind=Site):
@@ -167,7 +169,7 @@ def test_only_the_head_and_a_sites_own_encoders_cross_the_wire(
     monkeypatch.setattr(transport, "answer", tapped)
     choice = BackboneChoice(str(backbone), str(backbone))
     with coordinating(tmp_path, Training(rounds=2), choice) as (address, finished):
-        attend_all(sites, tmp_path, address)
+        participate_all(sites, tmp_path, address)
         weights = finished().weights
 
     for name, site in sites.items():
@@ -216,7 +218,7 @@ def test_a_killed_site_does_not_stop_the_round(tmp_path, start):
     with pytest.warns(DataWarning, match="Round 2 goes on without doomed"):  # noqa: SIM117
         with coordinating(tmp_path, training) as (address, finished):
             doomed = start("site", table, "--key", tmp_path / "doomed.pem", "--address", address)
-            attend(barcode_site(tmp_path, "steady", Killer), tmp_path / "steady.pem", address)
+            participate(barcode_site(tmp_path, "steady", Killer), tmp_path / "steady.pem", address)
             strategy = finished()
     assert strategy.rounds_by_site == {"steady": 4, "doomed": 1}
     assert read_header(tmp_path / "model" / MODEL_FILE).round == 4
@@ -251,7 +253,7 @@ def test_faulty_hung_and_revoked_sites_leave_the_others_to_finish(tmp_path):
     training = Training(rounds=3, local_steps=1)
     with pytest.warns(DataWarning) as caught:  # noqa: SIM117
         with coordinating(tmp_path, training, round_s=10, min_sites=1) as (address, finished):
-            attend_all(sites, tmp_path, address)
+            participate_all(sites, tmp_path, address)
             strategy = finished()
     assert strategy.rounds_by_site == {"good": 3, "revoked": 1}
     assert all(tensor.isfinite().all() for tensor in strategy.weights.values())
@@ -271,8 +273,8 @@ def test_rounds_wait_for_a_site_that_left_and_go_on_when_it_returns(tmp_path):
 
     def leave_and_return(address):
         with pytest.raises(KeyboardInterrupt):
-            attend(barcode_site(tmp_path, "leaves", Leaving), tmp_path / "leaves.pem", address)
-        attend(barcode_site(tmp_path, "leaves", Site), tmp_path / "leaves.pem", address)
+            participate(barcode_site(tmp_path, "leaves", Leaving), tmp_path / "leaves.pem", address)
+        participate(barcode_site(tmp_path, "leaves", Site), tmp_path / "leaves.pem", address)
 
     training = Training(rounds=4, local_steps=1)
     with (
@@ -281,7 +283,7 @@ def test_rounds_wait_for_a_site_that_left_and_go_on_when_it_returns(tmp_path):
         ThreadPoolExecutor() as pool,
     ):
         stays = barcode_site(tmp_path, "stays", Site)
-        pool.submit(attend, stays, tmp_path / "stays.pem", address)
+        pool.submit(participate, stays, tmp_path / "stays.pem", address)
         leave_and_return(address)
         assert finished().rounds_by_site == {"stays": 4, "leaves": 3}
 
@@ -294,7 +296,7 @@ def test_coordinators_key_is_valid_for_the_hosts_named(tmp_path):
 
 
 @pytest.fixture
-def door(tmp_path):
+def endpoint(tmp_path):
     """An open coordinator's address, and the sites that ever got through to it."""
     admitted = []
 
@@ -309,8 +311,8 @@ def door(tmp_path):
         yield address, admitted
 
 
-def test_unknown_sites_are_refused(tmp_path, hsa, door):
-    address, admitted = door
+def test_unknown_sites_are_refused(tmp_path, hsa, endpoint):
+    address, admitted = endpoint
     federation(tmp_path / "other", ["member"])
     table = write_table(tmp_path / "site.csv", {"genomic": [LION]})
 
@@ -324,8 +326,8 @@ def test_unknown_sites_are_refused(tmp_path, hsa, door):
     assert admitted == ["member"]
 
 
-def test_a_connection_needs_tls_and_a_certificate_of_the_operators(tmp_path, door):
-    address, admitted = door
+def test_a_connection_needs_tls_and_a_certificate_of_the_operators(tmp_path, endpoint):
+    address, admitted = endpoint
     federation(tmp_path / "other", ["member"])
     authority = keys.Identity.read(tmp_path / "member.pem").pem()[2]
     key, certificate, _ = keys.Identity.read(tmp_path / "other" / "member.pem").pem()

@@ -7,9 +7,7 @@ import pytest
 import soundfile
 from conservai_hsa.sensors.audio import read_audio
 from conservai_hsa.sensors.barcodes import K, read_barcodes
-from conservai_hsa.sensors.images import read_image
 from conservai_hsa.sensors.tracks import read_tracks
-from PIL import Image
 from pyproj import Geod
 
 from conservai_geo import DataWarning, InputError
@@ -19,20 +17,6 @@ from tests.hsa.synthetic import LION, OWL, ZEBRA, barcode, call, movebank
 @pytest.fixture
 def random():
     return np.random.default_rng(0)
-
-
-def test_an_image_is_turned_upright(tmp_path, random):
-    upright = Image.fromarray(random.integers(0, 255, (32, 32, 3), dtype=np.uint8))
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    upright.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "café.PNG", exif=exif)
-    assert (read_image(tmp_path / "café.PNG", 32) == np.asarray(upright).transpose(2, 0, 1)).all()
-
-
-@pytest.mark.parametrize(("kind", "low", "high"), [(np.uint8, 0, 255), (np.uint16, 7000, 7255)])
-def test_infrared_images_keep_their_contrast(tmp_path, kind, low, high):
-    Image.fromarray(np.arange(low, high + 1, dtype=kind).reshape(16, 16)).save(tmp_path / "a.png")
-    assert (read_image(tmp_path / "a.png", 16) == np.arange(256).reshape(16, 16)).all()
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,7 @@ class Trainer:
             head.mean.copy_(spotted[:, :-1].mean(0))
             spread = spotted[:, :-1].std(0, correction=0)
             head.spread.copy_(spread + 0.1 * spread.mean() + 1e-6)
-            _descend(head, spotted, timeline, torch.from_numpy(smoothed), self.answers[rows])
+            _optimise(head, spotted, timeline, torch.from_numpy(smoothed), self.answers[rows])
         return head.eval()
 
 
@@ -121,12 +121,12 @@ def fit_temperature(logs: NDArray[np.float32], truth: Rows) -> float:
     to a higher rank. Then, as in Platt's scaling, each is taken to be wrong once in n + 2.
     """
     own = np.arange(logs.shape[1]) == truth[:, None]
-    doubt = 1 / (len(truth) + 2) if (logs.argmax(1) == truth).all() else 0
+    error_rate = 1 / (len(truth) + 2) if (logs.argmax(1) == truth).all() else 0
 
     def loss(temperature: float) -> float:
         scaled = log_softmax(logs / temperature, 1)
         wrong = logsumexp(np.where(own, -np.inf, scaled), 1)
-        return -((1 - doubt) * scaled[own] + doubt * wrong).mean()
+        return -((1 - error_rate) * scaled[own] + error_rate * wrong).mean()
 
     return best_temperature(loss)
 
@@ -135,7 +135,7 @@ def _steps(rows: Rows) -> int:
     return int(np.clip(len(rows) // 8, 120, 6000))
 
 
-def _descend(
+def _optimise(
     head: Head, spotted: torch.Tensor, timeline: Timeline, targets: torch.Tensor, answers: Rows
 ) -> None:
     attention, edges, steps = head.attention, head.softmax.edges, _steps(answers)

@@ -19,7 +19,12 @@ from conservai_camtrap.inference.detection import Detection, name_or_folder, sho
 from conservai_camtrap.inference.engine import Engine
 from conservai_camtrap.inference.observing import Observations, observe
 from conservai_camtrap.labels import labelled_frames
-from conservai_camtrap.learning import DEFAULT_BACKBONE, check_side, training_store, tried_backbone
+from conservai_camtrap.learning import (
+    DEFAULT_BACKBONE,
+    check_side,
+    checked_backbone,
+    training_store,
+)
 from conservai_camtrap.model_folder import BACKBONE, card
 from conservai_camtrap.outputs import staging
 from conservai_camtrap.taxonomy import Lineage, Tree, place_labels
@@ -66,6 +71,17 @@ def train(
         As for `run`.
     seed
         The seed for anything random.
+
+    Returns
+    -------
+    str
+        The model's card, in Markdown, as written to README.md in `out`.
+
+    Raises
+    ------
+    InputError
+        If there are fewer than two labels, an input cannot be used, or a file in `out` would be
+        lost.
     """
     check_side(side)
     detection, table = Detection.of(detector, results), Path(labels)
@@ -75,7 +91,7 @@ def train(
     crops = detection.name is not None
     source = name_or_folder(backbone)
     engine = Engine(detection.recipe(backbone=source, side=side, crops=crops, device=device))
-    network = tried_backbone(engine)
+    network = checked_backbone(engine)
     with training_store(Path(out), cache) as store:
         seen = observe(frames, engine, store, detection.results_for(frames), scheduler)
         frames = frames[seen.described].reset_index(drop=True)
@@ -85,7 +101,7 @@ def train(
             progress_bar("Training and calibrating", CALIBRATION_FOLDS + 1) as advance,
         ):
             fit = Trainer(frames, tokens, tree, seed).fit(np.arange(len(frames)), Design(), advance)
-        _doubt(frames, fit)
+        _warn_of_weaknesses(frames, fit)
         view = f"crops from {detection.name}" if crops else "whole frames"
         text = _card(frames, fit, f"{short_name(backbone)}, frozen, on {view} at {side} pixels")
         with staging(Path(out)) as folder:
@@ -120,7 +136,7 @@ def token_file(seen: Observations, folder: Path) -> Iterator[NDArray[np.float16]
         yield np.memmap(file, np.float16, "r+", shape=shape)
 
 
-def _doubt(frames: pd.DataFrame, fit: Fit) -> None:
+def _warn_of_weaknesses(frames: pd.DataFrame, fit: Fit) -> None:
     counts = frames["label"].value_counts()
     if len(rare := counts.index[counts < _FEW_FRAMES]):
         warn(f"Labels with under {_FEW_FRAMES} frames will seldom be found: {some(rare, 10)}.")

@@ -16,7 +16,7 @@ from conservai_camtrap.results import MALFORMED, read_json, read_results
 from conservai_camtrap.taxonomy import EMPTY_LABELS
 from conservai_geo import InputError, warn
 
-_SURE, _DOUBTFUL = 0.5, 0.2
+_SURE, _UNCERTAIN = 0.5, 0.2
 
 
 def read_annotations(path: Path, images: Path | None) -> pd.DataFrame:
@@ -32,7 +32,7 @@ def read_annotations(path: Path, images: Path | None) -> pd.DataFrame:
             "height, and annotations need image_id, category_id and bbox, in pixels."
         ) from error
     if unknown := [file for file, boxes in by_file.items() if boxes is None]:
-        warn(f"{path}: images with missing or doubtful boxes are left out: {some(unknown)}.")
+        warn(f"{path}: images with missing or uncertain boxes are left out: {some(unknown)}.")
     root = (images or path.parent).absolute()
     rows = [
         (file, str(root / file.replace("\\", "/")), boxes)
@@ -71,11 +71,13 @@ def _coco(document: dict[str, Any]) -> dict[str, Boxes | None]:
 
 
 def _from_results(path: Path) -> dict[str, Boxes | None]:
-    """Take sure boxes as true. An image with only doubtful ones is neither empty nor boxed."""
+    """Take sure boxes as true. An image with only uncertain ones is neither empty nor boxed."""
     by_file: dict[str, Boxes | None] = {}
     for file, result in read_results(path).items():
         boxes = result.boxes
-        if boxes is None or (len(confident(boxes, _DOUBTFUL)) and not len(confident(boxes, _SURE))):
+        if boxes is None or (
+            len(confident(boxes, _UNCERTAIN)) and not len(confident(boxes, _SURE))
+        ):
             by_file[file] = None
         else:
             by_file[file] = confident(boxes, _SURE)

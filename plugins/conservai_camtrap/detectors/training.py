@@ -29,11 +29,12 @@ from conservai_camtrap.detectors.efficientdet import (
 )
 from conservai_camtrap.detectors.scoring import DetectorScores, score_boxes
 from conservai_camtrap.frames import some
-from conservai_camtrap.images import UNREADABLE, open_image, square
+from conservai_camtrap.images import square
 from conservai_camtrap.model_folder import FILES, WEIGHTS, card, write_model
 from conservai_camtrap.networks.runtime import choose_device, is_out_of_memory
 from conservai_camtrap.outputs import claim, staging
 from conservai_geo import InputError, progress_bar, warn
+from conservai_geo.plugin.tools import ImageError, read_image
 
 _FEWEST_TO_HOLD_OUT = 50
 _MOST_SCORED = 1000
@@ -70,8 +71,22 @@ def train_detector(
         "d0" to "d4", and a timm backbone and input side in place of that size's own.
     pretrained
         Whether the backbone starts from its ImageNet weights.
-    epochs, batch_size, device, seed
-        As their names say. A batch needs two images or more.
+    epochs, batch_size
+        The passes over the images, and the images in each step: two or more.
+    device, seed
+        As for `train`.
+
+    Returns
+    -------
+    str
+        The model's card, in Markdown, as written to README.md in `out`.
+
+    Raises
+    ------
+    InputError
+        If the annotations or the backbone cannot be used, or a file in `out` would be lost.
+    MemoryError
+        If a batch does not fit in the device's memory.
     """
     if epochs < 1 or batch_size < 2:
         raise InputError("Training needs at least one epoch, and batches of at least two images.")
@@ -87,7 +102,9 @@ def train_detector(
         network = build(shape)
         if pretrained:
             _load_backbone(network, shape.backbone)
-        descend(network.to(place), batches(training, shape.side, batch_size, seed), steps, place)
+        fit_network(
+            network.to(place), batches(training, shape.side, batch_size, seed), steps, place
+        )
     detector = EfficientDetector(network, place)
     scores = _score(detector, held_out if held else training)
     temperature = scores.temperature if held else 1.0
@@ -110,8 +127,8 @@ def train_detector(
 def _readable(frames: pd.DataFrame) -> pd.DataFrame:
     def readable(path: str) -> bool:
         try:
-            open_image(path, 1)
-        except UNREADABLE:
+            read_image(path, 1)
+        except ImageError:
             return False
         return True
 
@@ -144,7 +161,7 @@ def batches(frames: pd.DataFrame, side: int, size: int, seed: int) -> Iterator[B
     random = np.random.default_rng(seed)
 
     def example(position: int, mirrored: bool) -> tuple[NDArray[np.uint8], Boxes]:
-        picture = square(open_image(frames["path"].iloc[position], side), side)
+        picture = square(read_image(frames["path"].iloc[position], side), side)
         boxes = frames["boxes"].iloc[position].copy()
         if mirrored:
             picture, boxes[:, 0] = picture[:, ::-1], 1 - boxes[:, 0] - boxes[:, 2]
@@ -175,7 +192,7 @@ def _targets(boxes: Sequence[Boxes], side: int, device: torch.device) -> dict[st
     }
 
 
-def descend(network: Any, feed: Iterator[Batch], steps: int, device: torch.device) -> None:
+def fit_network(network: Any, feed: Iterator[Batch], steps: int, device: torch.device) -> None:
     bench = effdet.DetBenchTrain(network).to(device).train()
     side, halved = network.config.image_size[0], device.type == "cuda"
     rates = {name: _rate(name) for name, _ in network.named_parameters()}
@@ -219,5 +236,5 @@ def _rate(name: str) -> float:
 
 
 def _score(detector: EfficientDetector, frames: pd.DataFrame) -> DetectorScores:
-    pictures = (detector.prepare(open_image(path, detector.side)) for path in frames["path"])
+    pictures = (detector.prepare(read_image(path, detector.side)) for path in frames["path"])
     return score_boxes([detector.detect([one])[0] for one in pictures], list(frames["boxes"]))

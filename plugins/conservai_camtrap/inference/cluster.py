@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from conservai_camtrap.inference.engine import Engine, Job, Recipe
-from conservai_geo import InputError
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -18,35 +15,6 @@ if TYPE_CHECKING:
 _LARGEST_SHARD = 128
 # One shard at a time in a process: its networks already use all its cores, or its GPU.
 _turn = threading.Lock()
-
-
-@contextmanager
-def connect(address: str | None) -> Iterator[Client | None]:
-    """Yield a client of the scheduler at `address`. With None, any client already open."""
-    if address is None:
-        yield _open_client()
-        return
-    from distributed import Client
-
-    try:
-        client = Client(address, timeout=15)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"No dask scheduler answers at {address}. Start one, or leave out --scheduler."
-        ) from error
-    with client:
-        try:
-            client.wait_for_workers(1, timeout=60)
-        except TimeoutError as error:
-            raise InputError(f"The scheduler at {address} has no workers. Start some.") from error
-        yield client
-
-
-def _open_client() -> Client | None:
-    try:
-        return sys.modules["distributed"].default_client()
-    except (KeyError, ValueError):
-        return None
 
 
 def work_on_cluster(

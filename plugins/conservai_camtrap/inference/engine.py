@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,10 +17,11 @@ from PIL import Image
 
 from conservai_camtrap.boxes import Boxes, best_animal, rescaled
 from conservai_camtrap.detectors import Detector, load_detector
-from conservai_camtrap.images import UNREADABLE, crop, describe_failure, open_image, square
+from conservai_camtrap.images import crop, square
 from conservai_camtrap.networks.backbone import Backbone
 from conservai_camtrap.networks.runtime import Batcher, choose_device
 from conservai_camtrap.networks.spotter import spot
+from conservai_geo.plugin.tools import ImageError, core_count, read_image
 
 _CROP_SOURCE_SIDE = 1024
 _MOST_DETECTIONS = 4
@@ -116,7 +116,7 @@ class Engine:
         if self.recipe.backbone:
             _ = self.backbone  # Loaded here, or each thread would load its own.
         own_threads = torch.get_num_threads()
-        lanes = self._lanes(detector, cores or own_threads)
+        lanes = self._lanes(detector, cores or min(own_threads, core_count()))
         decoders, computers = (
             ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(lanes.threads,))
             for count in (lanes.decoders, lanes.count)
@@ -138,7 +138,7 @@ class Engine:
 
     def _lanes(self, detector: Detector | None, cores: int) -> _Lanes:
         if self.device.type != "cpu":
-            return _Lanes(1, 1, self.batch_size, min(os.cpu_count() or 1, 16))
+            return _Lanes(1, 1, self.batch_size, min(core_count(), 16))
         if self.recipe.batch_size or (detector and not detector.reentrant):
             return _Lanes(1, cores, self.recipe.batch_size or 1, max(1, cores // 4))
         # A detector's large images gain nothing from batches, and each needs much memory.
@@ -159,10 +159,10 @@ class Engine:
             _CROP_SOURCE_SIDE if recipe.crops else recipe.side, detector.side if detector else 0
         )
         try:
-            image = open_image(job.path, side)
+            image = read_image(job.path, side)
             decoded.for_detector = detector.prepare(image) if detector else None
-        except UNREADABLE as error:
-            decoded.job.failure = describe_failure(job.path, error)
+        except ValueError as error:  # A detector may also refuse an image's shape.
+            decoded.job.failure = error.reason if isinstance(error, ImageError) else str(error)
             return decoded
         if detector and recipe.crops:
             decoded.uncropped = image

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from conservai_camtrap.boxes import Boxes, rescaled
 from conservai_camtrap.frames import some
-from conservai_camtrap.inference.cluster import connect, work_on_cluster
+from conservai_camtrap.inference.cluster import work_on_cluster
 from conservai_camtrap.inference.engine import Engine, Job, Recipe
 from conservai_camtrap.inference.store import Store, file_key, key_of
 from conservai_camtrap.networks.pretrained import identity
 from conservai_camtrap.results import Result
 from conservai_geo import InputError, progress_bar, warn
+from conservai_geo.plugin.tools import use_scheduler
 
 
 @dataclass
@@ -81,7 +82,7 @@ def observe(
         count - len(jobs) - sum(map(bool, failures)) if recipe.backbone or recipe.detector else 0
     )
     title = f"Reading {len(jobs):,} images" + (f" ({reused:,} cached)" if reused else "")
-    with connect(scheduler) as client, progress_bar(title, len(jobs)) as advance:
+    with use_scheduler(scheduler) as client, progress_bar(title, len(jobs)) as advance:
         version = keys.detector + keys.describer
         for batch in (
             work_on_cluster(client, recipe, version, jobs) if client else engine.work(jobs)

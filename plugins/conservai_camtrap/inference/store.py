@@ -47,8 +47,8 @@ class Store:
 
     def _prepare(self) -> None:
         with self._on_disk():
-            ours = self._ask("PRAGMA application_id") == _APPLICATION
-            if not ours and self._ask("SELECT count(*) FROM sqlite_master"):
+            ours = self._query("PRAGMA application_id") == _APPLICATION
+            if not ours and self._query("SELECT count(*) FROM sqlite_master"):
                 raise sqlite3.DatabaseError("it is another program's database")
             self._database.executescript(
                 f"PRAGMA application_id = {_APPLICATION};"
@@ -56,10 +56,10 @@ class Store:
             )
 
     def __contains__(self, key: bytes) -> bool:
-        return self._ask("SELECT 1 FROM arrays WHERE key = ?", key) is not None
+        return self._query("SELECT 1 FROM arrays WHERE key = ?", key) is not None
 
     def __getitem__(self, key: bytes) -> NDArray[Any]:
-        stored = self._ask("SELECT npy FROM arrays WHERE key = ?", key)
+        stored = self._query("SELECT npy FROM arrays WHERE key = ?", key)
         return np.load(io.BytesIO(stored), allow_pickle=False)
 
     def put(self, arrays: Iterable[tuple[bytes, NDArray[Any]]]) -> None:
@@ -70,7 +70,7 @@ class Store:
     def close(self) -> None:
         self._database.close()
 
-    def _ask(self, query: str, *values: bytes) -> Any:
+    def _query(self, query: str, *values: bytes) -> Any:
         row = self._database.execute(query, values).fetchone()
         return row[0] if row else None
 

@@ -15,8 +15,10 @@ Result = TypeVar("Result")
 
 def choose_device(name: str = "auto") -> torch.device:
     """Return the device named, or for "auto" the first of CUDA, Apple's GPU and the CPU."""
-    present = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
-    present = ["cuda"] * bool(present) + present + ["mps"] * torch.backends.mps.is_available()
+    gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    present = ["cuda", *gpus] if gpus else []
+    if torch.backends.mps.is_available():
+        present.append("mps")
     present.append("cpu")
     if name != "auto" and name not in present:
         raise InputError(

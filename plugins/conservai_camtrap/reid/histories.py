@@ -9,7 +9,7 @@ from conservai_camtrap.frames import some
 from conservai_camtrap.labels import name_key
 from conservai_camtrap.outputs import staging
 from conservai_geo import InputError, warn
-from conservai_geo.surveys import Survey
+from conservai_geo.surveys import Survey, read_deployments
 from conservai_geo.tables import read_table, write_csv
 
 _NEEDED = ["file", "station", "timestamp", "individual"]
@@ -35,6 +35,16 @@ def capture_histories(
         As for `run`. Every station counts as effort, whether or not it has a match.
     species
         The name of the species.
+
+    Returns
+    -------
+    conservai_geo.Survey
+        What was written. Its detections have an ``individual``.
+
+    Raises
+    ------
+    InputError
+        If no row names an individual, or none of their stations is among the deployments.
     """
     columns: dict[str, list[str]] = {name: [] for name in [*_NEEDED, "sequence"]}
     table = read_table(matches, columns, required=_NEEDED, times=["timestamp"])
@@ -42,9 +52,7 @@ def capture_histories(
     if table.empty:
         raise InputError(f"{matches} names no individual.")
     if (lost := table[["station", "timestamp"]].isna().any(axis=1)).any():
-        warn(
-            f"{matches}: left out for want of a station or a time: rows {some(table.index[lost])}."
-        )
+        warn(f"{matches}: rows {some(table.index[lost])} lack a station or a time. Left out.")
     # A name retyped in another letter case is not another animal.
     table["individual"] = table.groupby(table["individual"].map(name_key))["individual"].transform(
         "first"
@@ -54,11 +62,12 @@ def capture_histories(
         table = table[
             ~table.duplicated(["station", "sequence", "individual"]) | table["sequence"].isna()
         ]
-    survey = place(table, Path(deployments), crs).survey(table.assign(species=species))
+    stations = read_deployments(deployments, crs=crs)
+    survey = place(table, stations, Path(deployments)).survey(table.assign(species=species))
     with staging(Path(out)) as draft:
-        spells = survey.deployments[
+        effort = survey.deployments[
             ["deployment", "station", "latitude", "longitude", "start", "end"]
         ]
-        write_csv(spells, draft / "deployments.csv")
+        write_csv(effort, draft / "deployments.csv")
         write_csv(survey.detections.drop(columns="count"), draft / "detections.csv")
     return survey

@@ -29,7 +29,7 @@ from conservai_camtrap.outputs import claim, staging
 from conservai_camtrap.reid.matching import Match, match
 from conservai_camtrap.reid.network import Embedder
 from conservai_camtrap.reid.review import write_review
-from conservai_camtrap.results import Result, read_results
+from conservai_camtrap.results import Result, matching_results
 from conservai_geo import InputError, warn
 from conservai_geo.tables import read_table, write_csv
 
@@ -73,13 +73,16 @@ def identify(
     -------
     pandas.DataFrame
         The table of matches.csv.
+
+    Raises
+    ------
+    InputError
+        If an input cannot be used, no animal is found, or a file in `out` would be lost.
     """
     detection, folder = Detection.of(detector, results), Path(out)
     with read_settings(Path(model), "reid") as settings:
-        embedder, side = (
-            Embedder(checked(settings["width"], Width)),
-            checked(settings["side"], Side),
-        )
+        embedder = Embedder(checked(settings["width"], Width))
+        side = checked(settings["side"], Side)
         threshold = checked(settings["threshold"], float) if distance is None else distance
     if not 0 <= threshold <= 2:
         raise InputError(f"Distances run from 0 to 2, so {threshold} cannot be the greatest.")
@@ -129,12 +132,7 @@ def _gallery_boxes(known: pd.DataFrame, path: Path | None) -> list[Result] | Non
     """Crop the gallery like the new images. A photo that the results lack must be a crop."""
     if path is None:
         return None
-    by_name = read_results(path)
-    results = list(by_name.values())
-    found = [
-        Result(None if position is None else results[position].boxes)
-        for position in match_files(known["file"], list(by_name))
-    ]
+    found = [Result(result and result.boxes) for result in matching_results(known, path)]
     if whole := sum(result.boxes is None for result in found):
         warn(f"{path.name} has no box for {whole:,} gallery photos, so they are taken to be crops.")
     return found if whole < len(found) else None

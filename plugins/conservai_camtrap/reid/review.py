@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from conservai_camtrap.images import UNREADABLE, crop, open_image
+from conservai_camtrap.images import crop
 from conservai_camtrap.reid.matching import Match
+from conservai_geo.plugin.tools import ImageError, read_image
 
 _THUMBNAIL = (300, 220)
 _HEAD = """<!doctype html>
@@ -39,7 +40,7 @@ def write_review(
             "first. Correct the <code>individual</code> column of matches.csv, or empty it to "
             "leave an image out.</p>\n"
         )
-        for one in sorted(matches, key=lambda one: _clearness(one, threshold)):
+        for one in sorted(matches, key=lambda one: _margin(one, threshold)):
             verdict = f"{'New individual' if one.new else 'Taken as'}: {one.individual}"
             figures = [_figure(photos.iloc[one.photos[0]], verdict)] + [
                 _figure(photos.iloc[c.photo], f"{c.individual}, distance {c.distance:.2f}")
@@ -48,7 +49,7 @@ def write_review(
             page.write(f"<section>{''.join(figures)}</section>\n")
 
 
-def _clearness(one: Match, threshold: float) -> float:
+def _margin(one: Match, threshold: float) -> float:
     distances = [candidate.distance for candidate in one.candidates]
     rivals = [threshold, *([] if one.new else distances[1:2])]
     return min(abs(distances[0] - rival) for rival in rivals) if distances else float("inf")
@@ -57,10 +58,10 @@ def _clearness(one: Match, threshold: float) -> float:
 def _figure(photo: pd.Series, caption: str) -> str:
     stream = io.BytesIO()
     try:
-        image = crop(open_image(photo["path"], 2 * _THUMBNAIL[0]), photo["box"])
+        image = crop(read_image(photo["path"], 2 * _THUMBNAIL[0]), photo["box"])
         image.thumbnail(_THUMBNAIL)
         image.save(stream, "JPEG", quality=70)
-    except UNREADABLE:
+    except ImageError:
         caption += " (the image can no longer be read)"
     source = f"data:image/jpeg;base64,{base64.b64encode(stream.getvalue()).decode()}"
     return (

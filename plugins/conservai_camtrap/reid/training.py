@@ -13,7 +13,12 @@ from conservai_camtrap.inference.detection import Detection, name_or_folder, sho
 from conservai_camtrap.inference.engine import Engine
 from conservai_camtrap.inference.observing import observe
 from conservai_camtrap.labels import labelled_frames
-from conservai_camtrap.learning import DEFAULT_BACKBONE, check_side, training_store, tried_backbone
+from conservai_camtrap.learning import (
+    DEFAULT_BACKBONE,
+    check_side,
+    checked_backbone,
+    training_store,
+)
 from conservai_camtrap.model_folder import BACKBONE, card, write_model
 from conservai_camtrap.outputs import staging
 from conservai_camtrap.reid.network import STEPS, fit_embedder
@@ -49,6 +54,17 @@ def train_reid(
         As for `train`.
     detector, results
         Give one, as for `run`, unless the images are already crops.
+
+    Returns
+    -------
+    str
+        The model's card, in Markdown, as written to README.md in `out`.
+
+    Raises
+    ------
+    InputError
+        If fewer than four individuals were seen twice, an input cannot be used, or a file in
+        `out` would be lost.
     """
     check_side(side)
     detection = Detection.of(detector, results)
@@ -62,7 +78,7 @@ def train_reid(
         device=device,
     )
     engine = Engine(recipe)
-    network = tried_backbone(engine)
+    network = checked_backbone(engine)
     with training_store(Path(out), cache) as store:
         seen = observe(frames, engine, store, detection.results_for(frames))
         summaries, frames = seen.features(np.flatnonzero(seen.described)), frames[seen.described]
@@ -112,7 +128,7 @@ def _threshold(
     sequences: NDArray[np.int64],
     seed: int,
 ) -> tuple[float, dict[str, float]]:
-    """Choose the distance that best parts known animals from new ones, on held-out animals.
+    """Choose the distance that best separates known animals from new ones, on held-out animals.
 
     Each photo is a query twice: with its own animal in the gallery, and without it.
     """

@@ -1,4 +1,4 @@
-"""The coordinator of a real federation: it admits sites, plays rounds and keeps checkpoints."""
+"""The coordinator of a real federation: it admits sites, runs rounds and keeps checkpoints."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from conservai_hsa.federation.checkpoints import (
 from conservai_hsa.federation.keys import Identity, enrolled
 from conservai_hsa.federation.site import PROTOCOL
 from conservai_hsa.federation.strategy import ModalityStrategy
-from conservai_hsa.federation.transport import Say, serving
+from conservai_hsa.federation.transport import Report, serving
 from conservai_hsa.model.backbones import DEFAULTS, BackboneChoice
 from conservai_hsa.model.network import new_model
 from conservai_hsa.plan import Declaration, Training
@@ -38,7 +38,7 @@ _POLL_S = 0.05
 
 
 @dataclass(frozen=True)
-class Patience:
+class WaitLimits:
     """How long to wait for every site at the start, and for each answer; and for how many."""
 
     wait_s: float = 600
@@ -46,10 +46,10 @@ class Patience:
     min_sites: int | None = None
 
 
-class Lobby(SimpleClientManager):
+class ConnectedSites(SimpleClientManager):
     """Connected sites. Each declares itself, is given the plan, and is then `ready` for rounds."""
 
-    def __init__(self, answer_s: float, say: Say) -> None:
+    def __init__(self, answer_s: float, say: Report) -> None:
         super().__init__()
         self.answer_s, self.say = answer_s, say
         self.declared: dict[str, Declaration] = {}
@@ -101,21 +101,21 @@ class Lobby(SimpleClientManager):
         except GrpcBridgeClosed:
             self.say(f"{name} left before it was ready.")
         except ValidationError:
-            self.say(f"{name} is turned away: its declaration is malformed.")
+            self.say(f"{name} is refused: its declaration is malformed.")
             self.dismiss(name)
 
 
 class Coordinator:
     """Trains a model into `out` with the sites that are enrolled in `keys`."""
 
-    def __init__(self, keys: Path, out: Path, patience: Patience, say: Say) -> None:
+    def __init__(self, keys: Path, out: Path, limits: WaitLimits, say: Report) -> None:
         Identity.read(keys / "coordinator.pem")
-        self.keys, self.out, self.patience, self.say = keys, out, patience, say
-        self.lobby = Lobby(patience.round_s, say)
+        self.keys, self.out, self.limits, self.say = keys, out, limits, say
+        self.connected = ConnectedSites(limits.round_s, say)
         count = len(enrolled(keys))
-        if count < (patience.min_sites or 1):
+        if count < (limits.min_sites or 1):
             raise InputError(
-                f"{keys} has {count} enrolled sites, and {patience.min_sites or 1} must take part. "
+                f"{keys} has {count} enrolled sites, and {limits.min_sites or 1} must take part. "
                 "Add sites with `conservai hsa enrol`."
             )
 
@@ -123,58 +123,58 @@ class Coordinator:
         strategy = read_checkpoint(self.out, training)
         if strategy is None:  # A mistyped backbone is better found before the sites have gathered.
             choice.fetch(m for m in DEFAULTS if getattr(choice, m))
-        with serving(self.keys, address, self.lobby, self.say) as bound:
+        with serving(self.keys, address, self.connected, self.say) as bound:
             self.say(f"Listening on {bound}.")
             if strategy is None:
                 strategy = self._begin(choice, training)
             else:
                 self.say(f"Resuming after round {strategy.round}.")
-                self.lobby.strategy = strategy
+                self.connected.strategy = strategy
                 self._gather(strategy.sites.keys() & enrolled(self.keys).keys())
             self.say("The sites are reading their records.")
             _wait_until(self._all_ready)
             while strategy.round < training.rounds:
-                self._play_round(strategy)
+                self._run_round(strategy)
             self._finish(strategy)
         return strategy
 
     @property
     def _quorum(self) -> int:
-        return self.patience.min_sites or max(1, math.ceil(len(enrolled(self.keys)) / 2))
+        return self.limits.min_sites or max(1, math.ceil(len(enrolled(self.keys)) / 2))
 
     def _gather(self, expected: Collection[str]) -> None:
         """Wait for all these sites, or after a time for enough of them."""
         self.say(f"Waiting for {', '.join(sorted(expected))}.")
-        declared = self.lobby.declared
-        _wait_until(lambda: all(name in declared for name in expected), self.patience.wait_s)
+        declared = self.connected.declared
+        _wait_until(lambda: all(name in declared for name in expected), self.limits.wait_s)
         _wait_until(lambda: len(declared) >= self._quorum)
 
     def _begin(self, choice: BackboneChoice, training: Training) -> ModalityStrategy:
         self._gather(enrolled(self.keys))
-        sites = dict(self.lobby.declared)
+        sites = dict(self.connected.declared)
         model = new_model(sites.values(), choice, training)
         strategy = ModalityStrategy(model.plan, model.trained(), model.fixed(), sites)
         write_checkpoint(self.out, strategy)
-        self.lobby.strategy = strategy
+        self.connected.strategy = strategy
         return strategy
 
     def _dismiss_revoked(self) -> None:
-        for revoked in set(self.lobby.all()) - set(enrolled(self.keys)):
-            self.lobby.dismiss(revoked)
+        for revoked in set(self.connected.all()) - set(enrolled(self.keys)):
+            self.connected.dismiss(revoked)
 
     def _all_ready(self) -> bool:
         self._dismiss_revoked()
-        return set(self.lobby.declared) <= set(self.lobby.ready.all())
+        return set(self.connected.declared) <= set(self.connected.ready.all())
 
-    def _play_round(self, strategy: ModalityStrategy) -> None:
+    def _run_round(self, strategy: ModalityStrategy) -> None:
         self._dismiss_revoked()
-        ready = self.lobby.ready
+        ready = self.connected.ready
         if len(ready) < self._quorum:
             self.say(f"Waiting: {len(ready)} sites are ready, and a round needs {self._quorum}.")
             _wait_until(lambda: len(ready) >= self._quorum)
             return
         before, updates = strategy.round, strategy.rounds_by_site.total()
-        strategy.play_round(ready, self.patience.round_s, workers=len(ready) or 1)
+        strategy.run_round(ready, self.limits.round_s, workers=len(ready) or 1)
         if strategy.round > before:
             write_checkpoint(self.out, strategy)
             self.say(
@@ -189,13 +189,13 @@ class Coordinator:
         strategy.save_model(self.out, "federated model")
         remove_checkpoint(self.out)
 
-        def send_off(site: ClientProxy) -> None:
+        def disconnect(site: ClientProxy) -> None:
             with suppress(GrpcBridgeClosed):
-                site.fit(strategy.farewell(site.cid), self.patience.round_s, 0)
-                site.reconnect(ReconnectIns(None), self.patience.round_s, 0)
+                site.fit(strategy.final_weights(site.cid), self.limits.round_s, 0)
+                site.reconnect(ReconnectIns(None), self.limits.round_s, 0)
 
         with ThreadPoolExecutor() as pool:
-            list(pool.map(send_off, list(self.lobby.ready.all().values())))
+            list(pool.map(disconnect, list(self.connected.ready.all().values())))
 
 
 def _wait_until(condition: Callable[[], bool], at_most_s: float = math.inf) -> None:

@@ -57,14 +57,14 @@ def prepare(
 
 
 def train(strategy: ModalityStrategy, sites: Mapping[str, Site], until: int | None = None) -> None:
-    """Play the remaining rounds, or those up to `until`."""
+    """Run the remaining rounds, or those up to `until`."""
     manager = SimpleClientManager()
     for name, site in sites.items():
         manager.register(_DirectProxy(name, site))
     rounds = (until or strategy.plan.training.rounds) - strategy.round
     with progress_bar("Training", rounds) as advance:
         for _ in range(rounds):
-            for failure in strategy.play_round(manager, workers=1):
+            for failure in strategy.run_round(manager, workers=1):
                 raise failure
             advance(1)
 

@@ -60,7 +60,7 @@ class ModalityStrategy(Strategy):
         self._asked: list[str] = []
         self._warned: set[tuple[str, str]] = set()
 
-    def play_round(
+    def run_round(
         self, sites: ClientManager, timeout: float | None = None, workers: int | None = None
     ) -> list[BaseException]:
         """Run the next round, and return what went wrong. If no site answers, it does not count."""
@@ -74,7 +74,7 @@ class ModalityStrategy(Strategy):
         plan = self.plan.model_dump_json()
         return FitIns(pack(self._share(self.fixed, site)), {"stage": "prepare", "plan": plan})
 
-    def farewell(self, site: str) -> FitIns:
+    def final_weights(self, site: str) -> FitIns:
         return FitIns(pack(self._share(self.weights, site)), {"stage": "finish"})
 
     def save_model(self, folder: Path, kind: Any) -> None:

@@ -28,7 +28,7 @@ from flwr.server.superlink.fleet.grpc_bidi.grpc_client_proxy import GrpcClientPr
 from conservai_geo import InputError
 from conservai_hsa.federation.keys import Identity, site_name
 
-Say = Callable[[str], None]
+Report = Callable[[str], None]
 _MOST_SITES = 256
 _RETRY_S = 1
 _OPTIONS = [
@@ -56,10 +56,10 @@ def split_address(address: str) -> tuple[str, int]:
     return match[1] or "127.0.0.1", int(match[2])
 
 
-class _Door(FlowerServiceServicer):
+class _Authenticator(FlowerServiceServicer):
     """Lets an enrolled site through to Flower's servicer, under its enrolled name."""
 
-    def __init__(self, keys: Path, sites: ClientManager, say: Say) -> None:
+    def __init__(self, keys: Path, sites: ClientManager, say: Report) -> None:
         super().__init__(sites)
         self.keys, self.say = keys, say
 
@@ -79,7 +79,7 @@ class _Door(FlowerServiceServicer):
 
 
 @contextmanager
-def serving(keys: Path, address: str, sites: ClientManager, say: Say) -> Iterator[str]:
+def serving(keys: Path, address: str, sites: ClientManager, say: Report) -> Iterator[str]:
     """Register each enrolled site that connects with `sites`. Yield the address that is bound."""
     key, certificate, authority = Identity.read(keys / "coordinator.pem").pem()
     credentials = grpc.ssl_server_credentials(
@@ -88,7 +88,7 @@ def serving(keys: Path, address: str, sites: ClientManager, say: Say) -> Iterato
     server = grpc.server(
         ThreadPoolExecutor(_MOST_SITES), options=_OPTIONS, maximum_concurrent_rpcs=_MOST_SITES
     )
-    add_FlowerServiceServicer_to_server(_Door(keys, sites, say), server)
+    add_FlowerServiceServicer_to_server(_Authenticator(keys, sites, say), server)
     host, port = split_address(address)
     try:
         port = server.add_secure_port(f"{host}:{port}", credentials)
@@ -104,7 +104,7 @@ def serving(keys: Path, address: str, sites: ClientManager, say: Say) -> Iterato
         server.stop(grace=1).wait()
 
 
-def attend(site: Client, identity: Identity, address: str, patience_s: float, say: Say) -> None:
+def participate(site: Client, identity: Identity, address: str, wait_s: float, say: Report) -> None:
     """Answer the coordinator until it has finished, and reconnect after each break."""
     host, port = split_address(address)
     key, certificate, authority = identity.pem()
@@ -123,21 +123,21 @@ def attend(site: Client, identity: Identity, address: str, patience_s: float, sa
                     replies.put(answer(site, order))
                     lost_at = None
             except grpc.RpcError as error:
-                reason = _passing_fault(error, address)
+                reason = _describe_fault(error, address)
             finally:
                 replies.put(None)
         if lost_at is None:
             lost_at = time.monotonic()
-            say(f"Waiting up to {patience_s:g} s for the coordinator: {reason}.")
-        if time.monotonic() - lost_at >= patience_s:
+            say(f"Waiting up to {wait_s:g} s for the coordinator: {reason}.")
+        if time.monotonic() - lost_at >= wait_s:
             raise ConnectionError(f"Gave up on the coordinator at {address}: {reason}.")
         time.sleep(_RETRY_S)
 
 
 def answer(site: Client, order: ServerMessage) -> ClientMessage:
     if order.HasField("get_properties_ins"):
-        question = serde.get_properties_ins_from_proto(order.get_properties_ins)
-        reply = serde.get_properties_res_to_proto(site.get_properties(question))
+        request = serde.get_properties_ins_from_proto(order.get_properties_ins)
+        reply = serde.get_properties_res_to_proto(site.get_properties(request))
         return ClientMessage(get_properties_res=reply)
     if order.HasField("fit_ins"):
         fitted = site.fit(serde.fit_ins_from_proto(order.fit_ins))
@@ -145,8 +145,8 @@ def answer(site: Client, order: ServerMessage) -> ClientMessage:
     raise ConnectionError("The coordinator asked for something that a site does not give.")
 
 
-def _passing_fault(error: Any, address: str) -> str:
-    """Describe a fault that waiting may mend, and raise for one that it will not."""
+def _describe_fault(error: Any, address: str) -> str:
+    """Describe a fault that may pass, and raise for one that it will not."""
     details = (error.details() or "").lower()
     if error.code() == grpc.StatusCode.UNAUTHENTICATED:
         raise InputError(f"{address} refused this site: it is not enrolled. Ask the operator.")

@@ -21,8 +21,8 @@ from pydantic import BaseModel, Field
 from torch import Tensor
 
 from conservai_geo import InputError
+from conservai_geo.plugin.tools import atomic_write
 from conservai_hsa.model.network import Model, share_of
-from conservai_hsa.model.storage import write_whole
 from conservai_hsa.model.training import Examples, species_losses
 from conservai_hsa.plan import Modality
 
@@ -87,7 +87,8 @@ class Ledger:
             self.steps.append(step.model_copy())
         if self.path is not None:
             file = _LedgerFile(format=1, epsilon_spent=self.spent(), delta=DELTA, steps=self.steps)
-            write_whole(self.path, file.model_dump_json(indent=2).encode())
+            with atomic_write(self.path, durable=True) as draft:
+                draft.write_text(file.model_dump_json(indent=2), "utf-8")
 
     def _cost(self, steps: Steps) -> Any:
         key = noise, rate = steps.noise, steps.sample_rate

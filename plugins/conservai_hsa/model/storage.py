@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Literal
@@ -13,6 +12,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from conservai_geo import InputError
+from conservai_geo.plugin.tools import atomic_write
 from conservai_hsa.model.network import Model, Tensors, share_of
 from conservai_hsa.plan import MODALITIES, Declaration, Modality, Plan
 
@@ -35,22 +35,10 @@ def to_bytes(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = No
     return save({name: tensor.detach().contiguous() for name, tensor in tensors.items()}, metadata)
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Replace a file so that a crash leaves either the old one or the new."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def write_tensors(path: Path, header: Header, tensors: Mapping[str, Tensor]) -> None:
     metadata = {_FORMAT_KEY: FORMAT, _HEADER_KEY: header.model_dump_json()}
-    write_whole(path, to_bytes(tensors, metadata))
+    with atomic_write(path, durable=True) as draft:
+        draft.write_bytes(to_bytes(tensors, metadata))
 
 
 def read_header(path: Path) -> Header:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import struct
+import os
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,31 +13,20 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 from torch import Tensor
 
 from conservai_geo import InputError, progress_bar
+from conservai_geo.plugin.tools import ImageError, read_image
 from conservai_hsa.model.network import Model
 from conservai_hsa.plan import Modality, Plan
-from conservai_hsa.records.observations import Observations, is_file
+from conservai_hsa.records.observations import Observations
 from conservai_hsa.sensors.barcodes import read_barcodes
-from conservai_hsa.sensors.images import read_image
 from conservai_hsa.sensors.tracks import read_tracks
 
 _BATCH = 16
-# Decoders tell of a damaged file in many ways. libsndfile's is a RuntimeError, and
-# Pillow's may be a SyntaxError or a TypeError.
-_UNREADABLE = (
-    OSError,
-    ValueError,
-    EOFError,
-    RuntimeError,
-    SyntaxError,
-    TypeError,
-    struct.error,
-    zlib.error,
-    Image.DecompressionBombError,
-)
+# Decoders tell of a damaged file in many ways. libsndfile's is a RuntimeError.
+_UNREADABLE = (OSError, ValueError, EOFError, RuntimeError, zlib.error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,15 +60,18 @@ def _each_window(
                 for seconds, window in _read(plan, modality, source):
                     yield row, seconds, window
             except _UNREADABLE as error:
-                problems[row] = _describe(error, modality, source, text)
+                problems[row] = _describe(error, modality, text)
             advance(1)
 
 
 def _read(plan: Plan, modality: Modality, source: Any) -> Iterator[tuple[float, NDArray[Any]]]:
-    if isinstance(source, Path) and not source.is_file():
+    # Path.is_file raises for a mistyped sequence, which is too long for a file's name.
+    if isinstance(source, Path) and not os.path.isfile(source):  # noqa: PTH113
         raise FileNotFoundError(source)
     if modality == "visual":
-        yield 0.0, read_image(source, plan.backbones[modality].size)
+        size = plan.backbones[modality].size
+        square = read_image(source, 2 * size).resize((size, size), Image.Resampling.BICUBIC)
+        yield 0.0, np.asarray(square).transpose(2, 0, 1)
     elif modality == "acoustic":
         # libsndfile is loaded only at a site that records sound.
         from conservai_hsa.sensors.audio import read_audio
@@ -90,16 +82,15 @@ def _read(plan: Plan, modality: Modality, source: Any) -> Iterator[tuple[float, 
         yield from ((0.0, window) for window in read(source))
 
 
-def _describe(error: Exception, modality: Modality, source: Path | str, text: str) -> str:
+def _describe(error: Exception, modality: Modality, text: str) -> str:
     name = repr(text if len(text) <= 100 else f"{text[:40]}...")
-    is_absent = isinstance(error, OSError) and isinstance(source, Path) and not is_file(source)
-    if is_absent and modality == "genomic":
+    if isinstance(error, FileNotFoundError) and modality == "genomic":
         return f"{name} is neither a file nor a sequence of nucleotide codes."
-    if is_absent:
+    if isinstance(error, FileNotFoundError):
         return f"there is no file {name}. Paths start from the table's folder."
+    if isinstance(error, ImageError):
+        return f"{name}: {error.reason}."
     if isinstance(error, InputError):
         return f"{name}: {error}"
-    if isinstance(error, UnidentifiedImageError):
-        return f"{name} is not an image."
     detail = getattr(error, "error_string", error)
     return f"{name} is damaged, or is not {modality} data ({str(detail).rstrip('.')})."

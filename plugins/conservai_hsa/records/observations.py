@@ -81,7 +81,8 @@ class Observations:
         if len(rows):
             more = f" and {len(rows) - _SHOWN:,} more" if len(rows) > _SHOWN else ""
             numbers = ", ".join(map(str, rows[:_SHOWN])) + more
-            warn(f"{self.path}, row{'s' * (len(rows) > 1)} {numbers}: {reason}. Left out.")
+            noun = "rows" if len(rows) > 1 else "row"
+            warn(f"{self.path}, {noun} {numbers}: {reason}. Left out.")
 
     def report(self, problems: dict[int, str], tried: int) -> None:
         """Warn of inputs that could not be read, or raise if none could."""
@@ -92,13 +93,6 @@ class Observations:
         for line in lines[:_SHOWN]:
             warn(f"{line} Left out.")
         self.leave_out(pd.Index(problems)[_SHOWN:], "the input cannot be used")
-
-
-def is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # A mistyped sequence is too long for a file's name.
-        return False
 
 
 def read_observations(path: Path, *, inputs_only: bool = False) -> Observations:

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from conservai_geo import InputError
+from conservai_geo.plugin.tools import decode
 
 K = 6
 WINDOW = 672  # k-mers: room for the whole COI barcode
@@ -56,9 +57,7 @@ def read_barcodes(source: Path | str) -> NDArray[np.int16]:
 
 def _read_text(path: Path) -> str:
     content = path.read_bytes()
-    if path.suffix.lower() == ".gz":
-        content = gzip.decompress(content)
-    return content.decode("utf-8-sig", errors="replace")
+    return decode(gzip.decompress(content) if path.suffix.lower() == ".gz" else content, "it")
 
 
 def _records(text: str) -> list[tuple[str, str]]:

@@ -1,0 +1,4 @@
+"""The libraries of the camtrap extra."""
+
+REQUIRES = ("torch", "torchvision", "transformers", "timm", "effdet", "safetensors")
+INSTALL = 'pip install "conservai-geo[camtrap]"'
