@@ -114,9 +114,8 @@ def test_commands_learn_real_frames_and_score_days_held_out(tmp_path, command):
         shutil.copy(folder / file, tmp_path / "new")
     taxonomy = shared("data/wildlife/taxonomy/speciesnet_taxonomy.csv")
     model, out = tmp_path / "model", tmp_path / "out"
-    trained = command(
-        "train", tmp_path / "train.csv", "--taxonomy", taxonomy, "--images", folder, "--out", model
-    )
+    options = ["--taxonomy", taxonomy, "--images", folder, "--side", 140, "--out", model]
+    trained = command("train", tmp_path / "train.csv", *options)
     assert trained.returncode == 0, trained.stderr
     assert "Held-out days" in trained.stdout
     assert command("run", tmp_path / "new", "--model", model, "--out", out).returncode == 0

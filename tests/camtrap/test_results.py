@@ -105,10 +105,12 @@ def test_boxes_gate_the_classifier_and_temperature_moves_the_gate(model, tmp_pat
     assert camtrap.run(tmp_path / "A", tmp_path, temperature=2, **options)["label"][1] == "puma"
 
 
-def test_model_trained_on_crops_looks_only_inside_the_box(model, tmp_path):
-    files = [f"images/{path.name}" for path in (model.parent / "images").iterdir()]
+def test_model_trained_on_crops_looks_only_inside_the_box(tmp_path):
+    station(tmp_path / "known", ["puma", "lynx"] * 3)
+    files = {f"known/00{day}.jpg": label for day, label in enumerate(["puma", "lynx"] * 3)}
+    (tmp_path / "labels.csv").write_text("\n".join(["file,label", *map(",".join, files.items())]))
     whole = write_boxes(tmp_path / "w.json", {file: [("1", 1, [0, 0, 1, 1])] for file in files})
-    camtrap.train(model.parent / "labels.csv", tmp_path / "crops", results=whole, **SMALL)
+    camtrap.train(tmp_path / "labels.csv", tmp_path / "crops", results=whole, **SMALL)
     pair = scene("empty").resize((256, 96))
     pair.paste(scene("puma"))
     pair.paste(scene("lynx"), (128, 0))

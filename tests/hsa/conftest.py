@@ -7,7 +7,7 @@ from subprocess import CompletedProcess
 import pytest
 from conservai_hsa.plugin import HsaPlugin
 
-from tests.support import conservai, require
+from tests.support import require
 
 MISSING = [module for module in HsaPlugin.requires if find_spec(module) is None]
 if MISSING:
@@ -63,9 +63,11 @@ def settings(backbone):
 
 @pytest.fixture(scope="session")
 def simulated(tmp_path_factory, reserves, settings):
-    """The model that the real command trains on `reserves`."""
+    """The model that the command trains on `reserves`."""
+    from conservai_geo.cli import main
+
     out = tmp_path_factory.mktemp("simulated")
-    arguments = ["hsa", "simulate", *reserves.values(), "--out", out, *settings]
-    process = conservai(*arguments, env={"OMP_NUM_THREADS": "1"})
-    assert process.returncode == 0, process.stderr
+    with pytest.raises(SystemExit) as ended:
+        main(["hsa", "simulate", *map(str, [*reserves.values(), "--out", out, *settings])])
+    assert ended.value.code == 0
     return out

@@ -129,27 +129,37 @@ def test_processes_reach_the_simulations_model_though_the_coordinator_is_killed(
     address = first.says(r"Listening on (\S+)\.\n")[1]
     listening = [c.laddr.ip for c in psutil.Process(first.process.pid).net_connections()]
     assert [ip.removeprefix("::ffff:") for ip in listening] == ["127.0.0.1"]
-    sites = [
-        start(
-            *("site", table, "--key", tmp_path / name),
-            *("--address", address, "--out", tmp_path / f"{name}-model"),
-        )
-        for name, table in reserves.items()
-    ]
+    # Starting a process takes seconds, so one site is a command and the others are threads.
+    own_models = {name: tmp_path / f"{name}-model" for name in reserves}
+    north = start(
+        *("site", reserves["north"], "--key", tmp_path / "north"),
+        *("--address", address, "--out", own_models["north"]),
+    )
+    threads = []
+    for name in ("east", "west"):
+        own_models[name].mkdir()
+        site = Site(read_observations(reserves[name]), out=own_models[name])
+        joining = site, keys.Identity.read(tmp_path / name), address, LONG_S, lambda line: None
+        threads.append(threading.Thread(target=transport.participate, args=joining, daemon=True))
+        threads[-1].start()
     first.says("Round 2 of 30: 3 updates")
     first.kill()
     reached = read_header(tmp_path / "model" / CHECKPOINT).round
     assert 2 <= reached < 30
 
-    said = start(*arguments, "--address", address).succeeds()
+    resumed = hsa(*arguments, "--address", address)
+    assert resumed.returncode == 0, resumed.stderr
+    said = resumed.stdout
     assert f"Resuming after round {reached}." in said
     assert said.count(": 3 updates") == 30 - reached
     expected = read_tensors(simulated / MODEL_FILE)
     trained = read_tensors(tmp_path / "model" / MODEL_FILE)
     torch.testing.assert_close(trained, expected, rtol=0, atol=1e-6)
-    for site, name in zip(sites, reserves, strict=True):
-        site.succeeds()
-        own = read_tensors(tmp_path / f"{name}-model" / MODEL_FILE)
+    north.succeeds()
+    for thread in threads:
+        thread.join(LONG_S)
+    for name, folder in own_models.items():
+        own = read_tensors(folder / MODEL_FILE)
         assert {key.split(".")[0] for key in own} == {"head", *HOLDINGS[name]}
         assert all(torch.equal(tensor, trained[key]) for key, tensor in own.items())
 
