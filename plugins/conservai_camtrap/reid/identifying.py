@@ -132,7 +132,7 @@ def _gallery_boxes(known: pd.DataFrame, path: Path | None) -> list[Result] | Non
     """Crop the gallery like the new images. A photo that the results lack must be a crop."""
     if path is None:
         return None
-    found = [Result(result and result.boxes) for result in matching_results(known, path)]
+    found = [Result(one.boxes if one else None) for one in matching_results(known, path)]
     if whole := sum(result.boxes is None for result in found):
         warn(f"{path.name} has no box for {whole:,} gallery photos, so they are taken to be crops.")
     return found if whole < len(found) else None
