@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
-from conservai_geo.errors import collect_notes, collect_warnings
+from conservai_geo.errors import InputError, collect_notes, collect_warnings
 from conservai_geo.pipeline import steps
 from conservai_geo.pipeline.cost import Estimate, estimate, require_room
 from conservai_geo.pipeline.plan import Plan
@@ -15,6 +16,7 @@ from conservai_geo.pipeline.step import Run
 from conservai_geo.result import Result, open_result
 from conservai_geo.scheduler import use_scheduler
 from conservai_geo.store.folder import new_result
+from conservai_geo.store.manifest import MANIFEST, read_manifest
 from conservai_geo.store.result import write_zarr
 from conservai_geo.study import Study, load_study
 
@@ -30,7 +32,8 @@ def check(study: Study | str | Path) -> Estimate:
     Returns
     -------
     Estimate
-        The grid's size, and the rough download, memory, disk and time of a run.
+        The grid's size, and the rough download, memory, disk and time of a run. Its `notes` say
+        what was used, and its `warnings` what was not, or may be wrong.
 
     Raises
     ------
@@ -45,7 +48,9 @@ def check(study: Study | str | Path) -> Estimate:
     ...     check(write_demo(Path(folder))).resolution_m
     10.0
     """
-    return estimate(Plan(_loaded(study), steps.STEPS, cache=None))
+    with collect_warnings() as warnings, collect_notes() as notes:
+        cost = estimate(Plan(_loaded(study), steps.STEPS, cache=None))
+    return replace(cost, warnings=tuple(warnings), notes=tuple(notes))
 
 
 def run(
@@ -91,6 +96,11 @@ def run(
     """
     out = Path(out).expanduser().resolve()
     cache = out / ".cache" if cache is None else Path(cache).expanduser().resolve()
+    if (out / MANIFEST).exists() and "published" in read_manifest(out):
+        raise InputError(
+            f"{out} holds a public copy, and a run's result shows where the stations are. "
+            "Choose another folder, and then make the copy again with `conservai publish`."
+        )
     with collect_warnings() as warnings, collect_notes() as notes:
         plan = Plan(_loaded(study), steps.STEPS, cache)
         with (

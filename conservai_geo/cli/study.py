@@ -35,7 +35,11 @@ def check(study: StudyFile) -> None:
     loaded = load_study(study)
     from conservai_geo import running
 
-    print(f"{running.check(loaded)}\nNo problems found in {study}.")
+    print(estimate := running.check(loaded))
+    if estimate.warnings:
+        print(f"No problems found in {study} that stop a run, but read the warnings above.")
+    else:
+        print(f"No problems found in {study}.")
 
 
 def run(

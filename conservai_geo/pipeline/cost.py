@@ -15,7 +15,7 @@ from conservai_geo.resources import core_count
 
 # Rounded from benchmarks/large_study.py.
 _START_SECONDS, _START_BYTES = 8, 500e6
-_SECONDS_PER_LAYER_CELL = 8e-8
+_SECONDS_PER_LAYER, _SECONDS_PER_LAYER_CELL = 0.05, 8e-8
 _COPIES_OF_A_BLOCK = 6
 
 
@@ -30,6 +30,8 @@ class Estimate:
     memory_bytes: int
     disk_bytes: int
     seconds: float
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         minutes = self.seconds / 60
@@ -53,7 +55,7 @@ def estimate(plan: Plan) -> Estimate:
     layers = each["period"] * periods + each["pair"] * (periods - 1)
     layers += each["scenario"] * len(plan.study.scenarios)
     writing = Cost(
-        seconds=cells * layers * _SECONDS_PER_LAYER_CELL / min(cores, 4),
+        seconds=layers * (_SECONDS_PER_LAYER + cells * _SECONDS_PER_LAYER_CELL / min(cores, 4)),
         memory_bytes=min(cells, BLOCK**2 * cores) * 4 * each["period"] * _COPIES_OF_A_BLOCK,
         # The result, and one period's layers before compression.
         disk_bytes=cells * 4 * (0.7 * layers + each["period"]),

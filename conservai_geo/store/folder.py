@@ -1,8 +1,11 @@
 """Replacing the result in a folder so that no kill, at any moment, loses one.
 
-A run builds its result in ``.unfinished``. Renaming that to ``.finished`` is the one step at which
-the new result takes over. Its files are then moved into place, the manifest last, by steps that
-can be repeated: whoever next opens the folder completes them.
+A run builds its result in ``.unfinished``, and writing the manifest there is the one step at which
+the new result takes over. The earlier files are then set aside and the new ones moved into place,
+the manifest last, by steps that can be repeated: whoever next opens the folder completes them.
+
+Windows cannot move a file that a program has open. The earlier result is then put back whole, and
+the new one waits.
 """
 
 from __future__ import annotations
@@ -17,11 +20,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from conservai_geo.errors import InputError
+from conservai_geo.errors import InputError, warn
 from conservai_geo.files.text import read_text
 from conservai_geo.store.manifest import MANIFEST, read_manifest
 
-_UNFINISHED, _FINISHED, _REPLACED = ".unfinished", ".finished", ".replaced.json"
+_UNFINISHED, _EARLIER, _REPLACED = ".unfinished", ".earlier", ".replaced.json"
+_WAITING = ".finished", _UNFINISHED  # a result of format 1 waits under the first name
 _RESULT_NAMES = (
     "layers",
     "layers.zarr",
@@ -44,8 +48,11 @@ def new_result(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """
     with _locked(folder):
         _move_into_place(folder)
-        _refuse_foreign_files(folder, _RESULT_NAMES if not (folder / MANIFEST).exists() else ())
-        earlier = read_manifest(folder)["files"] if (folder / MANIFEST).exists() else []
+        if (folder / MANIFEST).exists():
+            earlier = read_manifest(folder)["files"]
+        else:
+            earlier = []
+            _refuse_foreign_files(folder, _RESULT_NAMES)
         for path in {folder / name for name in earlier}.intersection(inputs):
             raise InputError(
                 f"{path} is an input of the study, and this run would replace it. "
@@ -56,26 +63,29 @@ def new_result(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
         unfinished.mkdir()
         try:
             yield unfinished
-            added = set(read_manifest(unfinished)["files"]) - set(earlier)
-            _refuse_foreign_files(folder, tuple(sorted(added)))
-            unfinished.rename(folder / _FINISHED)
         except Exception as error:
             if not _disk_is_full(error, folder):
                 raise
             raise OSError(
-                f"Writing to {folder} failed, and its disk seems to be full. Any earlier result "
-                "is unchanged. Make room, or choose another folder, and run again."
+                f"Writing to {folder} failed ({error}), and its disk seems to be full. Any earlier "
+                "result is unchanged. Make room, or choose another folder, and run again."
             ) from error
         finally:
-            shutil.rmtree(unfinished, ignore_errors=True)
+            if not (unfinished / MANIFEST).exists():
+                shutil.rmtree(unfinished, ignore_errors=True)
         _move_into_place(folder)
 
 
 def complete_replacement(folder: Path) -> None:
-    """Finish moving a result into place, if its run was killed while doing so."""
-    if (folder / _FINISHED).exists():
+    """Move a finished result into place, if a kill or an open file kept its run from doing so."""
+    if any((folder / name / MANIFEST).exists() for name in _WAITING):
         with _locked(folder):
-            _move_into_place(folder)
+            try:
+                _move_into_place(folder)
+            except InputError as error:
+                if not (folder / MANIFEST).exists():
+                    raise
+                warn(f"This is the earlier result. {error}")
 
 
 @contextmanager
@@ -105,7 +115,7 @@ def _disk_is_full(error: Exception, folder: Path) -> bool:
     return not isinstance(error, InputError) and shutil.disk_usage(folder).free < 2**20
 
 
-def _refuse_foreign_files(folder: Path, names: tuple[str, ...]) -> None:
+def _refuse_foreign_files(folder: Path, names: Iterable[str]) -> None:
     for name in names:
         if (folder / name).exists():
             raise InputError(
@@ -115,36 +125,53 @@ def _refuse_foreign_files(folder: Path, names: tuple[str, ...]) -> None:
 
 
 def _move_into_place(folder: Path) -> None:
-    finished = folder / _FINISHED
-    if not finished.exists():
-        return
-    if (finished / MANIFEST).exists():
-        if (folder / MANIFEST).exists():
-            (folder / MANIFEST).replace(finished / _REPLACED)
-        files = read_manifest(finished)["files"]
-        if (finished / _REPLACED).exists():
-            earlier = json.loads(read_text(finished / _REPLACED))["files"]
-            _remove(folder, set(earlier) - set(files))
-        for name in files:
-            if (finished / name).exists():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                _remove_sidecars(folder / name)
-                (finished / name).replace(folder / name)
-        (finished / MANIFEST).replace(folder / MANIFEST)
-    shutil.rmtree(finished)
+    for new in (folder / name for name in _WAITING):
+        if not (new / MANIFEST).exists():
+            continue
+        files = read_manifest(new)["files"]
+        try:
+            _set_aside(folder, new, files)
+            for name in [*files, MANIFEST]:
+                _move(new / name, folder / name)
+        except PermissionError as error:
+            raise InputError(
+                f"{error.filename} cannot be moved, perhaps because QGIS or another program has it "
+                f"open. Nothing is lost: the new result is kept in {new}. Close that file, then "
+                f"run the study again, or open {folder} with `open_result`."
+            ) from error
+        shutil.rmtree(new, ignore_errors=True)
 
 
-def _remove(folder: Path, names: set[str]) -> None:
-    for name in names:
-        path = folder / name
+def _set_aside(folder: Path, new: Path, files: list[str]) -> None:
+    """Move the earlier result out of the way: all of it, or none."""
+    listing = next(filter(Path.exists, [folder / MANIFEST, new / _REPLACED]), None)
+    listed = json.loads(read_text(listing))["files"] if listing else []
+    in_place = {name for name in files if not (new / name).exists()}
+    _refuse_foreign_files(folder, sorted({*files} - {*listed} - in_place))
+    _move(folder / MANIFEST, new / _REPLACED)
+    earlier = [
+        name + suffix
+        for name in listed
         # A manifest is a file like any other: whatever it lists, stay inside the result.
-        if Path(name).parts[0] in _RESULT_NAMES and ".." not in Path(name).parts:
-            path.unlink(missing_ok=True)
-            _remove_sidecars(path)
-            with suppress(OSError):
-                os.removedirs(path.parent)
+        if Path(name).parts[0] in _RESULT_NAMES and ".." not in Path(name).parts
+        if name not in in_place
+        for suffix in ("", *_SIDECARS)
+    ]
+    try:
+        for name in earlier:
+            _move(folder / name, new / _EARLIER / name)
+    except PermissionError:
+        if not in_place:
+            for name in earlier:
+                _move(new / _EARLIER / name, folder / name)
+            _move(new / _REPLACED, folder / MANIFEST)
+        raise
+    for parent in {(folder / name).parent for name in earlier} - {folder}:
+        with suppress(OSError):
+            os.removedirs(parent)
 
 
-def _remove_sidecars(path: Path) -> None:
-    for suffix in _SIDECARS:
-        path.with_name(path.name + suffix).unlink(missing_ok=True)
+def _move(source: Path, target: Path) -> None:
+    if source.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.replace(target)

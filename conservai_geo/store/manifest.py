@@ -9,12 +9,15 @@ import json
 import math
 from collections.abc import Mapping
 from datetime import date
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
+from conservai_geo.cache import cache_key
 from conservai_geo.errors import InputError
+from conservai_geo.files.atomic import atomic_write
 from conservai_geo.files.text import read_text
 
 RESULT_FORMAT = 2
@@ -112,7 +115,8 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     """List the folder's files in the manifest, and write it."""
     files = sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
     text = json.dumps({**manifest, "files": files}, indent=1, ensure_ascii=False, allow_nan=False)
-    (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
+    with atomic_write(folder / MANIFEST) as draft:
+        draft.write_text(text + "\n", encoding="utf-8")
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -137,6 +141,20 @@ def read_manifest(folder: Path) -> Manifest:
             "Upgrade conservai-geo."
         )
     return manifest
+
+
+def identity(folder: Path) -> str:
+    """Tell one result in a folder from the next. A run that only repeats it keeps its identity."""
+    try:
+        status = (folder / MANIFEST).stat()
+    except OSError:
+        return ""
+    return _digest(folder, status.st_mtime_ns, status.st_ino)
+
+
+@lru_cache
+def _digest(folder: Path, *version_of_file: int) -> str:
+    return cache_key(read_manifest(folder) | {"created": ""})
 
 
 def _is_ours(manifest: Record) -> bool:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
 import pandas as pd
@@ -20,7 +21,7 @@ from conservai_geo.grid import crs_of
 from conservai_geo.progress import progress_bar
 from conservai_geo.store.declarations import FOLDERS, Declarations, Scope
 from conservai_geo.store.geotiff import open_layers
-from conservai_geo.store.manifest import MANIFEST, RESULT_FORMAT, Manifest
+from conservai_geo.store.manifest import MANIFEST, RESULT_FORMAT, Manifest, identity
 from conservai_geo.store.tables import GEOPACKAGE
 
 
@@ -28,6 +29,10 @@ from conservai_geo.store.tables import GEOPACKAGE
 class StoredResult:
     folder: Path
     manifest: Manifest
+    _identity: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_identity", identity(self.folder))
 
     @property
     def grid(self) -> GeoBox:
@@ -98,6 +103,9 @@ class StoredResult:
         stacked = xr.concat(groups, dimension, data_vars="all", coords="minimal", compat="override")
         for layer in stacked.values():
             layer.encoding["grid_mapping"] = "spatial_ref"
+            # Blocks are read when they are computed, which may be after the next run.
+            unchanged = partial(_unchanged, self.folder, self._identity)
+            layer.data = layer.data.map_blocks(unchanged, meta=layer.data._meta)
         labels = {"title": self.manifest["name"], "weights": self.manifest["weights"]}
         return stacked.assign_coords({dimension: names}).assign_attrs(labels)
 
@@ -108,12 +116,21 @@ class StoredResult:
         }
 
     def _existing(self, name: str | Path) -> Path:
-        path = self.folder / name
+        path = _unchanged(self.folder, self._identity, self.folder / name)
         if not path.exists():
             raise InputError(
                 f"{path} is missing from the result. Restore it, or run the study again."
             )
         return path
+
+
+def _unchanged(folder: Path, expected: str, value: Any) -> Any:
+    if identity(folder) != expected:
+        raise InputError(
+            f"The result in {folder} has been replaced or removed since it was opened. Open it "
+            "again with `open_result`. To compare two runs, give each its own folder."
+        )
+    return value
 
 
 def write_zarr(result: StoredResult) -> None:

@@ -1,12 +1,15 @@
+import errno
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import conservai_geo as cg
 from conservai_geo.store.folder import new_result
-from conservai_geo.store.manifest import write_manifest
+from conservai_geo.store.manifest import read_manifest, write_manifest
 from tests.fuzzing import assert_survives_damage
 
 # Writes a result, and dies without any clean-up just before its nth change to the file system.
@@ -53,6 +56,46 @@ def test_kill_at_any_step_leaves_the_old_result_or_the_new_one_whole(tmp_path):
             break
     assert seen == sorted(seen, reverse=True)
     assert seen.count("old") > 1 < seen.count("new")
+
+
+def hold_open(monkeypatch, held):
+    """Refuse to move or replace a file, as Windows does while a program has it open."""
+    real = os.replace
+
+    def replace(source, target):
+        if held in (Path(source), Path(target)):
+            raise PermissionError(errno.EACCES, "Used by another process", str(source))
+        real(source, target)
+
+    monkeypatch.setattr(os, "replace", replace)
+
+
+def contents(out):
+    manifest = read_manifest(out)
+    return {manifest["name"], *((out / name).read_text() for name in manifest["files"])}
+
+
+@pytest.mark.parametrize("name", ["layers/a/h.tif", "study.gpkg", "study.gpkg-wal"])
+def test_file_open_elsewhere_is_named_and_both_results_stay_whole(tmp_path, monkeypatch, name):
+    write(tmp_path)
+    (tmp_path / "study.gpkg-wal").write_text("edits")
+    hold_open(monkeypatch, tmp_path / name)
+    with pytest.raises(cg.InputError, match=f"{name} cannot be moved"):
+        write(tmp_path, "new")
+    assert (contents(tmp_path), contents(tmp_path / ".unfinished")) == ({"old"}, {"new"})
+    assert (tmp_path / "study.gpkg-wal").exists()
+    with pytest.warns(cg.DataWarning, match="This is the earlier result"):
+        assert cg.open_result(tmp_path).manifest["name"] == "old"
+    monkeypatch.undo()
+    assert contents(cg.open_result(tmp_path).folder) == {"new"}
+
+
+def test_first_releases_half_moved_result_is_completed(tmp_path):
+    write(tmp_path)
+    write(waiting := tmp_path / ".finished", "new")
+    (tmp_path / "manifest.json").replace(waiting / ".replaced.json")
+    (waiting / "layers/a/h.tif").replace(tmp_path / "layers/a/h.tif")
+    assert contents(cg.open_result(tmp_path).folder) == {"new"}
 
 
 def test_users_files_stay_and_stale_statistics_go(tmp_path):

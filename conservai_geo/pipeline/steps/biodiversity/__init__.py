@@ -7,8 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from conservai_geo.biodiversity import Biodiversity, estimate_biodiversity
+from conservai_geo.biodiversity.ground import Ground
+from conservai_geo.biodiversity.stations import stations_for_b
 from conservai_geo.errors import InputError
 from conservai_geo.export.legends import INK, NO_CHANGE
 from conservai_geo.export.wording import capital
@@ -18,7 +21,12 @@ from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.step import Outputs, Run, Step
 from conservai_geo.pipeline.steps.biodiversity.report import report
 from conservai_geo.pipeline.steps.biodiversity.sharing import publish
-from conservai_geo.pipeline.steps.biodiversity.sources import Source, prepare_source, run_sources
+from conservai_geo.pipeline.steps.biodiversity.sources import (
+    Source,
+    known_surveys,
+    prepare_source,
+    run_sources,
+)
 from conservai_geo.pipeline.steps.biodiversity.surfaces import (
     species_by_period,
     station_points,
@@ -107,6 +115,10 @@ def check(plan: Plan) -> list[Source] | None:
             raise InputError(
                 f"[features.{name}]: a plugin's layer has that name. Try 'own_{name}'."
             )
+    complete = len(sources) == len(study.biodiversity.sources)
+    if complete and (surveys := known_surveys(sources, plan.periods)):
+        for_b: Mapping[str, Any] = _without_focal_species(plan, surveys)
+        stations_for_b(for_b, Ground.of(plan.area.grid))
     return sources
 
 

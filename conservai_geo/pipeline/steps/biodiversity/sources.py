@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ class Source:
     origin: Installed
     options: BaseModel
     dates: str
+    survey: Survey | None = None  # if the plugin's check read it
 
     def record(self) -> dict[str, str]:
         origin = {"package": self.origin.package, "version": self.origin.version}
@@ -57,9 +58,24 @@ def prepare_source(
     source = Source(place, plugin, origin, options, section.dates)
     with _blaming(source):
         survey = plugin.check(options)
-    if isinstance(survey, Survey) and section.dates == "period":
+    if not isinstance(survey, Survey):
+        return source
+    if section.dates == "period":
         _check_dates(source, survey, periods)
-    return source
+    return replace(source, survey=survey)
+
+
+def known_surveys(
+    sources: Sequence[Source], periods: Sequence[Period]
+) -> dict[str, list[Survey]] | None:
+    """Return each period's surveys, or None if some source must run before they are known."""
+    surveys = [(source.survey, source.dates) for source in sources if source.survey is not None]
+    if not surveys or len(surveys) < len(sources):
+        return None
+    return {
+        p.name: [own if dates == "all" else own.during(p.start, p.end) for own, dates in surveys]
+        for p in periods
+    }
 
 
 def run_sources(

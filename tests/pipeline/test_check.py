@@ -1,0 +1,62 @@
+"""What `check` passes, `run` does not refuse, and both say what they used."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import conservai_geo as cg
+from tests.studies import cover_study
+
+COVER = np.tile(np.linspace(0, 100, 40), (40, 1))
+SPECIES = ["Vulpes vulpes", "Meles meles", "Martes martes"]
+
+
+def survey(folder, year=2024, latitude=45.705, species=SPECIES):
+    """A synthetic source of six stations, by default within `cover_study`'s area."""
+    (path := folder / f"survey{year}").mkdir()
+    names = [f"S{number}" for number in range(6)]
+    place = {"latitude": latitude, "longitude": 15.002 + 0.002 * np.arange(6)}
+    dates = {"start": f"{year}-03-01", "end": f"{year}-05-01"}
+    pd.DataFrame({"deployment": names, **place, **dates}).to_csv(
+        path / "deployments.csv", index=False
+    )
+    times = pd.date_range(f"{year}-03-02 21:30", periods=42)
+    records = {
+        "deployment": np.repeat(names, 7),
+        "species": np.resize(species, 42),
+        "timestamp": times,
+    }
+    pd.DataFrame(records).to_csv(path / "detections.csv", index=False)
+    return {"plugin": "survey", "path": path}
+
+
+def study_of(folder, sources, years=("2024",), **sections):
+    covers = dict.fromkeys(years, COVER)
+    return cg.Study(**cover_study(folder, covers, biodiversity={"sources": sources}, **sections))
+
+
+def test_survey_that_misses_one_period_is_refused_unless_another_fills_it(tmp_path):
+    late, years = survey(tmp_path), ("2020", "2024")
+    with pytest.raises(cg.InputError, match="The period 2020 has no camera records"):
+        cg.check(study_of(tmp_path, [late], years))
+    assert cg.check(study_of(tmp_path, [survey(tmp_path, 2020), late], years)).shape == (40, 40)
+
+
+@pytest.mark.parametrize(
+    ("made", "sections", "words"),
+    [
+        ({"latitude": -45.705}, {}, "None of the camera stations in 2024 lies in the study area"),
+        ({"species": SPECIES[:1]}, {}, "one species only"),
+        ({}, {"learn": {"species": "Vulpes vulps"}}, "Did you mean 'Vulpes vulpes'"),
+    ],
+)
+def test_survey_that_a_run_could_not_use_is_refused(tmp_path, made, sections, words):
+    with pytest.raises(cg.InputError, match=words):
+        cg.check(study_of(tmp_path, [survey(tmp_path, **made)], **sections))
+
+
+def test_each_period_adds_to_the_estimate_however_small_the_grid(tmp_path):
+    study = cover_study(tmp_path, COVER)
+    study["features"]["cover"]["path"] = study["area"]["like"]
+    study["periods"] = {"m": {"dates": ["2000-01-01", "2009-12-31"], "every": "month"}}
+    assert 20 < cg.check(cg.Study(**study)).seconds < 180
