@@ -22,7 +22,7 @@ Selection: TypeAlias = NDArray[np.bool_] | NDArray[np.intp] | pd.Series | np.int
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A frame, the tables that it came from, and the doubts to which its rows are added.
+    """A frame, the tables that it came from, and the list to which flagged rows are added.
 
     Rows are selected by a mask or by position.
     """

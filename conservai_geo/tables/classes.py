@@ -2,38 +2,73 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from conservai_geo.errors import InputError
+from conservai_geo.errors import InputError, note, warn
+from conservai_geo.tables.headers import bare_key, header_key
+from conservai_geo.tables.numbers import is_ambiguous
 from conservai_geo.tables.rows import Row, Rows, read_rows
 
-_COLUMNS = {
-    "class": ("class", "code", "id", "from", "gridcode"),
-    "value": ("resistance", "conductance", "cost", "score", "to"),
-}
+_CLASS = (
+    *("class", "code", "gridcode", "lucode", "landcover", "lulc", "category", "old", "is", "from"),
+    *("clase", "classe", "klasse", "codigo"),
+)
+_VALUE = (
+    *("resistance", "conductance", "cost", "friction", "score", "suitability", "becomes", "new"),
+    *("to", "resistencia", "costo", "coste", "custo", "cout", "kosten", "widerstand"),
+)
+# A GIS heads the class "Value" and numbers the rows in "ID". People also write "ID,Value".
+_EITHER = ("value", "valor", "valeur", "wert")
+_BOOKKEEPING = ("oid", "fid", "objectid", "rowid", "count", "cells", "pixels", "area")
+_WORD = re.compile(r"(?:[A-Z]{2,}|[^\W\d_])[^\W\d_A-Z]*")
+_COLUMNS = {"class": (*_CLASS, "id"), "value": _VALUE, "either": _EITHER}
 
 
 def read_class_table(path: str | Path) -> dict[float, float]:
-    """Read a table of class and value. The value ``missing`` becomes NaN.
+    """Read a table that gives each class a value.
 
-    A header and a column of labels are allowed.
+    Parameters
+    ----------
+    path : str or pathlib.Path
+        A text file or a workbook. Without a header, each row holds the class and then its value,
+        and may hold a label.
+
+    Returns
+    -------
+    dict
+        The value of each class. The word ``missing`` becomes NaN.
+
+    Raises
+    ------
+    InputError
+        If a row is incomplete, or the columns or a number could be read in two ways.
     """
-    table = read_rows(path, _COLUMNS)[0]
+    table = read_rows(path, _COLUMNS)
+    # Where spaces separate the cells, a heading or a label of two words shifts the columns.
+    shifted = table.separator == " " and {len(r.cells) for r in table.rows} != {len(table.header)}
+    columns = _choose_columns(table) if table.header and not shifted else None
     values: dict[float, float] = {}
+    written = []
     for row in table.rows:
-        code, value = _class_and_value(table, row)
+        at_class, at_value = columns or _two_numbers(table, row)
+        code, value = table.number(row, at_class, "class"), _value(table, row, at_value)
+        written.append((row, row.cells[at_value]))
         if not np.array_equal(values.setdefault(code, value), value, equal_nan=True):
             raise table.error(
                 row,
                 f"class {code:.10g} already has the value {values[code]:g}. "
                 "Keep one row for each class.",
             )
+    _refuse_unclear_points(table, written)
+    if table.other_sheets:
+        warn(f"{table.name} was read. Sheets not used: {', '.join(table.other_sheets)}.")
     return values
 
 
@@ -62,20 +97,115 @@ def reclassify(
     return np.array([*(table[code] for code in sorted(table)), np.nan], np.float64)[index]
 
 
-def _class_and_value(table: Rows, row: Row) -> tuple[float, float]:
-    numbers = {i: n for i, n in enumerate(table.numbers(row)) if n is not None}
-    named = [table.columns.get(name, -1) for name in _COLUMNS]
-    if set(named) <= numbers.keys():
-        numbers = {position: numbers[position] for position in named}
+def _choose_columns(table: Rows) -> tuple[int, int]:
+    """Return the positions of the class and the value, by the headers, and name the others."""
+    usable = _candidates(table)
+    # "Suitability class" heads a class, and "New class" a value.
+    not_values = set(_headed(table, usable, ["class", "code"])) - set(
+        _headed(table, usable, ["new"])
+    )
+    values = _headed(table, set(usable) - not_values, _VALUE)
+    classes = _headed(table, set(usable) - set(values), _CLASS)
+    either = _headed(table, set(usable) - {*values, *classes}, _EITHER)
+    if values:
+        classes = classes or either
+    classes = classes or _headed(table, set(usable) - {*values, *either}, ["id"])
+    if classes:
+        values = values or either
+    is_named = bool(classes and values)
+    if len(usable) == 2:
+        others = [i for i in usable if i not in (*classes, *values)]
+        classes, values = classes or others[:1], values or others[-1:]
+    if len(classes) != 1 or len(values) != 1:
+        raise InputError(
+            f"{table.name} needs one column of classes and one of values. Its header is: "
+            f"{', '.join(table.header)}. Head the two `class` and `value`, and remove any other "
+            "column of numbers."
+        )
+    used = classes[0], values[0]
+    names = [repr(name) for name in table.header]
+    message = f"{table.name}: the classes are {names[used[0]]}, and their values {names[used[1]]}."
+    if unused := [i for i, name in enumerate(table.header) if name and i not in used]:
+        say = warn if set(unused) & set(usable) else note
+        say(f"{message} Not used: {', '.join(names[i] for i in unused)}.")
+    elif not is_named or used[0] > used[1]:
+        note(message)
+    return used
+
+
+def _candidates(table: Rows) -> list[int]:
+    """Return the columns of numbers that could hold the class or the value."""
+    keys = [bare_key(name) for name in table.header]
+    filled: Counter[int] = Counter()
+    for row in table.rows:
+        filled.update(i for i, number in enumerate(table.numbers(row)) if number is not None)
+        if max(filled, default=0) >= len(keys):
+            raise table.error(
+                row,
+                "there are more numbers than the header has columns. Give every column a header, "
+                "and write decimals with a point.",
+            )
+    numeric = [i for i, key in enumerate(keys) if 2 * filled[i] >= len(table.rows) or key in _VALUE]
+    usable = [i for i in numeric if keys[i] not in _BOOKKEEPING]
+    if len(numeric) > 2:
+        usable = [i for i in usable if keys[i]]  # R and pandas leave the row numbers unheaded
+    if {"from", "to"} <= set(keys) and len(usable) > 2:
+        _refuse_ranges(table, keys.index("from"), keys.index("to"))
+        return [i for i in usable if keys[i] != "to"]
+    return usable
+
+
+def _headed(table: Rows, positions: Collection[int], names: Sequence[str]) -> list[int]:
+    """Return the columns whose header is one of the names, or else has one as a word."""
+    whole = [i for i in sorted(positions) if bare_key(table.header[i]) in names]
+    words = {i: _WORD.findall(table.header[i]) for i in sorted(positions)}
+    return whole or [
+        i for i in words if set(map(header_key, words[i])) & (set(names) - {"is", "to"})
+    ]
+
+
+def _refuse_ranges(table: Rows, start: int, end: int) -> None:
+    for row in table.rows:
+        low, high = table.numbers(row, start, start + 1), table.numbers(row, end, end + 1)
+        if low != high:
+            raise table.error(
+                row,
+                "`from` and `to` give a range, and programs differ on which of its ends it holds. "
+                "List each class in a row of its own, under `class` and `value`.",
+            )
+
+
+def _two_numbers(table: Rows, row: Row) -> tuple[int, int]:
+    """Return the positions of the class and the value in a row that may also hold a label."""
+    numbers = [i for i, number in enumerate(table.numbers(row)) if number is not None]
     if len(numbers) != 2:
         raise table.error(
             row,
             f"expected a class and its value, but found {len(numbers)} numbers in "
             f"{' '.join(row.cells)!r}. Give two numbers, or a class and the word `missing`.",
         )
-    code, value = sorted(numbers)
-    if value == named[0] or code == named[1]:
-        code, value = value, code
-    if not math.isfinite(numbers[code]):
-        raise table.error(row, "the class must be a number. Cells without data need no row.")
-    return numbers[code], numbers[value]
+    at, either = table.columns, table.columns.get("either")
+    at_class, at_value = at.get("class", either), at.get("value", either)
+    is_reversed = at.get("value") == 0 or (at_value is not None and at_value < (at_class or 0))
+    return (numbers[1], numbers[0]) if is_reversed else (numbers[0], numbers[1])
+
+
+def _value(table: Rows, row: Row, position: int) -> float:
+    value = next(iter(table.numbers(row, position, position + 1)), None)
+    if value is None:
+        text = "".join(row.cells[position : position + 1])
+        raise table.error(
+            row, f"the value is {repr(text) if text else 'empty'}. Write a number, or `missing`."
+        )
+    return value
+
+
+def _refuse_unclear_points(table: Rows, written: Sequence[tuple[Row, str]]) -> None:
+    """Refuse ``1.000`` beside ``1``, where no number shows what a point means."""
+    if table.decimal is None and any(text.isdecimal() or "," in text for _, text in written):
+        for row, text in written:
+            may_be_thousands = text.endswith("0") or table.separator == ";"
+            if may_be_thousands and is_ambiguous(text):
+                readings = f"{text.replace('.', '')} or {text.rstrip('0').rstrip('.')}"
+                fix = "Write thousands without a point, and decimals with more or fewer digits."
+                raise table.error(row, f"{text} could be {readings}. {fix}")

@@ -1,4 +1,4 @@
-"""What a reader doubted or left out, row by row."""
+"""What a reader flagged or left out, row by row."""
 
 from __future__ import annotations
 
@@ -12,18 +12,18 @@ _SHOWN_RUNS = 8
 
 @dataclass(frozen=True, eq=False)
 class Doubt:
-    """Rows of one file that were doubted or left out for one reason.
+    """Rows of one file that were flagged or left out for one reason.
 
     Attributes
     ----------
     file : str
         The file, and the sheet or zip member if there is one.
     rows : numpy.ndarray
-        Row numbers as a spreadsheet shows them. Empty when the doubt is about the whole file.
+        Row numbers as a spreadsheet shows them. Empty when the warning is about the whole file.
     reason : str
         What was found, and what was done about it.
     kind : str
-        A short label that doubts of one sort share, such as ``"outside deployment"``.
+        A short label that warnings of one sort share, such as ``"outside deployment"``.
     left_out : bool
         Whether the rows were dropped.
     """
@@ -40,12 +40,12 @@ class Doubt:
 
 
 class Doubts(list[Doubt]):
-    """The doubts that grow while input is read."""
+    """The warnings that are collected while input is read."""
 
     def add(
         self, file: str, rows: ArrayLike, kind: str, reason: str, *, left_out: bool = False
     ) -> None:
-        """Note a doubt about some rows, if there are any."""
+        """Flag some rows, if there are any."""
         numbers = np.sort(np.atleast_1d(np.asarray(rows, dtype=np.int64)))
         if len(numbers):
             distinct = numbers[np.r_[True, numbers[1:] != numbers[:-1]]]

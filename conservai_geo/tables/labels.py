@@ -12,13 +12,14 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\u200b\ufeff]")
+_FLOAT = (float, np.floating)
 _NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "--", "?"}
 _YES = {"1", "1.0", "true", "t", "yes", "y", "verdadero", "verdadeiro", "vrai", "wahr", "sí", "si"}
 
 
 def tidy(name: Any) -> str:
     """Spell a name without stray spaces. A whole number is spelled without decimals."""
-    if isinstance(name, float | np.floating) and float(name).is_integer():
+    if isinstance(name, _FLOAT) and float(name).is_integer():
         name = int(name)
     text = str(name)
     if not (text.isascii() and text.isprintable()):

@@ -76,10 +76,9 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
     marks = set()
     for text in texts:
         text = text if text.isascii() else _signed(text)
-        found = re.findall("[.,]", text)
-        if found and _DIGITS_AND_MARKS.fullmatch(text) and not _EITHER.fullmatch(text):
-            repeated = found.count(found[-1]) > 1
-            marks.add(".,".replace(found[-1], "") if repeated else found[-1])
+        last = "," if text.rfind(",") > text.rfind(".") else "."
+        if last in text and _DIGITS_AND_MARKS.fullmatch(text) and not _EITHER.fullmatch(text):
+            marks.add(".,".replace(last, "") if text.count(last) > 1 else last)
     return marks.pop() if len(marks) == 1 else None
 
 

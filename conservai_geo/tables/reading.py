@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from conservai_geo.errors import InputError, suggest, warn
+from conservai_geo.errors import InputError, note, suggest, warn
 from conservai_geo.tables.files import single_file
 from conservai_geo.tables.flags import Doubts
 from conservai_geo.tables.headers import Headers, find_columns, header_key
@@ -16,6 +16,8 @@ from conservai_geo.tables.labels import has_value
 from conservai_geo.tables.numbers import parse_numbers
 from conservai_geo.tables.table import Table, find_tables, unguarded
 from conservai_geo.tables.times import DateOrder, parse_times
+
+_LISTED = 8
 
 
 def read_table(
@@ -28,10 +30,10 @@ def read_table(
     verbatim: Collection[str] = (),
     date_order: DateOrder | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV file, or the sheet of a workbook that has the most of these columns.
+    """Read a CSV file, or the sheet of an Excel or OpenDocument workbook that has these columns.
 
     Separator, encoding, title rows, empty rows and the spelling of headers, numbers and dates
-    may be as people save them.
+    may be as people save them. The user is told of other sheets and columns.
 
     Parameters
     ----------
@@ -56,6 +58,15 @@ def read_table(
     ------
     InputError
         If a required column is absent, or a cell is not the time or number that it should be.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = (path := Path(folder, "owls.csv")).write_text("Site;Mass (g)\\nRidge;412,5\\n")
+    ...     owls = read_table(path, {"site": ["station"], "mass": []}, numbers=["mass"])
+    >>> owls.to_dict("index")
+    {2: {'site': 'Ridge', 'mass': 412.5}}
     """
     headers = {name: (name, *others) for name, others in columns.items()}
     table, positions = choose_table(path, headers, required)
@@ -104,4 +115,13 @@ def choose_table(
         wanted = headers[name][0]
         hint = suggest(wanted, filter(None, table.header))
         raise InputError(f"{table.name} has no column '{wanted}'. {hint}")
+    _name_unused(table, positions.values(), tables)
     return table, positions
+
+
+def _name_unused(table: Table, used: Collection[int], tables: Collection[Table]) -> None:
+    if others := [getattr(each.sheet, "title", "") for each in tables if each is not table]:
+        warn(f"{table.name} was read. Sheets not used: {', '.join(others)}.")
+    if unused := [name for i, name in enumerate(table.header) if name and i not in used]:
+        more = f" and {len(unused) - _LISTED} more" if len(unused) > _LISTED else ""
+        note(f"{table.name}: columns not used: {', '.join(unused[:_LISTED])}{more}.")

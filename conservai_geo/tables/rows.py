@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from conservai_geo.errors import InputError
+from conservai_geo.errors import InputError, warn
 from conservai_geo.files.text import decode
 from conservai_geo.tables.files import WORKBOOK_SUFFIXES, single_file
 from conservai_geo.tables.headers import TOP_ROWS, Headers, find_columns
 from conservai_geo.tables.labels import tidy
 from conservai_geo.tables.numbers import decimal_mark, is_ambiguous, parse_number
 from conservai_geo.tables.splitting import SPREADSHEET_ERROR, split_text
-from conservai_geo.tables.workbook import workbook_sheets
+from conservai_geo.tables.workbook import WorkbookSheet, workbook_sheets
 
 # Squares of numbers stay finite below this, and no measurement comes near it.
 _LARGEST = 1e15
+_TOTAL = re.compile(r"(?i)((grand|sub) ?)?(totals?|totale?s?|totaux|sum|suma|soma|summe|gesamt):?")
+_MEAN = re.compile(r"(?i)(mean|average):?")
 
 
 class Row(NamedTuple):
@@ -50,16 +54,24 @@ class Rows:
         The position of each column that was asked for and is in the header.
     rows : list of Row
         Those below the header.
+    separator : str
+        What separates a text file's cells. A space stands for any run of spaces and tabs.
+    decimal : str or None
+        The decimal mark, if the numbers of a text file show it.
     sheet : str
         The title of a workbook's sheet. Empty for a text file.
+    other_sheets : tuple of str
+        The workbook's other sheets that are not empty. Tell the user of those that go unused.
     """
 
     name: str
     header: list[str]
     columns: dict[str, int]
     rows: list[Row]
+    separator: str = ""
+    decimal: str | None = None
     sheet: str = ""
-    _decimal: str | None = None
+    other_sheets: tuple[str, ...] = ()
 
     def error(self, row: Row, problem: str) -> InputError:
         """Make an error that names a row.
@@ -143,28 +155,31 @@ class Rows:
         """
         cells = row.cells[start:stop]
         for text in cells:
-            if self._decimal is None and "," in text and is_ambiguous(text):
+            if self.decimal is None and "," in text and is_ambiguous(text):
                 readings = f"{text.replace(',', '')} or {text.replace(',', '.')}"
                 raise self.error(row, f"{text} could be {readings}. Write it in one of those ways.")
-        return [parse_number(text, self._decimal) for text in cells]
+        return [parse_number(text, self.decimal) for text in cells]
 
 
-def read_rows(path: str | Path, columns: Headers) -> list[Rows]:
+def read_rows(path: str | Path, columns: Headers, *, sheets: Collection[str] = ()) -> Rows:
     """Read a small table whose header is optional, from a text file or a workbook.
 
     Cells of a text file may be separated by commas, semicolons, tabs or spaces. Titles, empty rows
-    and comments after ``#`` are skipped. For a large table with a header, use `read_table`.
+    and comments after ``#`` are skipped, and a row of units or totals with a warning. For a large
+    table with a header, use `read_table`.
 
     Parameters
     ----------
     path : str or pathlib.Path
     columns : mapping
         Each column's name, and the headers that it may have, of which the earliest is taken.
+    sheets : collection of str
+        Words, in lower case, that the title of the right sheet may hold. They choose among the
+        sheets with three of `columns` or more, or else among all.
 
     Returns
     -------
-    list of Rows
-        One for a text file. For a workbook, each sheet with data, by how many of `columns` it has.
+    Rows
 
     Raises
     ------
@@ -176,39 +191,75 @@ def read_rows(path: str | Path, columns: Headers) -> list[Rows]:
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     _ = (path := Path(folder, "nets.txt")).write_text("Net;Length (m)\\nA;12,5\\n")
-    ...     (nets,) = read_rows(path, {"net": ["net"], "length": ["length"]})
+    ...     nets = read_rows(path, {"net": ["net"], "length": ["length"]})
     >>> [nets.number(row, nets.columns["length"], "length") for row in nets.rows]
     [12.5]
     """
     file = single_file(Path(path))
     if file.ends_with(WORKBOOK_SUFFIXES):
-        tables = [
-            _arrange(sheet.name, dict(enumerate(sheet.top, 1)), columns, sheet.title)
-            for sheet in workbook_sheets(file)
-        ]
+        table = _choose_sheet(workbook_sheets(file), columns, sheets)
     else:
         with file.open() as stream:
-            tables = [rows_from_text(decode(stream.read(), file.name), file.name, columns)]
-    if not any(table.rows for table in tables):
+            table = rows_from_text(decode(stream.read(), file.name), file.name, columns)
+    if table is None or not table.rows:
         raise InputError(f"{path} holds no rows of data. Check that it is the right file.")
-    return sorted((table for table in tables if table.rows), key=lambda t: -len(t.columns))
+    return table
 
 
 def rows_from_text(text: str, name: str, columns: Headers) -> Rows:
     """Do as `read_rows` does, for the text of a file called `name`. There may be no rows."""
-    return _arrange(name, split_text(text, name), columns)
+    lines, separator = split_text(text, name)
+    table = _only_data(_arrange(name, lines, columns))
+    texts = {cell for row in table.rows for cell in row.cells}
+    return replace(table, separator=separator, decimal=decimal_mark(filter(parse_number, texts)))
 
 
-def _arrange(name: str, lines: Mapping[int, list[str]], columns: Headers, sheet: str = "") -> Rows:
-    rows = [Row(line, _trimmed(cells)) for line, cells in lines.items()]
-    rows = [row for row in rows if row.cells and not (sheet and row.cells[0].startswith("# "))]
+def _choose_sheet(
+    sheets: Sequence[WorkbookSheet], columns: Headers, words: Collection[str]
+) -> Rows | None:
+    def merit(table: Rows) -> tuple[bool, bool, bool, int, bool]:
+        found, is_titled = len(table.columns), any(word in table.sheet.lower() for word in words)
+        top = [[parse_number(cell) for cell in row.cells] for row in table.rows[:TOP_ROWS]]
+        is_numeric = 2 * sum(len(row) - row.count(None) > 1 for row in top) > len(top)
+        return bool(table.rows), found >= 3, is_titled, found, is_numeric
+
+    tables = []
+    for sheet in sheets:
+        lines = {n: row for n, row in enumerate(sheet.top, 1) if not row[0].startswith("# ")}
+        if any(map(any, lines.values())):
+            tables.append(replace(_arrange(sheet.name, lines, columns), sheet=sheet.title))
+    if not tables:
+        return None
+    chosen = max(tables, key=merit)
+    others = tuple(table.sheet for table in tables if table is not chosen)
+    return _only_data(replace(chosen, other_sheets=others))
+
+
+def _arrange(name: str, lines: Mapping[int, list[str]], columns: Headers) -> Rows:
+    rows = [row for line, cells in lines.items() if (row := Row(line, _trimmed(cells))).cells]
     start = _start_of_data(rows, columns)
     header = rows[start - 1].cells if start and len(rows[start - 1].cells) > 1 else []
     rows = [row for row in rows[start:] if row.cells != header]
-    # A workbook's numbers have a decimal point, whatever its cells of text use.
-    texts = set() if sheet else {cell for row in rows for cell in row.cells}
-    decimal = decimal_mark(filter(parse_number, texts))
-    return Rows(name, header, find_columns(header, columns), rows, sheet, decimal)
+    filled = {i for cells in (header, *(r.cells for r in rows)) for i, c in enumerate(cells) if c}
+    if len(filled) <= max(filled, default=-1):
+        header = [cell for i, cell in enumerate(header) if i in filled]
+        rows = [Row(n, [c for i, c in enumerate(cells) if i in filled]) for n, cells in rows]
+    return Rows(name, header, find_columns(header, columns), rows)
+
+
+def _only_data(table: Rows) -> Rows:
+    """Leave out units and totals. A label that rows share, as "Sum" for summer, marks no total."""
+    labels = [next(filter(None, row.cells)) for row in table.rows]
+    counts, kept = Counter(labels), []
+    for position, (row, label) in enumerate(zip(table.rows, labels, strict=True)):
+        is_last = position == len(labels) - 1
+        if counts[label] == 1 and (_TOTAL.fullmatch(label) or (is_last and _MEAN.fullmatch(label))):
+            warn(str(table.error(row, f"{label!r} sums up the other rows, and was left out.")))
+        elif table.columns and position == 0 and not re.search(r"\d", "".join(row.cells)):
+            warn(str(table.error(row, "it holds no number, and was taken for a row of units.")))
+        else:
+            kept.append(row)
+    return replace(table, rows=kept)
 
 
 def _trimmed(cells: list[str]) -> list[str]:

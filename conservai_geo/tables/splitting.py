@@ -23,16 +23,16 @@ _SEPARATORS = "\t;|,"  # the comma is last, as it may be a decimal mark
 _SAMPLE_LINES = 200
 
 
-def split_text(text: str, name: str) -> dict[int, list[str]]:
-    """Return the cells of each line of a file called `name`, by line number, less comments.
+def split_text(text: str, name: str) -> tuple[dict[int, list[str]], str]:
+    """Return the cells of a file called `name` by line number, less comments, and the separator.
 
-    >>> split_text("# Costs\\nOpen water;0,5\\n", "costs.txt")[2]
-    ['Open water', '0,5']
+    >>> split_text("# Costs\\nOpen water;0,5\\n", "costs.txt")
+    ({1: [], 2: ['Open water', '0,5']}, ';')
     """
     lines = [_COMMENT.sub("", line) if "#" in line else line for line in text.splitlines()]
     separator = _choose_separator(list(islice(filter(str.strip, lines), _SAMPLE_LINES)))
     if separator == " ":
-        return dict(enumerate(map(_words, lines), 1))
+        return dict(enumerate(map(_words, lines), 1)), separator
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
     rows, number = {}, 1
     try:
@@ -45,7 +45,7 @@ def split_text(text: str, name: str) -> dict[int, list[str]]:
             f'{name}, line {number}: a quotation mark (") opens a cell that swallows the lines '
             "after it. Remove the mark, or close it."
         ) from None
-    return rows
+    return rows, separator
 
 
 def _choose_separator(lines: Sequence[str]) -> str:

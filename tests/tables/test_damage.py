@@ -4,7 +4,6 @@ import gzip
 import zipfile
 from itertools import chain
 
-import pandas as pd
 import pytest
 
 from conservai_geo.errors import InputError
@@ -12,6 +11,7 @@ from conservai_geo.tables import read_table
 from conservai_geo.tables.files import files_by_depth
 from conservai_geo.tables.sites import read_sites
 from tests.fuzzing import assert_survives_damage
+from tests.tables.resaving import WORKBOOKS, XLS, XLS_SHEETS, write_workbook
 
 TEXT = """\
 Sites
@@ -34,9 +34,13 @@ def test_damaged_text_is_read_or_refused(tmp_path, name):
     assert_survives_damage(path, read, rounds=40)
 
 
-def test_a_damaged_workbook_is_read_or_refused(tmp_path):
-    path = tmp_path / "sites.xlsx"
-    pd.DataFrame({"lat": [5.1], "lon": [-61.2], "score": [3]}).to_excel(path)
+@pytest.mark.parametrize("suffix", [".xls", *WORKBOOKS])
+def test_a_damaged_workbook_is_read_or_refused(tmp_path, suffix):
+    path = tmp_path / f"sites{suffix}"
+    if suffix == ".xls":
+        path.write_bytes(XLS.read_bytes())
+    else:
+        write_workbook(path, XLS_SHEETS)
     assert_survives_damage(path, lambda: read_sites(path, "score"), rounds=20)
 
 
