@@ -11,7 +11,9 @@ from conservai_geo import InputError
 Detector = Literal["proximity", "count", "multi"]
 DetectFn = Literal["hn", "hhn"]
 Method = Literal["nuts", "laplace", "ml"]
+Idle = Literal["refuse", "drop", "keep"]
 Range = tuple[float, float]
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def choose(value: str, choices: Any, what: str) -> Any:

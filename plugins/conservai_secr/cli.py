@@ -10,9 +10,10 @@ from typer import Argument, Option
 
 import conservai_geo
 from conservai_geo import InputError
-from conservai_secr.choices import Priors
+from conservai_secr.choices import WORKBOOKS, Priors
 
 if TYPE_CHECKING:
+    from conservai_geo.surveys import Survey
     from conservai_secr.data.captures import Captures
     from conservai_secr.fitting import Fit
 
@@ -36,7 +37,7 @@ _FIGURES = {
 
 @app.command()
 def fit(
-    captures: Annotated[Path, Argument(help="The capture file, or a survey that names animals.")],
+    captures: Annotated[Path, Argument(help="A capture file, a workbook, or a survey.")],
     traps: Annotated[list[Path] | None, Argument(help="The trap file, or one a session.")] = None,
     *,
     detector: DetectorOption,
@@ -51,6 +52,10 @@ def fit(
     prior: Annotated[list[str] | None, Option(help="A 95% range: sigma_m=500,5000.")] = None,
     by_session: Annotated[bool, Option("--by-session", help="A density for each.")] = False,
     occasions: Annotated[list[int] | None, Option(help="Their number, without usage.")] = None,
+    usage: Annotated[list[Path] | None, Option(help="A file of effort, or one a session.")] = None,
+    idle: Annotated[
+        str, Option(metavar="refuse|drop|keep", help="A detection at an idle detector.")
+    ] = "refuse",
     species: Annotated[str | None, Option(help="Which species of a survey.")] = None,
     occasion_days: Annotated[int, Option(help="Days in an occasion of a survey.")] = 1,
     date_order: Annotated[str | None, Option(metavar="dmy|mdy", help="In a survey.")] = None,
@@ -68,19 +73,20 @@ def fit(
         check_folder(out)
     choices: dict[str, Any] = {"detectfn": detectfn, "method": method, "priors": _priors(prior)}
     kind: Any = detector
-    order: Any = date_order
-    if traps:
-        if species or date_order or occasion_days != 1:
-            raise InputError(
-                "--species, --occasion-days and --date-order need a survey. Leave them out."
-            )
-        data = secr.read_captures(captures, traps, kind, crs=crs, occasions=occasions or None)
-    elif captures.suffix.lower() == ".txt" or occasions:
-        raise InputError(f"Give the trap file after {captures.name}.")
-    else:
-        survey = conservai_geo.read_survey(captures, crs=crs, date_order=order)
+    for_files: dict[str, Any] = {"occasions": occasions or None, "usage": usage, "idle": idle}
+    needs_traps = captures.suffix.lower() == ".txt" or occasions or usage or idle != "refuse"
+    survey = None if traps or needs_traps else _survey(captures, crs, date_order)
+    if survey is not None:
         data = secr.from_survey(survey, species, detector=kind, occasion_days=occasion_days)
         data = replace(data, given_crs=parse_crs(crs) or data.given_crs)
+    elif not traps and captures.suffix.lower() not in WORKBOOKS:
+        raise InputError(f"Give the trap file after {captures.name}.")
+    elif species or date_order or occasion_days != 1:
+        raise InputError(
+            "--species, --occasion-days and --date-order need a survey. Leave them out."
+        )
+    else:
+        data = secr.read_captures(captures, traps or captures, kind, crs=crs, **for_files)
     cells = secr.make_mask(
         data, mask, buffer=buffer, spacing=spacing, cell_area=cell_area, covariates=covariate or ()
     )
@@ -93,6 +99,18 @@ def fit(
         typer.echo(f"Sampling: {_figures(result.diagnostics)}.", err=as_json)
     if out is not None:
         result.save(out)
+
+
+def _survey(path: Path, crs: str | None, date_order: Any) -> "Survey | None":
+    """Read a survey, or return None for a workbook that holds captures and detectors instead."""
+    from conservai_secr.data.records import holds_captures
+
+    try:
+        return conservai_geo.read_survey(path, crs=crs, date_order=date_order)
+    except InputError:
+        if holds_captures(path):
+            return None
+        raise
 
 
 def _priors(given: list[str] | None) -> Priors:

@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from conservai_geo import InputError, warn
-from conservai_geo.plugin.tools import atomic_write
 from conservai_secr.choices import DetectFn, Method, Priors, choose
 from conservai_secr.data.captures import Captures, require_recaptures
 from conservai_secr.data.mask import Mask
@@ -73,6 +72,15 @@ def fit(
         The same seed gives the same draws.
     check
         Run the checks now, and warn of each of `Fit.problems`.
+
+    Returns
+    -------
+    Fit
+
+    Raises
+    ------
+    InputError
+        If no animal was recaptured at a second detector, or the choices contradict each other.
 
     Examples
     --------
@@ -183,7 +191,13 @@ class Fit:
         return density_surfaces(self._model, self._thinned(_MAPPED_DRAWS), self._sigma, self._seed)
 
     def to_arviz(self) -> Any:
-        """Return ArviZ InferenceData. For "ml", the draws are from the normal approximation."""
+        """Return the draws and the replicate surveys for ArviZ.
+
+        Returns
+        -------
+        arviz.InferenceData
+            For ``"ml"``, the draws are from the normal approximation.
+        """
         links, captures = self._draws.links, self._model.captures
         values = self._model.reported(links.reshape(-1, links.shape[2]))
         return inference.load_arviz().from_dict(
@@ -195,7 +209,12 @@ class Fit:
         )
 
     def plot(self) -> Figure:
-        """Draw the captures, the density maps, the posterior and the predictive checks."""
+        """Draw the captures, the density maps, the posterior and the predictive checks.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         from conservai_secr.results.plots import draw
 
         links = self._draws.links
@@ -218,8 +237,15 @@ class Fit:
         ----------
         folder
             It is made if need be, and files of those names in it are replaced.
+
+        Raises
+        ------
+        InputError
+            If `folder` is a file, or the mask is too wide to map.
         """
         import rasterio
+
+        from conservai_geo.plugin.tools import atomic_write
 
         check_folder(folder := Path(folder))
         grid, layers = self.surfaces.odc.geobox, self.surfaces.to_array().to_numpy()

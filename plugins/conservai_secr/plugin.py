@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from conservai_geo.plugin import Context, DensitySurfaces, Plugin, SurveyOptions
-from conservai_secr.choices import DetectFn, Detector, Method, Priors
+from conservai_secr.choices import WORKBOOKS, DetectFn, Detector, Idle, Method, Priors
 
 if TYPE_CHECKING:
     import typer
@@ -22,6 +22,10 @@ class SecrOptions(SurveyOptions):
         None, description="A capture file, or a table of them by species"
     )
     traps: tuple[Path, ...] = Field((), description="The trap file, or one for each session")
+    usage: tuple[Path, ...] = Field((), description="A file of effort, or one for each session")
+    idle: Idle = Field(
+        "refuse", description="A detection at an idle detector: refuse, drop or keep"
+    )
     survey: Path | None = Field(None, description="Instead: survey tables that name individuals")
     species: tuple[str, ...] = Field(
         (), description="The name for one capture file, or which of a survey's species to fit"
@@ -44,7 +48,7 @@ class SecrOptions(SurveyOptions):
         "smoothed", description="The map that becomes B: smoothed, realised or expected"
     )
 
-    @field_validator("traps", "species", "occasions", "covariates", mode="before")
+    @field_validator("traps", "usage", "species", "occasions", "covariates", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return value if isinstance(value, list | tuple) else (value,)
@@ -58,7 +62,9 @@ class SecrOptions(SurveyOptions):
 
     @model_validator(mode="after")
     def _one_kind_of_input(self) -> SecrOptions:
-        if bool(self.captures) == bool(self.survey) or bool(self.captures) != bool(self.traps):
+        files = self.captures.values() if isinstance(self.captures, dict) else [self.captures]
+        has_traps = self.traps or all(file and file.suffix.lower() in WORKBOOKS for file in files)
+        if bool(self.captures) == bool(self.survey) or bool(self.captures) != bool(has_traps):
             raise ValueError("Give `captures` with `traps`, or else give `survey`.")
         if self.buffer is None and self.mask is None:
             raise ValueError(
@@ -67,7 +73,7 @@ class SecrOptions(SurveyOptions):
         if self.captures and len(self.species) > isinstance(self.captures, Path):
             raise ValueError('Name each species\' file, as in captures = {Tiger = "tiger.txt"}.')
         for_surveys = {*SurveyOptions.model_fields, "occasion_days"} - {"crs"}
-        unused = {"sessions", "occasions"} if self.survey else for_surveys
+        unused = {"sessions", "occasions", "usage", "idle"} if self.survey else for_surveys
         if given := [
             k for k in sorted(unused) if getattr(self, k) != type(self).model_fields[k].default
         ]:
@@ -92,7 +98,9 @@ class SecrPlugin(Plugin):
         return self._read(options).surfaces(context)
 
     def check(self, options: SecrOptions) -> Survey | None:
-        return self._read(options).survey
+        source = self._read(options)
+        source.check_masks()
+        return source.survey
 
     def commands(self) -> typer.Typer:
         from conservai_secr.cli import app

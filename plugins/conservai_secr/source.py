@@ -59,10 +59,12 @@ class Source:
         for species, path in files.items():
             captures = read_captures(
                 path,
-                options.traps,
+                options.traps or path,
                 options.detector,
                 crs=options.crs,
                 occasions=options.occasions or None,
+                usage=options.usage,
+                idle=options.idle,
             )
             require_recaptures(captures)
             for sessions in options.sessions.values():
@@ -141,22 +143,31 @@ class Source:
             )
         return captures
 
-    def _mask(self, captures: Captures, context: Context) -> Mask:
+    def check_masks(self) -> None:
+        """Make each mask that needs nothing from the study, so that a bad one is refused early."""
+        for captures in self._captures.values():
+            if captures.crs is not None or self.options.mask is None:
+                self._cells(captures)
+
+    def _cells(self, captures: Captures) -> Mask:
         options = self.options
-        mask = make_mask(
+        return make_mask(
             captures,
             options.mask,
             buffer=options.buffer,
             spacing=options.spacing,
             cell_area=options.cell_area,
         )
+
+    def _mask(self, captures: Captures, context: Context) -> Mask:
+        mask = self._cells(captures)
         covered = mask.raster(captures.crs)[0].extent
         if not covered.to_crs(str(context.grid.crs)).intersects(context.grid.extent):
             raise InputError(
                 f"The detectors of {captures.name} lie outside the study's area. Give their "
                 'coordinate system, as in crs = "EPSG:32643". A local grid cannot be mapped.'
             )
-        return with_features(mask, captures.crs, context.features, options.covariates)
+        return with_features(mask, captures.crs, context.features, self.options.covariates)
 
 
 def _placed(captures: Captures, grid: GeoBox) -> Captures:

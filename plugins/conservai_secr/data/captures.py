@@ -66,7 +66,22 @@ class Captures:
         )
 
     def during(self, sessions: str | Iterable[str]) -> Captures:
-        """Keep one named session or several, and the detectors that worked in them."""
+        """Keep one named session or several, and the detectors that worked in them.
+
+        Parameters
+        ----------
+        sessions
+            Their names.
+
+        Returns
+        -------
+        Captures
+
+        Raises
+        ------
+        InputError
+            If there is no such session.
+        """
         wanted = [sessions] if isinstance(sessions, str) else list(sessions)
         if unknown := [name for name in wanted if name not in self.sessions]:
             raise InputError(

@@ -10,8 +10,7 @@ from pyproj import CRS, Proj, Transformer
 from pyproj.exceptions import CRSError
 from scipy.spatial import KDTree
 
-from conservai_geo import InputError
-from conservai_geo.plugin.tools import utm_crs
+from conservai_geo import InputError, warn
 
 Points = NDArray[np.float64]
 DEGREES = CRS(4326)
@@ -53,7 +52,7 @@ def in_metres(xy: Points, crs: CRS | None, name: str) -> tuple[Points, CRS | Non
     if abs(xy).max() > _FARTHEST:
         raise InputError(f"{name}: the coordinate {abs(xy).max():g} is not on Earth. Correct it.")
     if crs is None or crs.is_projected:
-        _refuse_degrees(xy, name)
+        _check_units(xy, name)
     if crs is None:
         return xy, None
     degrees = move(xy, crs, DEGREES)
@@ -67,22 +66,33 @@ def in_metres(xy: Points, crs: CRS | None, name: str) -> tuple[Points, CRS | Non
         scale = Proj(crs).get_factors(longitude, latitude)
         if abs(scale.meridional_scale - 1) < 0.005 and abs(scale.parallel_scale - 1) < 0.005:
             return xy, crs
+    from conservai_geo.plugin.tools import utm_crs  # slow to import, and seldom needed
+
     utm = utm_crs(longitude, latitude)
     return move(xy, crs, utm), utm
 
 
-def _refuse_degrees(xy: Points, name: str) -> None:
+def _check_units(xy: Points, name: str) -> None:
     spacing = typical_spacing(xy)
     # Two traps or cameras may share a station, and then the next station gives the scale.
-    if spacing >= 1 or (len(xy) > 4 and typical_spacing(xy, 2) >= max(2, 4 * spacing)):
+    if len(xy) > 4 and (between_stations := typical_spacing(xy, 2)) >= max(2, 4 * spacing):
+        spacing = between_stations
+    if spacing >= 1:
+        like_utm_in_km = ((xy > [100, 1000]) & (xy < [900, 10_000])).all()
+        if spacing < (25 if like_utm_in_km else 5):
+            warn(
+                f"{name}: detectors are typically only {spacing:.2g} m apart, so the coordinates "
+                "may be in km. If they are, density comes out a million times too high: multiply "
+                "them, and any buffer, by 1,000."
+            )
         return
     if (abs(xy) <= 360).all():
         raise InputError(
             f"{name}: the coordinates look like degrees, not metres ({xy[0, 0]:g}, {xy[0, 1]:g}). "
             "If x is longitude and y latitude, say so with --crs EPSG:4326 (`crs` in a study), "
-            "and they will be projected. Otherwise convert them to metres."
+            "and they will be projected. If they are in km, multiply them by 1,000."
         )
     raise InputError(
         f"{name}: detectors are typically {spacing:.2g} units apart, too close for metres. "
-        "Convert the coordinates to metres."
+        "If they are in km, multiply them by 1,000."
     )

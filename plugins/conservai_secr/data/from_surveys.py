@@ -12,11 +12,11 @@ from conservai_geo import InputError, warn
 from conservai_secr.choices import Detector, choose
 from conservai_secr.data.captures import Captures
 from conservai_secr.data.coordinates import DEGREES, in_metres, typical_spacing
+from conservai_secr.data.records import UNNAMED, check_spelling
 
 if TYPE_CHECKING:
     from conservai_geo.surveys import Survey
 
-_UNNAMED = {"unknown", "unidentified", "unid", "unk", "unmarked", "none", "na", "n/a", "?", "-"}
 _SAME_VISIT = pd.Timedelta(30, "min")
 _DAY = pd.Timedelta(1, "D")
 _CLOSED_DAYS = 183
@@ -52,6 +52,15 @@ def from_survey(
         ``"count"`` counts visits 30 minutes or more apart. The others keep an occasion's first.
     occasion_days
         The length of an occasion. Effort is the share of it that a station worked.
+
+    Returns
+    -------
+    Captures
+
+    Raises
+    ------
+    InputError
+        If no record names an individual, or fewer than two stations have a position and dates.
     """
     detector = choose(detector, Detector, "The detector")
     if occasion_days < 1:
@@ -74,6 +83,7 @@ def from_survey(
     )
     records = _independent(_while_working(records, effort, species), detector)
     animal, animals = pd.factorize(records["individual"].astype(str), sort=True)
+    check_spelling(species, "animals", animals)
     return Captures(
         name=species,
         detector=detector,
@@ -94,7 +104,7 @@ def from_survey(
 
 def _is_named(records: pd.DataFrame) -> pd.Series:
     names = records["individual"]
-    return names.notna() & ~names.astype(str).str.casefold().isin(_UNNAMED)
+    return names.notna() & ~names.astype(str).str.casefold().isin(UNNAMED)
 
 
 def _choose_species(survey: Survey, species: str | None) -> str:

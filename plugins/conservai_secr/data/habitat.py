@@ -14,18 +14,20 @@ import numpy as np
 from pyproj import CRS
 from scipy.spatial import KDTree
 
-from conservai_geo import InputError, warn
+from conservai_geo import InputError, note, warn
 from conservai_geo.tables import Row, Rows, read_rows
 from conservai_secr.data.captures import Captures, require_recaptures
 from conservai_secr.data.coordinates import DEGREES, Points, move
 from conservai_secr.data.mask import MOST_CELLS, Habitat, Mask, buffered, default_spacing
-from conservai_secr.data.traps import POSITION_NAMES
+from conservai_secr.data.traps import MASK_SHEETS, POSITION_NAMES
 
 _POLYGONS = {".gpkg", ".shp", ".geojson", ".json", ".kml", ".fgb", ".zip"}
 _RASTERS = {".tif", ".tiff", ".asc", ".img", ".vrt"}
 # Without a buffer, a map is cut at this many rough sigmas. The fit checks that this was enough.
 _SIGMAS = 8
 _LARGEST = 10_000_000
+_FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true"), True)
+_FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false"), False)
 
 
 def make_mask(
@@ -54,6 +56,23 @@ def make_mask(
         Hectares in each cell of a table. By default, it is found from the cells' spacing.
     covariates
         Columns of a table that log density is linear in.
+
+    Returns
+    -------
+    Mask
+
+    Raises
+    ------
+    InputError
+        If there are no recaptures, the file cannot be read, or no habitat lies near the detectors.
+
+    Examples
+    --------
+    >>> from conservai_secr import simulate
+    >>> grid = [(x, y) for x in range(0, 400, 100) for y in range(0, 400, 100)]
+    >>> captures = simulate(grid, "proximity", density_km2=50, sigma_m=60, g0=0.3, occasions=5)
+    >>> make_mask(captures, buffer=250, spacing=50).cell_km2
+    0.0025
     """
     require_recaptures(captures)
     for name, value in {"buffer": buffer, "spacing": spacing, "cell area": cell_area}.items():
@@ -112,8 +131,8 @@ def _from_table(
     covariates: Sequence[str],
 ) -> Mask:
     named = {f"covariate {name}": [name] for name in covariates}
-    sheets = read_rows(path, {**POSITION_NAMES, "habitat": ["habitat"], **named})
-    table = _without_row_names(sheets[0])
+    columns = {**POSITION_NAMES, "habitat": ["habitat"], **named}
+    table = _without_row_names(read_rows(path, columns, sheets=MASK_SHEETS))
     at = table.columns if table.columns.keys() >= {"x", "y"} else {"x": 0, "y": 1}
 
     def numbers(position: int, what: str, rows: list[Row]) -> Points:
@@ -129,8 +148,9 @@ def _from_table(
     measured = _cell_m2(xy[keep]) / 1e4 if np.isfinite(xy).all() else math.nan
     column = table.columns.get("habitat")
     if column is not None and column not in map(table.columns.get, named):
-        if all(row.cells[column:][:1] in (["0"], ["1"], ["0.0"], ["1.0"]) for row in table.rows):
-            keep &= numbers(column, "habitat", table.rows) > 0
+        flags = [_FLAGS.get("".join(row.cells[column:][:1]).lower()) for row in table.rows]
+        if None not in flags:
+            keep &= np.array(flags)
         else:
             warn(f"{table.name}: its habitat column is not all 0 or 1, so every cell was kept.")
     if buffer is not None and math.isfinite(measured):
@@ -144,8 +164,16 @@ def _from_table(
                 f"{table.name} has no column {name!r}. Its header is: {', '.join(table.header)}."
             )
         values[name] = numbers(column, name, rows)
+    _name_unused(table, {*at.values(), *table.columns.values()})
     hectares = _settle_area(table.name, measured, cell_area)
     return Mask(xy[keep], hectares / 100).with_covariates(values)
+
+
+def _name_unused(table: Rows, used: set[int]) -> None:
+    if table.other_sheets:
+        note(f"The mask is {table.name}, and not the sheets {', '.join(table.other_sheets)}.")
+    if names := [name for i, name in enumerate(table.header) if name and i not in used]:
+        note(f"{table.name}: the columns {', '.join(names)} were not used.")
 
 
 def _without_row_names(table: Rows) -> Rows:

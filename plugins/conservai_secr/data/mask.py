@@ -56,7 +56,22 @@ class Mask:
         return self.cell_km2**0.5 * 1000
 
     def with_covariates(self, covariates: Mapping[str, ArrayLike]) -> Mask:
-        """Return the mask with covariates of density, each a value for every row of `xy`."""
+        """Return the mask with covariates of density.
+
+        Parameters
+        ----------
+        covariates
+            By name, a value for every row of `xy`.
+
+        Returns
+        -------
+        Mask
+
+        Raises
+        ------
+        InputError
+            If a covariate has gaps, or is the same in every cell.
+        """
         checked = {name: np.asarray(values, float) for name, values in covariates.items()}
         for name, values in checked.items():
             if values.shape != (len(self.xy),) or not np.isfinite(values).all():

@@ -6,34 +6,26 @@ import re
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from conservai_geo import InputError, warn
-from conservai_geo.tables import Row, Rows, read_rows
-from conservai_secr.choices import Detector, choose
+from conservai_geo.tables import Rows
+from conservai_secr.choices import Detector, Idle, choose
 from conservai_secr.data.captures import Captures
 from conservai_secr.data.coordinates import in_metres, parse_crs
-from conservai_secr.data.traps import DETECTOR_NAMES, Traps, read_traps
+from conservai_secr.data.records import (
+    MOST_OCCASIONS,
+    NO_ANIMAL,
+    Record,
+    name_unused_columns,
+    read_records,
+)
+from conservai_secr.data.traps import Traps, read_traps, warn_of_unused_sheets
 
 File = str | PathLike[str]
-_NAMES = {
-    "session": ("session", "sessionid", "sess"),
-    "animal": ("animalid", "animal", "individual", "individualid", "id"),
-    "occasion": ("so", "occasion", "occ", "occassion"),
-    "detector": DETECTOR_NAMES,
-}
-_NO_ANIMAL = "NONE"
-_MOST_OCCASIONS = 10_000
-
-
-class _Record(NamedTuple):
-    row: Row
-    session: str
-    animal: str
-    occasion: int  # from 1, and negative for a death
 
 
 def read_captures(
@@ -43,6 +35,8 @@ def read_captures(
     *,
     crs: Any = None,
     occasions: int | Sequence[int] | None = None,
+    usage: File | Sequence[File] | None = None,
+    idle: Idle = "refuse",
 ) -> Captures:
     """Read a capture file and its detectors, in the layout of R's secr or of SPACECAP.
 
@@ -52,7 +46,7 @@ def read_captures(
         A detection a line: ``session animal occasion detector``, or with ``x y`` for the detector.
     traps
         A detector a line: ``name x y``, then any usage. One file, or one for each session in the
-        order of the sessions' names.
+        order of the sessions' names. It may be the workbook that holds the captures.
     detector
         ``"proximity"``, ``"count"`` or ``"multi"``.
     crs
@@ -60,33 +54,58 @@ def read_captures(
     occasions
         The number of occasions in each session, for files without usage. By default, the last
         occasion with a detection.
+    usage
+        Effort in a file of its own, or one for each session. A detector a line: its name, then its
+        effort on each occasion.
+    idle
+        What to do with a detection at a detector whose usage is 0: ``"refuse"`` the files,
+        ``"drop"`` the detection, or ``"keep"`` it and count the detector as working then.
+
+    Returns
+    -------
+    Captures
+
+    Raises
+    ------
+    InputError
+        If a line cannot be read, or the files contradict each other.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = (capt := Path(folder, "capt.txt")).write_text("1 F01 1 A\\n1 F01 3 B\\n")
+    ...     _ = (trap := Path(folder, "trap.txt")).write_text("A 0 0 110\\nB 250 0 011\\n")
+    ...     read_captures(capt, trap, "proximity")
+    <Captures: proximity; animals 1, detections 2, detectors 2, occasions 3, sessions 1>
     """
     detector, given_crs = choose(detector, Detector, "The detector"), parse_crs(crs)
-    table = read_rows(Path(captures), _NAMES)[0]
-    at = _columns(table)
-    records = [_record(table, row, at) for row in table.rows]
+    idle = choose(idle, Idle, "idle")
+    table, records = read_records(Path(captures))
     sessions = sorted({record.session for record in records}, key=_natural_order)
     by_session = [[record for record in records if record.session == name] for name in sessions]
     last = [max(abs(record.occasion) for record in own) for own in by_session]
-    paths = [traps] if isinstance(traps, str | PathLike) else list(traps)
-    files = {path: read_traps(Path(path), max(last) <= 1) for path in paths}
-    layouts = _for_each([files[path] for path in paths], sessions, "trap files")
+    layouts = _layouts(table, sessions, max(last), traps, usage)
     stated = _for_each(np.atleast_1d(np.array(occasions, object)).tolist(), sessions, "occasions")
     usages = [_usage(*each) for each in zip(layouts, stated, last, strict=True)]
 
     places = list(dict.fromkeys(p for layout in layouts for p in _places(layout)))
     number = {place: k for k, place in enumerate(places)}
-    session = np.repeat(np.arange(len(sessions)), [usage.shape[1] for usage in usages])
+    session = np.repeat(np.arange(len(sessions)), [each.shape[1] for each in usages])
     effort = np.zeros((len(places), len(session)))
-    found: list[tuple[_Record, int, int]] = []
-    for s, (own, layout, usage) in enumerate(zip(by_session, layouts, usages, strict=True)):
+    found: list[tuple[Record, int, int]] = []
+    by_position = False
+    for s, (own, layout, each) in enumerate(zip(by_session, layouts, usages, strict=True)):
         numbers, first = [number[place] for place in _places(layout)], int((session < s).sum())
-        effort[np.ix_(numbers, session == s)] = usage
-        own = [record for record in own if record.animal != _NO_ANIMAL]
-        for record, k in zip(own, _detectors(table, own, at["detector"], layout), strict=True):
-            _check_working(table, record, layout, k, usage)
+        effort[np.ix_(numbers, session == s)] = each
+        own = [record for record in own if record.animal != NO_ANIMAL]
+        placed = _detectors_by_position(table, own, layout)
+        by_position |= bool(placed)
+        for record, k in zip(own, placed or _detectors_by_name(table, own, layout), strict=True):
+            _check_working(table, record, layout, k, each, idle)
             found.append((record, first + abs(record.occasion) - 1, numbers[k]))
-    found = _possible(table, found, detector)
+    found = _possible(table, _settle_idle(table, found, effort, idle), detector)
+    name_unused_columns(table, by_position)
 
     xy, metric = in_metres(np.array([place[1:] for place in places]), given_crs, layouts[0].name)
     animals = sorted({(record.session, record.animal) for record, _, _ in found})
@@ -109,6 +128,26 @@ def read_captures(
     )
 
 
+def _layouts(
+    table: Rows,
+    sessions: list[str],
+    last_occasion: int,
+    traps: File | Sequence[File],
+    usage: File | Sequence[File] | None,
+) -> list[Traps]:
+    """Read the detectors of each session, and each file only once."""
+
+    def paths(given: File | Sequence[File], what: str) -> list[Any]:
+        listed = [given] if isinstance(given, str | PathLike) else given
+        return _for_each([Path(path) for path in listed], sessions, what)
+
+    usages = paths(usage, "usage files") if usage else [None] * len(sessions)
+    pairs = list(zip(paths(traps, "trap files"), usages, strict=True))
+    read = {pair: read_traps(pair[0], last_occasion, pair[1]) for pair in dict.fromkeys(pairs)}
+    warn_of_unused_sheets([table, *(each for layout in read.values() for each in layout.tables)])
+    return [read[pair] for pair in pairs]
+
+
 def _natural_order(name: str) -> list[tuple[int, str]]:
     return [
         (int(part), "") if part.isdecimal() else (0, part.casefold())
@@ -118,40 +157,6 @@ def _natural_order(name: str) -> list[tuple[int, str]]:
 
 def _places(layout: Traps) -> list[tuple[str, float, float]]:
     return [(name, x, y) for name, (x, y) in zip(layout.detectors, layout.xy, strict=True)]
-
-
-def _columns(table: Rows) -> dict[str, int]:
-    at = table.columns
-    if {"animal", "occasion", "detector"} <= at.keys():
-        if "session" in at or min(at.values()) == 0 or not table.header[0]:
-            return at
-        warn(
-            f"{table.name}: the first column, {table.header[0]}, was taken for the session. "
-            "If it is not, move it to the end."
-        )
-        return at | {"session": 0}
-    if len(table.rows[0].cells) < 4 and table.rows[0].cells[1:2] != [_NO_ANIMAL]:
-        raise table.error(
-            table.rows[0],
-            "a detection needs a session, an animal, an occasion and a detector, in that order. "
-            "SPACECAP's three columns need their header: LOC_ID, ANIMAL_ID, SO.",
-        )
-    return {role: position for position, role in enumerate(_NAMES)}
-
-
-def _record(table: Rows, row: Row, at: dict[str, int]) -> _Record:
-    session = table.text(row, at["session"], "session") if "session" in at else "1"
-    animal = table.text(row, at["animal"], "animal")
-    text = table.text(row, at["occasion"], "occasion")
-    (occasion,) = table.numbers(row, at["occasion"], at["occasion"] + 1)
-    least = 0 if animal == _NO_ANIMAL else 1
-    if occasion is None or occasion % 1 or not least <= abs(occasion) <= _MOST_OCCASIONS:
-        raise table.error(
-            row,
-            f"the occasion is {text!r}. Number occasions 1, 2, 3 and so on, and give the capture "
-            "file before the trap file.",
-        )
-    return _Record(row, session, animal, int(occasion))
 
 
 def _for_each(given: list[Any], sessions: list[str], what: str) -> list[Any]:
@@ -164,20 +169,21 @@ def _for_each(given: list[Any], sessions: list[str], what: str) -> list[Any]:
 
 
 def _usage(layout: Traps, stated: int | None, last: int) -> NDArray[np.float64]:
-    if stated is not None and not 1 <= stated <= _MOST_OCCASIONS:
+    if stated is not None and not 1 <= stated <= MOST_OCCASIONS:
         raise InputError(f"A session cannot have {stated} occasions. Give 1 or more.")
     if layout.usage is None:
         return np.ones((len(layout.xy), stated or max(last, 1)))
     if stated not in (None, layout.usage.shape[1]):
         raise InputError(
-            f"{layout.name} has usage for {layout.usage.shape[1]} occasions, not {stated}. "
+            f"{layout.usage_name} has usage for {layout.usage.shape[1]} occasions, not {stated}. "
             "Leave the number of occasions out."
         )
     return layout.usage
 
 
-def _detectors(table: Rows, records: list[_Record], position: int, layout: Traps) -> list[int]:
-    """Find each record's detector by its name, or by x and y if the file gives those."""
+def _detectors_by_position(table: Rows, records: list[Record], layout: Traps) -> list[int]:
+    """Find each record's detector by x and y, or none if the file does not give those."""
+    position = table.columns["detector"]
     rows = [record.row for record in records]
     pairs = [table.numbers(row, position, position + 2) for row in rows]
     if rows and all(len(pair) == 2 and None not in pair for pair in pairs):
@@ -188,6 +194,11 @@ def _detectors(table: Rows, records: list[_Record], position: int, layout: Traps
                 problem = f"no detector of {layout.name} is at this x and y. Correct the position."
                 raise table.error(rows[matched.argmin()], problem)
             return gaps.argmin(axis=1).tolist()
+    return []
+
+
+def _detectors_by_name(table: Rows, records: list[Record], layout: Traps) -> list[int]:
+    rows, position = [record.row for record in records], table.columns["detector"]
     number = {name: k for k, name in enumerate(layout.detectors)}
     names = [table.text(row, position, "detector") for row in rows]
     # A spreadsheet or pandas may have written detector 7 as 7.0.
@@ -205,32 +216,52 @@ def _detectors(table: Rows, records: list[_Record], position: int, layout: Traps
 
 
 def _check_working(
-    table: Rows, record: _Record, layout: Traps, k: int, usage: NDArray[np.float64]
+    table: Rows, record: Record, layout: Traps, k: int, usage: NDArray[np.float64], idle: Idle
 ) -> None:
     occasion = abs(record.occasion)
     if occasion > usage.shape[1]:
         raise table.error(
             record.row,
             f"occasion {occasion} is after the last, {usage.shape[1]}. Correct it, or extend the "
-            f"usage in {layout.name}. Columns of covariates there need a / before them.",
+            f"usage in {layout.usage_name}. Columns of covariates there need a / before them.",
         )
-    if not usage[k, occasion - 1]:
+    if idle == "refuse" and not usage[k, occasion - 1]:
         raise table.error(
             record.row,
             f"detector {layout.detectors[k]!r} was idle on occasion {occasion} (its usage in "
-            f"{layout.name} is 0), so it cannot have detected animal {record.animal}. Correct the "
-            "occasion, the detector or the usage.",
+            f"{layout.usage_name} is 0), so it cannot have detected animal {record.animal}. "
+            "Correct the occasion, the detector or the usage. Or choose --idle drop or --idle keep "
+            "(`idle` in a study).",
         )
 
 
+def _settle_idle(
+    table: Rows, found: list[tuple[Record, int, int]], effort: NDArray[np.float64], idle: Idle
+) -> list[tuple[Record, int, int]]:
+    """Drop the detections at idle detectors, or keep them and give `effort` its median there."""
+    at_idle = [(record, when, trap) for record, when, trap in found if not effort[trap, when]]
+    if not at_idle:
+        return found
+    outcome = "were left out"
+    if idle == "keep":
+        usual = np.median(effort[effort > 0]) if effort.any() else 1.0
+        effort[[trap for _, _, trap in at_idle], [when for _, when, _ in at_idle]] = usual
+        outcome = f"were kept, with an effort of {usual:g} there"
+    warn(
+        f"{table.name}: {len(at_idle)} detection(s) at an idle detector, the first on line "
+        f"{at_idle[0][0].row.line}, {outcome}."
+    )
+    return [(record, when, trap) for record, when, trap in found if effort[trap, when]]
+
+
 def _possible(
-    table: Rows, found: list[tuple[_Record, int, int]], detector: Detector
-) -> list[tuple[_Record, int, int]]:
+    table: Rows, found: list[tuple[Record, int, int]], detector: Detector
+) -> list[tuple[Record, int, int]]:
     """Refuse what this type of detector cannot record, and count exact repeats once."""
     deaths = {(r.session, r.animal): -r.occasion for r, _, _ in found if r.occasion < 0}
-    kept: dict[tuple[Any, ...], tuple[_Record, int, int]] = {}
+    kept: dict[tuple[Any, ...], tuple[Record, int, int]] = {}
     for record, occasion, trap in found:
-        if abs(record.occasion) > deaths.get((record.session, record.animal), _MOST_OCCASIONS):
+        if abs(record.occasion) > deaths.get((record.session, record.animal), MOST_OCCASIONS):
             raise table.error(
                 record.row,
                 f"animal {record.animal} was detected after its death, which a negative occasion "

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from conservai_geo import warn
+from conservai_geo import InputError, note, warn
 from conservai_geo.tables import Row, Rows, read_rows
+from conservai_secr.data.usage import usage_by_name, usage_in_rows
 
 # Where a header has several of these, the earlier is taken.
 DETECTOR_NAMES = ("locid", "detector", "detectorid", "trap", "trapid", "station", "camera", "site")
@@ -19,27 +20,38 @@ POSITION_NAMES = {
     "y": ("y", "ycoord", "northing", "north", "utmy", "latitude", "lat"),
 }
 _NAMES = {"detector": (*DETECTOR_NAMES, "id", "name"), **POSITION_NAMES}
-# An occasion is headed by a word for effort, or by a number or a date with at most a short prefix.
-_OCCASION = re.compile(r"(usage|effort|used?|occ|occasion|day|night|week|so|[osuvx])?\d*")
-_MOST_EFFORT = 1e15
+MASK_SHEETS = ("mask", "habitat", "state")
+_TRAP_SHEETS = ("trap", "detector", "camera", "station", "tdf")
+_USAGE_SHEETS = ("usage", "effort", "operation")
 
 
 @dataclass(frozen=True)
 class Traps:
-    """Detectors, with effort by (detector, occasion) if the file gives any."""
+    """Detectors, with effort by (detector, occasion) if the files give any.
 
-    name: str
+    `tables` are those that were read: the detectors', and then any of usage.
+    """
+
+    tables: list[Rows]
     detectors: list[str]
     xy: NDArray[np.float64]
     usage: NDArray[np.float64] | None
 
+    @property
+    def name(self) -> str:
+        return self.tables[0].name
 
-def read_traps(path: Path, one_occasion: bool = False) -> Traps:
+    @property
+    def usage_name(self) -> str:
+        return self.tables[-1].name
+
+
+def read_traps(path: Path, last_occasion: int | None, usage_path: Path | None = None) -> Traps:
     """Read ``name x y [usage] [/ covariates]``.
 
-    `one_occasion` says that the captures use only occasion 1, so that a lone ``30`` is an effort.
+    `last_occasion` is the last with a detection, if known. If it is 1, a lone ``30`` is an effort.
     """
-    table = read_rows(path, _NAMES)[0]
+    table = read_rows(path, _NAMES, sheets=_TRAP_SHEETS)
     at, header = _columns(table)
     first_seen: dict[str, int] = {}
     for row in table.rows:
@@ -54,20 +66,31 @@ def read_traps(path: Path, one_occasion: bool = False) -> Traps:
             )
     rows = [Row(row.line, _before_covariates(row.cells, at)) for row in table.rows]
     xy = [[table.number(row, at[axis], f"{axis} coordinate") for axis in "xy"] for row in rows]
-    ignored = [
-        i for i, name in enumerate(header) if i not in at.values() and not _is_occasion(name)
-    ]
-    if any(len(row.cells) > i for row in rows for i in ignored):
+    if rows != table.rows:
+        note(f"{table.name}: the covariates after / were not used.")
+    usage = usage_in_rows(replace(table, header=header, rows=rows), at.values(), last_occasion)
+    tables, names = [table], list(first_seen)
+    if usage_path is not None:
+        tables.append(read_rows(usage_path, {"detector": _NAMES["detector"]}, sheets=_USAGE_SHEETS))
+        if usage is not None:
+            raise InputError(
+                f"{table.name} has usage, and so has {tables[1].name}. Give only one of the two."
+            )
+        usage = usage_by_name(tables[1], names, last_occasion or 0)
+    return Traps(tables, names, np.array(xy), usage)
+
+
+def warn_of_unused_sheets(tables: Sequence[Rows]) -> None:
+    """Name the sheets that none of these tables came from. A mask's is read later."""
+    used = {table.sheet for table in tables}
+    others = {sheet: None for table in tables for sheet in table.other_sheets if sheet not in used}
+    if unused := [sheet for sheet in others if not any(w in sheet.lower() for w in MASK_SHEETS)]:
+        has_effort = any(word in sheet.lower() for sheet in unused for word in _USAGE_SHEETS)
+        hint = " To use effort, give the workbook as --usage (`usage` in a study)."
         warn(
-            f"{table.name}: the columns {', '.join(header[i] for i in ignored)} were not used. "
-            "If they hold effort, head them with their occasions' numbers."
+            f"Read {' and '.join(table.name for table in tables if table.sheet)}. "
+            f"Sheets not used: {', '.join(unused)}.{hint if has_effort else ''}"
         )
-    skipped = {*at.values(), *ignored, *(i for i, name in enumerate(header) if not name)}
-    usage = [
-        Row(row.line, [cell for i, cell in enumerate(row.cells) if i not in skipped])
-        for row in rows
-    ]
-    return Traps(table.name, list(first_seen), np.array(xy), _usage(table, usage, one_occasion))
 
 
 def _columns(table: Rows) -> tuple[dict[str, int], list[str]]:
@@ -80,56 +103,9 @@ def _columns(table: Rows) -> tuple[dict[str, int], list[str]]:
     return {"detector": 0} | at, table.header
 
 
-def _is_occasion(name: str) -> bool:
-    return bool(_OCCASION.fullmatch(re.sub(r"[(\[].*|[\W_]", "", name.lower())))
-
-
 def _before_covariates(cells: list[str], at: dict[str, int]) -> list[str]:
     for position in range(max(at["x"], at["y"]), len(cells)):
         if "/" in cells[position] and position != at["detector"]:
             start = cells[position].partition("/")[0].strip()
             return [*cells[:position], start] if start else cells[:position]
     return cells
-
-
-def _usage(table: Rows, rows: list[Row], one_occasion: bool) -> NDArray[np.float64] | None:
-    if not any(any(row.cells) for row in rows):
-        return None
-    rows = [Row(line, cells[0].split() if len(cells) == 1 else cells) for line, cells in rows]
-    if _is_digit_strings(rows, one_occasion):
-        if any(set("".join(row.cells)) - set("01") for row in rows):
-            warn(
-                f"{table.name}: usage digits above 1 were read as 1, as R's secr reads them. "
-                "To give effort, put spaces between the occasions."
-            )
-        rows = [Row(line, [min(digit, "1") for digit in "".join(cells)]) for line, cells in rows]
-    lengths = [len(row.cells) for row in rows]
-    occasions = max(set(lengths) - {0}, key=lambda length: (lengths.count(length), length))
-    for row in rows:
-        for cell, effort in zip(row.cells, table.numbers(row), strict=True):
-            if effort is None or not 0 <= effort < _MOST_EFFORT:
-                raise table.error(
-                    row,
-                    f"the usage {cell!r} is not a number of 0 or more. Write 0 for an idle "
-                    "occasion, and put a / before any covariates.",
-                )
-        if len(row.cells) != occasions:
-            raise table.error(
-                row,
-                f"the usage covers {len(row.cells)} occasions, and other lines {occasions}. Give "
-                "every detector a value for each. A spreadsheet drops leading zeros unless the "
-                "column is text.",
-            )
-    return np.array([table.numbers(row) for row in rows], float)
-
-
-def _is_digit_strings(rows: list[Row], one_occasion: bool) -> bool:
-    """Say whether each digit is an occasion, as in ``0110``, rather than each field."""
-    cells = [cell for row in rows for cell in row.cells]
-    if not all(cell.isdecimal() for cell in cells):
-        return False
-    if any(len(cell) > 1 and cell[0] == "0" for cell in cells):
-        return True
-    if all(len(row.cells) <= 1 for row in rows):
-        return not one_occasion
-    return all(len(cell) > 3 and not cell.strip("01") for cell in cells)

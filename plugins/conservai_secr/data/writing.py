@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from conservai_geo import InputError
-from conservai_geo.plugin.tools import atomic_write
 from conservai_secr.data.captures import Captures
 from conservai_secr.data.coordinates import move
 
@@ -23,7 +22,19 @@ def write_captures(captures: Captures, folder: str | PathLike[str]) -> tuple[Pat
     folder
         It is made if need be. Files of those names that are already there are refused, since they
         may be field data.
+
+    Returns
+    -------
+    tuple of pathlib.Path
+        The capture file and the trap file.
+
+    Raises
+    ------
+    InputError
+        If there are several sessions, or either file exists.
     """
+    from conservai_geo.plugin.tools import atomic_write
+
     if len(captures.sessions) > 1:
         raise InputError("One session is written at a time. Choose it with `captures.during`.")
     paths = Path(folder) / "capt.txt", Path(folder) / "trap.txt"

@@ -33,6 +33,15 @@ def pymc_model(
     ----------
     captures, mask, detectfn, priors, by_session
         As for `fit`.
+
+    Returns
+    -------
+    pymc.Model
+
+    Raises
+    ------
+    InputError
+        If no animal was recaptured at a second detector.
     """
     require_recaptures(captures)
     likelihood = Likelihood(captures, mask, choose(detectfn, DetectFn, "detectfn"), by_session)

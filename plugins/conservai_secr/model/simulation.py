@@ -18,7 +18,7 @@ from conservai_secr.choices import DetectFn, Detector, choose
 from conservai_secr.data.captures import Captures, session_effort
 from conservai_secr.data.coordinates import Points, in_metres, parse_crs
 from conservai_secr.data.mask import buffered
-from conservai_secr.data.traps import read_traps
+from conservai_secr.data.traps import read_traps, warn_of_unused_sheets
 
 # An animal centred farther than this many sigmas from every detector is never seen.
 REACH = 6
@@ -58,6 +58,15 @@ def simulate(
     seed
         The same seed gives the same survey.
 
+    Returns
+    -------
+    Captures
+
+    Raises
+    ------
+    InputError
+        If a parameter is out of range, or the detectors cannot be read.
+
     Examples
     --------
     >>> grid = [(x, y) for x in range(0, 800, 100) for y in range(0, 800, 100)]
@@ -89,7 +98,8 @@ def simulate(
 def _design(traps: Any, detector: Detector, occasions: int | None, crs: Any) -> Captures:
     """Return detectors and their effort, with nothing caught yet."""
     if isinstance(traps, str | PathLike):
-        layout = read_traps(Path(traps), occasions == 1)
+        layout = read_traps(Path(traps), 1 if occasions == 1 else None)
+        warn_of_unused_sheets(layout.tables)
         name, names, xy, usage = layout.name, layout.detectors, layout.xy, layout.usage
     else:
         xy, usage = np.asarray(traps, float), None
