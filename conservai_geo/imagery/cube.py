@@ -10,7 +10,6 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-import rioxarray  # noqa: F401 (adds the `.rio` accessor)
 import shapely
 import stackstac
 import xarray as xr

@@ -8,6 +8,7 @@ import random
 import re
 import time
 from collections.abc import Iterator, Sequence
+from urllib.parse import urlsplit
 
 from conservai_geo.errors import InputError
 
@@ -15,6 +16,8 @@ _ATTEMPTS = 6
 # Quotas run by the minute, and by default the waits between this many attempts outlast one.
 _ATTEMPTS_OVER_QUOTA = 8
 
+# As OpenSSL, curl and Windows word it.
+_CERTIFICATE = re.compile(r"(certificate[ :]|trust anchors|SEC_E_UNTRUSTED|CERT_TRUST)[^'\"()]*")
 _QUERY = re.compile(r"\?[^\s'\"]*=[^\s'\"]*")
 _USER = re.compile(r"(?<=://)[^/\s@]+@")
 
@@ -32,17 +35,32 @@ def first_wait() -> float:
     return float(text)
 
 
-def attempts(problems: Sequence[str]) -> Iterator[int]:
+def attempts(url: str, problems: Sequence[str]) -> Iterator[int]:
     """Count attempts from 0, waiting longer before each. Jitter keeps threads out of step.
 
-    The caller adds to `problems` what went wrong with each.
+    The caller adds to `problems` what went wrong with each. Waiting cannot fix an untrusted
+    certificate, so that raises a `ConnectionError` at once.
     """
     for attempt in range(_ATTEMPTS_OVER_QUOTA):
+        if problems and (fault := _CERTIFICATE.search(problems[-1])):
+            raise ConnectionError(
+                f"The certificate of {urlsplit(url).hostname} cannot be verified "
+                f"({fault[0].strip()}). If your organisation inspects HTTPS traffic, ask its IT "
+                "staff for its certificates as one PEM file. Set the environment variable "
+                "REQUESTS_CA_BUNDLE to that file's path, on every worker too if you use a cluster."
+            )
         if attempt >= _ATTEMPTS and not re.search(r"\b429\b", problems[-1]):
             return
         if attempt:
             time.sleep(first_wait() * 2 ** (attempt - 1) * random.uniform(1, 1.5))
         yield attempt
+
+
+def first_cause(error: BaseException) -> str:
+    """Return the message of the error that began a chain, without any secret."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return redact(error).strip().rstrip(".")
 
 
 def redact(text: object) -> str:

@@ -30,6 +30,11 @@ class Band:
     scale: float | None = None
     offset: float | None = None
     resolution: float | None = None
+    #: The file's size in bytes, if the catalog says.
+    size: int | None = None
+    is_jpeg_2000: bool = False
+    #: Whether its bucket charges for reads, and the profile has no keys of an account to charge.
+    requester_pays: bool = False
 
 
 @dataclass(frozen=True, eq=False)

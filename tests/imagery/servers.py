@@ -1,4 +1,4 @@
-"""A provider on loopback: a STAC API, a range-serving file server, a token service and S3.
+"""A provider on loopback: a STAC API, a range-serving file server, a token service, S3 and a proxy.
 
 It runs in a process of its own, because GDAL sometimes waits for a reply while holding the GIL.
 
@@ -8,12 +8,15 @@ It runs in a process of its own, because GDAL sometimes waits for a reply while 
         env = provider.mirror("earth-search", tmp_path)
 """
 
+import base64
 import hashlib
 import hmac
 import json
 import multiprocessing
 import re
+import select
 import socket
+import ssl
 import threading
 import time
 import uuid
@@ -23,6 +26,7 @@ from multiprocessing.managers import BaseManager
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
+PROXY_LOGIN = "analyst:PROXYSECRET"
 LARGEST_PAGE = 267  # Earth Search answers a larger one with 500.
 CONFORMANCE = [f"https://api.stacspec.org/v1.0.0/{name}" for name in ("core", "item-search")]
 
@@ -33,10 +37,17 @@ class Provider:
     def __init__(self, folder):
         self._folder = Path(folder).resolve()
         self._lock = threading.Lock()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.provider = self
+        self._server, self._proxy = self._listen(_Handler), self._listen(_Proxy)
+        self._proxied = []  # The proxy's own ports. Its connections outlast a reset.
         self.reset()
-        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+
+    def _listen(self, handler, tls=None):
+        server = _Server(("127.0.0.1", 0), handler)
+        server.provider = self
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, True, do_handshake_on_connect=False)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        return server
 
     def reset(self):
         """Forget everything, and take a new address, so that GDAL remembers nothing either."""
@@ -46,10 +57,26 @@ class Provider:
         self._latency, self._page_cap, self._repeat = 0.0, LARGEST_PAGE, False
         self._tokens, self._token_uses, self._keys = {}, None, None
         self._busy = self._most_busy = 0
+        self._url = f"http://127.0.0.1:{self._server.server_port}"
 
     def url(self):
         """The address of the STAC API."""
-        return f"http://127.0.0.1:{self._server.server_port}"
+        return self._url
+
+    def use_https(self, pem):
+        """Move to an HTTPS address, with the key and certificate in a file."""
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(pem)
+        self._url = f"https://127.0.0.1:{self._listen(_Handler, tls).server_port}"
+
+    def proxy_url(self):
+        """The address of a proxy that leads only to this provider, with its user and password."""
+        return f"http://{PROXY_LOGIN}@127.0.0.1:{self._proxy.server_port}"
+
+    def came_through_proxy(self, pattern=""):
+        """Whether there were matching requests, and all of them came from the proxy."""
+        ports = {entry["port"] for entry in self.requests(pattern)}
+        return bool(ports) and ports <= set(self._proxied)
 
     def href(self, path, s3=False):
         """The address of a file or folder below the served one."""
@@ -71,7 +98,10 @@ class Provider:
         ]
 
     def inject(self, pattern, fault, times=1, after=0):
-        """Fail requests whose "METHOD /path" matches: with a status, "cut", "drop" or a body."""
+        """Fail requests whose "METHOD /path" matches: with a status or a body.
+
+        Or "cut" a reply short, "drop" the connection, or "hang" and never answer.
+        """
         self._faults.append({"pattern": pattern, "fault": fault, "times": times, "after": after})
 
     def heal(self):
@@ -254,7 +284,11 @@ class _Handler(BaseHTTPRequestHandler):
         with provider._lock:
             provider._busy -= 1
             entry = {"line": line, "status": fault or status, "bytes": len(content), "body": body}
-            provider._log.append({**entry, "time": time.monotonic()})
+            entry |= {"time": time.monotonic(), "port": self.client_address[1]}
+            provider._log.append(entry)
+        if fault == "hang":
+            self.rfile.read()
+            return
         if fault != "drop":
             self.send_response(status)
             for name, value in {"Content-Length": len(content), **headers}.items():
@@ -271,6 +305,32 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         """Tests read `Provider.requests` instead."""
+
+
+class _Proxy(BaseHTTPRequestHandler):
+    """Tunnels HTTPS, and passes plain HTTP on."""
+
+    def do_CONNECT(self):
+        provider = self.server.provider
+        target, login = urlsplit(provider.url()), base64.b64encode(PROXY_LOGIN.encode()).decode()
+        if self.headers["Proxy-Authorization"] != f"Basic {login}":
+            return self.send_error(407)
+        if target.netloc not in self.path:
+            return self.send_error(403)
+        with socket.create_connection((target.hostname, target.port)) as upstream:
+            provider._proxied.append(upstream.getsockname()[1])
+            if self.command == "CONNECT":
+                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            else:
+                headers = "".join(f"{name}: {value}\r\n" for name, value in self.headers.items())
+                head = f"{self.requestline}\r\n{headers}\r\n".encode()
+                upstream.sendall(head + self.rfile.read(int(self.headers["Content-Length"] or 0)))
+            ends = {self.connection: upstream, upstream: self.connection}
+            while content := (ready := select.select(list(ends), [], [])[0][0]).recv(65536):
+                ends[ready].sendall(content)
+
+    do_GET = do_HEAD = do_POST = do_CONNECT
+    log_message = _Handler.log_message
 
 
 class _Manager(BaseManager):

@@ -15,8 +15,9 @@ from planetary_computer import sas
 from planetary_computer.settings import Settings
 
 import conservai_geo as cg
-from conservai_geo.errors import InputError
+from conservai_geo.errors import DataWarning, InputError, collect_notes
 from conservai_geo.imagery import composite, find_scenes, open_cube
+from conservai_geo.imagery.read import credentials
 from conservai_geo.imagery.read.download import download_estimate
 from tests.imagery.scenes import (
     ALWAYS,
@@ -88,6 +89,57 @@ def test_offset_follows_the_baseline_and_never_the_date(tmp_path):
     np.testing.assert_allclose(cube, 0.025, atol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("baseline", "added", "reason"),
+    [("02.14", 0, "before 04.00"), ("04.00", 1000, "declared"), ("99.99", 0, "dark pixels")],
+)
+def test_copernicus_declares_an_offset_that_only_new_baselines_have(
+    tmp_path, baseline, added, reason
+):
+    item, grid = real_scene("copernicus-data-space/S2A*", tmp_path, added=added)
+    item["properties"]["processing:version"] = baseline
+    assert item["assets"]["B04_10m"]["raster:offset"] == -0.1
+    catalog = write_catalog(tmp_path, [item])
+    (scene,) = find_scenes(catalog, grid, *ALWAYS, indices=["ndvi"], max_cloud=100)
+    assert reason in scene.settled_by
+    np.testing.assert_allclose(layers_of(catalog, grid).ndvi, FOREST_NDVI, atol=1e-6)
+
+
+def only_jpeg_2000(item, key_suffix):
+    """Return a newer copy of an Earth Search item, with only its requester-pays files."""
+    assets = {k.replace("-jp2", key_suffix): a for k, a in item["assets"].items() if "-jp2" in k}
+    properties = {**item["properties"], "s2:processing_baseline": "05.11"}
+    return {**item, "id": "newer", "assets": assets, "properties": properties}
+
+
+@pytest.mark.parametrize("key_suffix", ["", "-jp2"])
+def test_a_requester_pays_copy_is_left_out_and_replaces_nothing(
+    provider, mirror, tmp_path, key_suffix
+):
+    mirror(ES)  # S3 addresses now lead to loopback.
+    pattern = "earth-search-l2a/S2B_33TWN_20220130*"
+    free, grid = real_scene(pattern, tmp_path)
+    paid = only_jpeg_2000(real_items(pattern)[0], key_suffix)
+    with pytest.warns(DataWarning, match=r"1 of 2 scenes.*\(newer\).*requester-pays") as caught:
+        layers = layers_of(write_catalog(tmp_path, [free, paid]), grid)
+    assert [warning.category for warning in caught].count(DataWarning) == 1
+    np.testing.assert_allclose(layers.ndvi, FOREST_NDVI, atol=1e-6)
+    with pytest.raises(InputError, match=r"1 of 1 scenes.*requester-pays.*another catalog"):
+        layers_of(write_catalog(tmp_path, [paid]), grid)
+    assert not provider.requests()
+
+
+def test_a_free_file_is_preferred_to_one_that_charges(provider, mirror, tmp_path):
+    mirror(ES)
+    pattern = "earth-search-l2a/S2B_33TWN_20220130*"
+    item, grid = real_scene(pattern, tmp_path)
+    item["assets"] = {
+        **only_jpeg_2000(real_items(pattern)[0], "")["assets"],
+        **{f"{key}_10m": asset for key, asset in item["assets"].items()},
+    }
+    np.testing.assert_allclose(layers_of(write_catalog(tmp_path, [item]), grid).ndvi, FOREST_NDVI)
+
+
 def replay(provider, folder, added, tmp_path):
     """Serve a provider's recorded landing page and search pages, and return a grid they cover."""
     source = shared("data/stac-items") / folder
@@ -101,7 +153,9 @@ def replay(provider, folder, added, tmp_path):
 
 def test_reprocessed_scenes_on_real_pages_count_once(provider, mirror, tmp_path):
     grid = replay(provider, "earth-search-l2a", 0, tmp_path)
-    scenes = find_scenes(mirror(ES), grid, *ALWAYS, indices=["ndvi"], max_cloud=100)
+    with collect_notes() as notes:
+        scenes = find_scenes(mirror(ES), grid, *ALWAYS, indices=["ndvi"], max_cloud=100)
+    assert notes[0].endswith("8 used. Left out: 8 replaced by a newer processing.")
     assert len(provider.requests("POST /search")) == 3
     assert [scene.baseline for scene in scenes] == [5.0] * 8
     # Four overlapping tiles on each of two passes.
@@ -325,6 +379,16 @@ def test_an_expired_signature_is_renewed_and_never_logged(provider, signed, capl
     shown = [caplog.text, *capfd.readouterr(), repr(scenes), json.dumps(scenes[0].record())]
     assert "SECRET" not in "".join(shown)
     assert b"SECRET" not in pickle.dumps(lazy)
+
+
+def test_a_token_service_that_hangs_is_asked_again_and_then_reported(provider, signed, monkeypatch):
+    monkeypatch.setattr(credentials, "TOKEN_TIMEOUT_SECONDS", 0.3)
+    provider.inject("/token", "hang", times=1000)
+    with pytest.raises(ConnectionError, match=r"token service.*timed out"):
+        layers_of(PC, signed)
+    provider.heal()
+    provider.inject("/token", "hang")
+    np.testing.assert_allclose(layers_of(PC, signed).ndvi, FOREST_NDVI, atol=1e-6)
 
 
 def test_no_file_of_a_result_holds_a_signature(provider, signed, tmp_path):

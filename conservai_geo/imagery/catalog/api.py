@@ -11,43 +11,44 @@ from urllib.parse import urljoin
 from pystac_client import ItemSearch
 from pystac_client.exceptions import APIError
 from pystac_client.stac_api_io import StacApiIO
-from urllib3.util import Retry
 
 from conservai_geo.errors import InputError
 from conservai_geo.imagery.catalog.items import Json
 from conservai_geo.imagery.footprints import Bounds
 from conservai_geo.imagery.network import attempts, redact, redact_logs
 from conservai_geo.imagery.profiles import Profile
+from conservai_geo.imagery.session import route_to, session
 
 _TEMPORARY_STATUSES = (408, 429, 500, 502, 503, 504)
 _MOST_STALE_PAGES = 20
 
-redact_logs("pystac_client.stac_api_io", "urllib3.connectionpool", "urllib3.util.retry")
+redact_logs("pystac_client.stac_api_io")
 
 
 class _RetryingIO(StacApiIO):
     """Retries temporary failures. urllib3 alone would not retry a reply that is cut short."""
 
     def __init__(self) -> None:
-        # With no list of statuses, urllib3 repeats only what carries a Retry-After header.
-        retry_after = Retry(3, connect=0, read=0, allowed_methods=None, raise_on_status=False)
-        super().__init__(max_retries=retry_after, timeout=(15, 120))
+        super().__init__(timeout=(15, 120))
+        self.session = session()
 
     def request(self, href: str, *args: Any, **kwargs: Any) -> str:
         problems: list[str] = []
-        for _ in attempts(problems):
+        for _ in attempts(href, problems):
             try:
                 return super().request(href, *args, **kwargs)
             except APIError as error:
                 status = getattr(error, "status_code", None)
-                problems.append(redact(f"HTTP {status}: {error}" if status else error)[:300])
+                text = redact(error)
+                problems.append(f"HTTP {status}: {text[:300]}" if status else text)
             if status is not None and status not in _TEMPORARY_STATUSES:
                 raise InputError(
                     f"{redact(href)} refused the request ({problems[-1]}). Check the catalog's "
                     "address and collection."
                 )
         raise ConnectionError(
-            f"{redact(href)} does not answer ({problems[-1]}). Check the connection and run again."
+            f"{redact(href)} does not answer{route_to(href)} ({problems[-1]}). Check the "
+            "connection and run again."
         )
 
     def read_json(self, source: Any, *args: Any, **kwargs: Any) -> Json:
@@ -68,9 +69,7 @@ class _RetryingIO(StacApiIO):
 
 def fetch(url: str) -> str:
     """Return the text at an address."""
-    io = _RetryingIO()
-    with io.session:
-        return io.request(url)
+    return _RetryingIO().request(url)
 
 
 def search_items(
@@ -79,15 +78,14 @@ def search_items(
     """Return the items in some boxes and a period, or with no period the first few."""
     links = [link for link in root["links"] if link.get("rel") == "search"]
     link = next((link for link in links if link.get("method") == "POST"), links[0])
-    io = _RetryingIO()
     items: list[Json] = []
-    with io.session, warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pystac_client")
         for box in boxes:
             search = ItemSearch(
                 urljoin(url, link.get("href", "search")),
                 method=link.get("method", "GET"),
-                stac_io=io,
+                stac_io=_RetryingIO(),
                 collections=[profile.collection],
                 bbox=box,
                 datetime=period and f"{period[0]}T00:00:00Z/{period[1]}T23:59:59.999Z",

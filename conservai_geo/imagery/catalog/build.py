@@ -26,8 +26,9 @@ from conservai_geo.imagery.catalog.items import (
 from conservai_geo.imagery.catalog.products import Product, find_products
 from conservai_geo.imagery.indices import BANDS, SCL, band_named
 from conservai_geo.imagery.profiles import Profile, RadiometryRule
-from conservai_geo.imagery.read.access import Opener, local_file, with_file
+from conservai_geo.imagery.read.access import with_file
 from conservai_geo.imagery.read.bands import check_file
+from conservai_geo.imagery.read.gdal import Opener, local_file
 from conservai_geo.imagery.scene import SCALE, Band, Scene
 from conservai_geo.imagery.sentinel2.radiometry import (
     OFFSET,

@@ -26,6 +26,8 @@ _BASELINE = ("s2:processing_baseline", "sentinel2:processing_baseline", "process
 # What Sen2Cor writes when run outside ESA, whatever the baseline of its input.
 _NO_BASELINE = 99.99
 _REVISION = ("s2:generation_time", "processing:datetime", "updated", "created")
+# Amazon's copy of ESA's JPEG 2000 files. Items that point there do not say that it charges.
+_REQUESTER_PAYS = re.compile(r"(s3|https)://sentinel-s2-l(1c|2a)(/|\.s3[.-])")
 _KEY = re.compile(r"(?P<band>.+?)(?:[_-](?P<metres>\d+)m)?")
 
 
@@ -121,14 +123,14 @@ def _strip_start(properties: Json) -> datetime | None:
 
 
 def _find_bands(item: Json, profile: Profile) -> dict[str, tuple[Band, Json]]:
-    """Choose each band's asset: the one a profile names, or else the finest that holds it."""
+    """Choose each band's asset: a free one first, then the one a profile names, then the finest."""
     ranked = []
     for key, asset in item["assets"].items():
         if not asset.get("href") or _is_picture(key, asset):
             continue
         for rank, name, layer in _held_bands(key, asset, profile):
-            band = _band(key, asset, layer)
-            ranked.append(((rank, band.resolution or 0), name, band, asset))
+            band = _band(key, asset, layer, profile)
+            ranked.append(((band.requester_pays, rank, band.resolution or 0), name, band, asset))
     chosen: dict[str, tuple[Band, Json]] = {}
     for _, name, band, asset in sorted(ranked, key=lambda entry: entry[0]):
         chosen.setdefault(name, (band, asset))
@@ -158,7 +160,7 @@ def _held_bands(key: str, asset: Json, profile: Profile) -> Iterator[tuple[int, 
             yield 2, by_label, layer
 
 
-def _band(key: str, asset: Json, layer: int) -> Band:
+def _band(key: str, asset: Json, layer: int, profile: Profile) -> Band:
     # STAC 1.0 keeps these in `raster:bands`; 1.1 in `bands`, or on the asset itself.
     fields = dict(asset)
     for listing in ("raster:bands", "bands"):
@@ -173,10 +175,17 @@ def _band(key: str, asset: Json, layer: int) -> Band:
     )
     if resolution and not 0 < float(resolution) < math.inf:
         raise ValueError(f"asset {key} has a resolution of {resolution}")
+    href, size = asset["href"], asset.get("file:size")
+    charges = _REQUESTER_PAYS.match(href) or (
+        href.startswith("s3://") and asset.get("storage:requester_pays") is True
+    )
     return Band(
-        href=asset["href"],
+        href=href,
         layer=layer,
         scale=None if scale is None else float(scale),
         offset=None if offset is None else float(offset),
         resolution=float(resolution) if resolution else None,
+        size=size if isinstance(size, int) and size > 0 else None,
+        is_jpeg_2000=href.partition("?")[0].lower().endswith(".jp2"),
+        requester_pays=bool(charges) and not profile.access.s3_key_variable,
     )

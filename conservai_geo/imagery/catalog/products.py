@@ -13,13 +13,10 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from rasterio._err import CPLE_BaseError
-from rasterio.errors import RasterioError
-
 from conservai_geo.errors import InputError, warn
 from conservai_geo.imagery.catalog.items import in_utc
 from conservai_geo.imagery.indices import band_named
-from conservai_geo.imagery.read.access import open_local
+from conservai_geo.imagery.read.gdal import GDAL_ERRORS, gdal_env, open_raster
 from conservai_geo.imagery.scene import SCALE, Band
 
 _RASTERS = (".tif", ".tiff", ".jp2")
@@ -182,11 +179,11 @@ def _add_file(
 ) -> bool:
     """Add a file's bands to the scene that its name stands for. Say whether it had any."""
     try:
-        with open_local(str(path)) as dataset:
+        with gdal_env({}), open_raster(str(path)) as dataset:
             descriptions, stamp = dataset.descriptions, dataset.tags().get("datetime")
             scales, offsets, resolution = dataset.scales, dataset.offsets, dataset.res[0]
             is_picture = dataset.count > 1 and dataset.dtypes[0] == "uint8"
-    except (RasterioError, CPLE_BaseError):
+    except GDAL_ERRORS:
         raise InputError(f"{path} is not a readable raster. Download it again.") from None
     name = path.relative_to(folder).with_suffix("").as_posix()
     layers = [found[0] if (found := _band_in(text or "")) else None for text in descriptions]

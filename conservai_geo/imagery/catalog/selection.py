@@ -10,13 +10,14 @@ from pathlib import Path
 import shapely
 from odc.geo.geobox import GeoBox
 
-from conservai_geo.errors import InputError, warn
+from conservai_geo.errors import InputError, note, warn
 from conservai_geo.imagery import footprints
 from conservai_geo.imagery.catalog.search import Catalog, open_catalog
 from conservai_geo.imagery.indices import BANDS, INDICES, SCL, bands_for
 from conservai_geo.imagery.periods import as_period
 from conservai_geo.imagery.profiles import HOW_TO_SKIP, Profile
-from conservai_geo.imagery.read.access import fingerprint, s3_options
+from conservai_geo.imagery.read.access import fingerprint
+from conservai_geo.imagery.read.credentials import s3_keys
 from conservai_geo.imagery.scene import Scene, without_copies
 from conservai_geo.imagery.sentinel2.radiometry import needs_pixels, settle
 from conservai_geo.progress import progress_bar
@@ -80,7 +81,10 @@ def select(
     indices: Sequence[str] = (),
 ) -> list[Scene]:
     """Do the work of `find_scenes`, for bands that need not be those of any index."""
-    scenes = without_copies(_in_area_and_period(open_catalog(catalog), grid, period))
+    found = _in_area_and_period(open_catalog(catalog), grid, period)
+    # A newer copy that cannot be read must not replace an older one that can.
+    free = _without_requester_pays(found, bands, period)
+    scenes = without_copies(free)
     usable = [scene for scene in scenes if (scene.cloud_cover or 0) <= max_cloud]
     if not usable:
         least = min(scene.cloud_cover or 0 for scene in scenes)
@@ -95,7 +99,37 @@ def select(
         raise InputError(
             f"No scene from {period[0]} to {period[1]} has a clear pixel. Lengthen the period."
         )
+    left_out = {
+        f"with over {max_cloud:g}% cloud": len(scenes) - len(usable),
+        "replaced by a newer processing": len(free) - len(scenes),
+        "in a requester-pays bucket": len(found) - len(free),
+        "with no clear pixel": len(usable) - len(settled),
+    }
+    reasons = ", ".join(f"{count} {reason}" for reason, count in left_out.items() if count)
+    used = f"Scenes from {period[0]} to {period[1]}: {len(settled)} used"
+    note(f"{used}. Left out: {reasons}." if reasons else f"{used}.")
     return settled
+
+
+def _without_requester_pays(
+    scenes: list[Scene], bands: Sequence[str], period: tuple[date, date]
+) -> list[Scene]:
+    def is_free(scene: Scene) -> bool:
+        needed = scene.bands.keys() & {*bands, SCL}
+        return not any(scene.bands[band].requester_pays for band in needed)
+
+    if paid := [scene.id for scene in scenes if not is_free(scene)]:
+        problem = (
+            f"{len(paid)} of {len(scenes)} scenes from {period[0]} to {period[1]} "
+            f"({_first_few(paid)}) have their files only in a requester-pays bucket"
+        )
+        if len(paid) == len(scenes):
+            raise InputError(
+                f"{problem}, which is not read. Lengthen the period, or choose another catalog, "
+                "such as planetary-computer."
+            )
+        warn(f"{problem}, and were left out. Another catalog may have them.")
+    return list(filter(is_free, scenes))
 
 
 def check_bands(scenes: Sequence[Scene], bands: Sequence[str], indices: Sequence[str]) -> None:
@@ -106,7 +140,7 @@ def check_bands(scenes: Sequence[Scene], bands: Sequence[str], indices: Sequence
         for scene in scenes:
             fingerprint(scene, band)
             if scene.bands[band].href.startswith("s3://"):
-                s3_options(scene)
+                s3_keys(scene.profile)
 
 
 def _missing_band(band: str, lacking: list[str], total: int, indices: Sequence[str]) -> str:

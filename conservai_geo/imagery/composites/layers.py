@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-import rioxarray  # noqa: F401 (adds the `.rio` accessor)
 import xarray as xr
 from odc.geo.geobox import GeoBox
 from pyproj.exceptions import CRSError
@@ -82,6 +81,28 @@ def composite(
     >>> folder.cleanup()
     """
     names = tuple(dict.fromkeys(indices))
+    folder = None if cache is None else Path(cache).absolute()
+    blocks = plan_blocks(scenes, grid, names, cloud_buffer, folder)
+    token = cache_key([task.key for _, task in blocks], names, repr(grid), str(folder))
+    stack = join(blocks, grid, len(names) + 1, f"composite-{token[:32]}")
+    quantities = {name: INDICES[name].quantity for name in names}
+    quantities["clear_count"] = "clear observations"
+    return xr.Dataset(
+        {
+            label: as_layer(stack[k], grid, long_name=quantity, units="1")
+            for k, (label, quantity) in enumerate(quantities.items())
+        }
+    )
+
+
+def plan_blocks(
+    scenes: Sequence[Scene],
+    grid: GeoBox,
+    names: tuple[str, ...],
+    cloud_buffer: float,
+    folder: Path | None,
+) -> list[tuple[Piece, Block]]:
+    """Return each piece of a grid that some scene reaches, with the task that computes it."""
     bands = bands_for(names)
     check_bands(scenes, bands, names)
     buffer = CloudBuffer.on(grid, cloud_buffer)
@@ -92,7 +113,6 @@ def composite(
         scene: footprints.beside(scene.footprint, area).buffer(_OUTLINE_SLACK_DEGREES, quad_segs=2)
         for scene in scenes
     }
-    folder = None if cache is None else Path(cache).absolute()
 
     def block(piece: Piece) -> Block:
         part, tile = grid[piece.rows, piece.columns], piece.tile
@@ -109,17 +129,7 @@ def composite(
         key = cache_key("composite", _VERSION, place, names, buffer.reach, inputs)
         return Block(part, tile, seen, names, buffer, folder, key)
 
-    blocks = [(piece, task) for piece in cut(grid, scenes) if (task := block(piece)).passes]
-    token = cache_key([task.key for _, task in blocks], names, repr(grid), str(folder))
-    stack = join(blocks, grid, len(names) + 1, f"composite-{token[:32]}")
-    quantities = {name: INDICES[name].quantity for name in names}
-    quantities["clear_count"] = "clear observations"
-    return xr.Dataset(
-        {
-            label: as_layer(stack[k], grid, long_name=quantity, units="1")
-            for k, (label, quantity) in enumerate(quantities.items())
-        }
-    )
+    return [(piece, task) for piece in cut(grid, scenes) if (task := block(piece)).passes]
 
 
 def ordered_passes(scenes: Sequence[Scene], grid: GeoBox) -> list[list[Scene]]:

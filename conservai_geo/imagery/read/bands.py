@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from conservai_geo.errors import InputError
 from conservai_geo.imagery.indices import SCL
 from conservai_geo.imagery.network import redact
-from conservai_geo.imagery.read.access import Opener, with_file
+from conservai_geo.imagery.read.access import with_file
+from conservai_geo.imagery.read.gdal import Opener
 from conservai_geo.imagery.read.kernels import Counts, subtract_offset
 from conservai_geo.imagery.read.sampling import Sampler
 from conservai_geo.imagery.scene import SCALE, Band, Scene

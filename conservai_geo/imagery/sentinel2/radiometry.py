@@ -17,8 +17,9 @@ from conservai_geo.cache import cache_key, cached
 from conservai_geo.errors import InputError
 from conservai_geo.imagery.indices import SCL
 from conservai_geo.imagery.profiles import HOW_TO_SKIP
-from conservai_geo.imagery.read.access import Opener, fingerprint, with_file
+from conservai_geo.imagery.read.access import fingerprint, with_file
 from conservai_geo.imagery.read.bands import check_file, without_no_data
+from conservai_geo.imagery.read.gdal import Opener
 from conservai_geo.imagery.scene import SCALE, Scene
 from conservai_geo.imagery.sentinel2.clouds import is_ground
 
@@ -64,6 +65,14 @@ def _is_credible(scene: Scene) -> bool:
     )
 
 
+def _trusts_declaration(scene: Scene) -> bool:
+    """Say whether a declared offset counts. ESA's own pixels have none before baseline 04.00."""
+    rule = scene.profile.radiometry.offset
+    if rule == "baseline":
+        return bool(scene.settled_by) or (scene.baseline or 0) >= _FIRST_BASELINE_WITH_OFFSET
+    return rule == "declared"
+
+
 def _undeclared(scene: Scene) -> Scene:
     bands = {name: replace(band, scale=None, offset=None) for name, band in scene.bands.items()}
     return replace(scene, bands=bands)
@@ -75,7 +84,7 @@ def _from_metadata(scene: Scene) -> Scene | None:
         return None
     if scene.offset_applied:
         return with_offset(scene, 0.0, f"{rule.applied_flag} says it is already applied")
-    if rule.offset != "dark-pixels" and all(band.offset is not None for band in bands):
+    if _trusts_declaration(scene) and all(band.offset is not None for band in bands):
         return with_offset(scene, None, scene.settled_by or "declared in the catalog")
     if scene.baseline is None:
         return None
