@@ -2,9 +2,10 @@
 
 import pytest
 
+import conservai_geo as cg
 from conservai_geo.imagery import composite, find_scenes
 from conservai_geo.imagery.composites.trial import try_reading
-from tests.imagery.scenes import make_item, utm_grid
+from tests.imagery.scenes import make_item, utm_grid, write_raster
 
 GRID = utm_grid()
 HOW = {"indices": ["ndvi"], "cloud_buffer": 40}
@@ -48,3 +49,16 @@ def test_pixels_are_read_and_not_only_the_header(provider, months, tmp_path):
     path.write_bytes(path.read_bytes()[:-1500])
     with pytest.raises(ConnectionError, match="Scene june: cannot read B08"):
         try_reading(months, GRID, **HOW, cache=None)
+
+
+def test_check_refuses_a_catalog_whose_files_cannot_be_read(provider, months, tmp_path):
+    study = cg.Study(
+        area={"like": write_raster(tmp_path / "like.tif", 1, GRID)},
+        periods={"june": ["2024-06-01", "2024-06-30"]},
+        imagery={"catalog": provider.url()},
+    )
+    provider.inject(r"\.tif", 403, times=1000)
+    with pytest.raises(ConnectionError, match=r"Scene june: cannot read SCL.*403"):
+        cg.check(study)
+    provider.heal()
+    assert cg.check(study).scenes == 2

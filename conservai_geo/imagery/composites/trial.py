@@ -23,7 +23,6 @@ from conservai_geo.imagery.sentinel2.clouds import is_ground
 def try_reading(
     periods: Iterable[Sequence[Scene]],
     grid: GeoBox,
-    *,
     indices: Sequence[str],
     cloud_buffer: float,
     cache: Path | None,

@@ -40,7 +40,7 @@ def with_remote_file(scene: Scene, band: str, use: Callable[[gdal.Opener], T]) -
     for _ in attempts(url, problems):
         try:
             href = signed(source.href, access, failed=href)
-            open_file = partial(gdal.open_raster, href)
+            open_file: gdal.Opener = partial(gdal.open_raster, href)
             if source.is_jpeg_2000:
                 fetch = partial(_fetch_range, scene, href)
                 open_file = jpeg2000.opener((url, scene.revision), fetch, open_file)

@@ -17,6 +17,7 @@ from conservai_geo.files.rasters import overlaps, raster_grid, read_raster
 from conservai_geo.grid import BLOCK, thin
 from conservai_geo.habitat.index import Term
 from conservai_geo.imagery import Scene, composite, find_scenes
+from conservai_geo.imagery.composites.trial import try_reading
 from conservai_geo.imagery.indices import INDICES
 from conservai_geo.imagery.read.download import download_estimate
 from conservai_geo.pipeline.plan import Plan
@@ -90,6 +91,9 @@ def check(plan: Plan) -> Scenes:
                     max_cloud=imagery.max_cloud,
                     cache=plan.cache,
                 )
+        with plan.checking():
+            indices, buffer = imagery.indices, imagery.cloud_buffer
+            try_reading(scenes.values(), plan.padded, indices, buffer, plan.cache)
     return scenes
 
 
