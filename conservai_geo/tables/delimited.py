@@ -80,17 +80,17 @@ class DelimitedSheet:
 
     def _refuse_stray_quote(self, header_row: int) -> None:
         separators = max(len(self.top[header_row]) - 1, 2)
-        number = 0
+        number = 1
         lines = chain.from_iterable(map(io.StringIO, _blocks(self.file, self.encodings)))
         with suppress(csv.Error):
-            for number, row in enumerate(_rows(lines, self.separator), 1):
+            for row in _rows(lines, self.separator):
                 if swallows_rows(row, self.separator, separators):
-                    number -= 1
                     break
+                number += 1
             else:
                 return
         raise InputError(
-            f'{self.name}, row {number + 1}: a quotation mark (") opens a cell that swallows the '
+            f'{self.name}, row {number}: a quotation mark (") opens a cell that swallows the '
             "rows after it. Remove the mark, or close it."
         )
 

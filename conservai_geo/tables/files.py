@@ -52,11 +52,8 @@ class File:
     def open(self) -> Iterator[IO[bytes]]:
         try:
             with ExitStack() as stack:
-                stream: IO[bytes]
-                if self.archive is None:
-                    stream = stack.enter_context(self.path.open("rb"))
-                else:
-                    stream = stack.enter_context(_open_member(self.archive, self.member))
+                member = _open_member(self.archive, self.member) if self.archive else None
+                stream: IO[bytes] = stack.enter_context(member or self.path.open("rb"))
                 if self.ends_with(".gz"):
                     stream = stack.enter_context(gzip.open(stream))  # type: ignore[arg-type]
                 yield stream

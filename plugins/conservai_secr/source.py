@@ -207,9 +207,7 @@ def _row(species: str, captures: Captures, result: Fit) -> dict[str, Any]:
         if label.startswith("effect["):
             label = f"Effect of {label[7:-1]}"
         row[label] = f"{other.estimate:.4g} ({other.lower:.4g} to {other.upper:.4g})"
-    row |= {
-        _DIAGNOSTICS[k]: rounded(v, k != "r_hat")
-        for k, v in result.diagnostics.items()
-        if k in _DIAGNOSTICS
-    }
+    for name, label in _DIAGNOSTICS.items():
+        if name in result.diagnostics:
+            row[label] = rounded(result.diagnostics[name], name != "r_hat")
     return row | {"Converged": "yes" if result.converged else "NO"}

@@ -48,7 +48,7 @@ class Captures:
     detectors: NDArray[np.str_]
     xy: NDArray[np.float64]
     effort: NDArray[np.float64]
-    sessions: tuple[str, ...]
+    sessions: tuple[str, ...] = ("1",)
     session: NDArray[np.int64]
     animals: NDArray[np.str_]
     animal: NDArray[np.int64]

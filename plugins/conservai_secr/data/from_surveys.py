@@ -90,7 +90,6 @@ def from_survey(
         detectors=places["station"].to_numpy(str),
         xy=xy,
         effort=effort,
-        sessions=("1",),
         session=np.zeros(effort.shape[1], np.int64),
         animals=animals.to_numpy(str),
         animal=animal.astype(np.int64),

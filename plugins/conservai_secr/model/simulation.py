@@ -119,7 +119,6 @@ def _design(traps: Any, detector: Detector, occasions: int | None, crs: Any) -> 
         detectors=np.array(names),
         xy=xy,
         effort=effort,
-        sessions=("1",),
         session=np.zeros(effort.shape[1], np.int64),
         animals=none.astype(str),
         animal=none,
