@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from conservai_geo.errors import InputError
+from conservai_geo.errors import InputError, note
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,12 +38,17 @@ class DateOrder(StrEnum):
     mdy = "mdy"
 
 
+class EffortSource(StrEnum):
+    dates = "dates"
+    records = "records"
+
+
 def _option(text: str, metavar: str | None = None, *names: str) -> Any:
     return typer.Option(*names, help=text, metavar=metavar)
 
 
 def survey(
-    path: Annotated[Path, typer.Argument(help="A folder, a zip or an Excel workbook.")],
+    path: Annotated[Path, typer.Argument(help="A folder, a zip, a workbook or one table.")],
     taxon_class: Annotated[
         str | None, _option("Keep one class, such as Mammalia.", "CLASS", "--class")
     ] = None,
@@ -67,6 +72,10 @@ def survey(
     date_order: Annotated[
         DateOrder | None, _option("How to read 03/04/2020, if the dates do not settle it.")
     ] = None,
+    effort: Annotated[
+        EffortSource,
+        _option("With records, a missing start or end is the first or last record's time."),
+    ] = EffortSource.dates,
     table: Annotated[
         Table,
         _option(
@@ -91,7 +100,8 @@ def survey(
 ) -> None:
     """Print a camera survey's station table as CSV, and report the rows that were flagged.
 
-    Reads Camtrap DP, Wildlife Insights, camtrapR, and plain CSV or Excel tables.
+    Reads Camtrap DP, Wildlife Insights, camtrapR, eMammal, WildTrax, Wild.ID, Timelapse, and
+    plain tables.
     """
     from conservai_geo.surveys import read_survey, write_camtrap_dp
     from conservai_geo.tables import write_csv
@@ -104,10 +114,13 @@ def survey(
         columns=_mapping(columns or []),
         crs=crs,
         date_order=date_order.value if date_order else None,
+        effort=effort.value,
     )
     if doubts:
         _write_warnings(found, doubts)
     result = _tabulate(found, table, occasion_days, minutes=minutes, since=since.value)
+    if table is Table.species:
+        note("The abundance index is corrected for detection, and not for daily activity.")
     if camtrap_dp:
         write_camtrap_dp(found, camtrap_dp, utc_offset=utc_offset)
     write_csv(result.round(8), sys.stdout)
@@ -115,11 +128,10 @@ def survey(
 
 def _tabulate(found: "Survey", table: Table, occasion_days: int, **rule: Any) -> "pd.DataFrame":
     from conservai_geo import surveys
-    from conservai_geo.biodiversity import station_table
     from conservai_geo.surveys.estimates import summaries
 
     makers = {
-        Table.stations: lambda: station_table(found, **rule)[_STATION_COLUMNS.split()],
+        Table.stations: lambda: _station_table(found, **rule),
         Table.counts: lambda: surveys.event_counts(found, **rule).reset_index(
             allow_duplicates=True
         ),
@@ -129,6 +141,16 @@ def _tabulate(found: "Survey", table: Table, occasion_days: int, **rule: Any) ->
         Table.overlap: lambda: summaries.overlap_table(found, **rule),
     }
     return makers[table]()
+
+
+def _station_table(found: "Survey", **rule: Any) -> "pd.DataFrame":
+    from conservai_geo.biodiversity import station_table
+
+    table = station_table(found, **rule)[_STATION_COLUMNS.split()]
+    if "effort_from_records" not in found.deployments:
+        return table
+    estimated = found.deployments.groupby("station")["effort_from_records"].any()
+    return table.assign(effort_from_records=table["station"].map(estimated))
 
 
 def _write_warnings(found: "Survey", target: Path) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, field_validator
 
+from conservai_geo.errors import warn
 from conservai_geo.plugin.contract import Context, Options, Plugin
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ class SurveyOptions(Options):
 
     Attributes
     ----------
-    columns, crs, date_order, exclude, include
+    columns, crs, date_order, effort, exclude, include
         As for `conservai_geo.read_survey`. A plugin that labels records itself must apply
         `exclude` and `include` to them, as `conservai_geo.surveys.only_wildlife` does.
 
@@ -38,6 +39,9 @@ class SurveyOptions(Options):
     crs: str | int | None = Field(None, description="The CRS of coordinates that are not degrees")
     date_order: Literal["dmy", "mdy"] | None = Field(
         None, description="How to read 03/04/2020, where the table does not settle it"
+    )
+    effort: Literal["dates", "records"] = Field(
+        "dates", description="records: a missing start or end is the first or last record's"
     )
     exclude: tuple[str, ...] = Field((), description="Species or genera to leave out")
     include: tuple[str, ...] = Field((), description="Names to keep that would be left out")
@@ -88,6 +92,8 @@ class SurveyOptions(Options):
         """
         from conservai_geo.surveys import read_deployments
 
+        if self.effort != "dates":
+            warn(f'effort = "{self.effort}" has no effect on {path}, which needs its own dates.')
         return read_deployments(
             path, columns=self.columns, crs=self.crs, date_order=self.date_order
         )

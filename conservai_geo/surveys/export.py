@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from conservai_geo._version import __version__
 from conservai_geo.errors import InputError, warn
 from conservai_geo.files.atomic import atomic_write
-from conservai_geo.surveys.formats.camtrap_dp import SENSOR_PROPERTY
+from conservai_geo.surveys.formats.descriptor import SENSOR_PROPERTY
 from conservai_geo.surveys.survey import Survey
 from conservai_geo.tables import write_csv
 

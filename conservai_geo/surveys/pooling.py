@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from conservai_geo.errors import InputError, warn
+from conservai_geo.surveys.messages import some
 from conservai_geo.surveys.places import (
     SAME_PLACE_M,
     distance_m,
@@ -82,7 +83,7 @@ def _name_stations(surveys: Sequence[Survey]) -> list[pd.DataFrame]:
     if renamed:
         warn(
             "The pooled surveys use the same names for stations at different places. They stay "
-            f"apart, as {', '.join(renamed[:5])}{' and others' if len(renamed) > 5 else ''}."
+            f"apart, as {some(renamed)}."
         )
     return frames
 
@@ -90,6 +91,7 @@ def _name_stations(surveys: Sequence[Survey]) -> list[pd.DataFrame]:
 def _refuse_repeats(frames: Sequence[pd.DataFrame], surveys: Sequence[Survey]) -> None:
     columns = ["deployment", "station", "latitude", "longitude", "start", "end"]
     every = stack([frame[columns].assign(survey=number) for number, frame in enumerate(frames)])
+    every = every[every["start"].notna() | every["end"].notna()].copy()
     every["days"] = [
         (str(start)[:10], str(end)[:10]) for start, end in every[["start", "end"]].to_numpy()
     ]

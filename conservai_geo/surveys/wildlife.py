@@ -5,8 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from conservai_geo.errors import warn
+from conservai_geo.errors import note, warn
+from conservai_geo.surveys.estimates.events import events
+from conservai_geo.surveys.messages import some
 from conservai_geo.surveys.names import as_list, species_key
+from conservai_geo.surveys.scientific_names import genera
 from conservai_geo.surveys.survey import Survey
 from conservai_geo.tables.labels import is_no_value
 
@@ -14,7 +17,7 @@ BLANK, PEOPLE, VEHICLES = "blank", "people", "vehicles"
 DOMESTIC, UNIDENTIFIED = "domestic animals", "not identified to species"
 
 _DOMESTIC_EPITHETS = {
-    "bos": "taurus indicus frontalis grunniens",
+    "bos": "taurus indicus frontalis grunniens primigenius",  # the wild aurochs is extinct
     "bubalus": "bubalis",
     "camelus": "bactrianus dromedarius",
     "canis": "familiaris",
@@ -38,20 +41,28 @@ _WORDS = {
     BLANK: (
         "blank, blanks, empty, nothing, no animal, no animals, noanimal, false trigger, misfire, "
         "ghost, vegetation, setup, set up, pickup, setup pickup, camera setup, calibration, test, "
-        "timelapse, time lapse, corrupt, corrupted, vacio, vacío, vacia, vacía, nada, vide, leer"
+        "timelapse, time lapse, corrupt, corrupted, vacio, vacío, vacia, vacía, nada, vide, leer, "
+        "vazio, vazia, rien, nichts, sin animal, sin animales, sem animal, disparo falso, "
+        "falso disparo, camera check, camera test, maintenance, instalacion, instalación"
     ),
     PEOPLE: (
         "human, humans, person, persons, people, h sapiens, homo, woman, staff, researcher, "
         "team, camera trapper, ranger, hunter, poacher, hiker, tourist, cyclist, pedestrian, "
-        "humano, persona, gente, humain, mensch"
+        "humano, persona, gente, humain, mensch, rider, horse rider, biker, jogger, runner, "
+        "walker, dog walker, skier, field crew, staff setup, humanos, personas, cazador, pessoa, "
+        "pessoas, caçador, equipe, pesquisador, investigador, homme, personne, chasseur"
     ),
     VEHICLES: (
         "vehicle, vehicles, car, truck, motorbike, motorcycle, bicycle, bike, atv, quad, tractor, "
-        "snowmobile, boat, vehiculo, vehículo"
+        "snowmobile, boat, vehiculo, vehículo, veiculo, veículo, carro, moto, véhicule, voiture, "
+        "fahrzeug, auto"
     ),
     DOMESTIC: (
         "dog, dogs, cat, cats, house cat, feral cat, feral dog, cow, cows, cattle, horse, horses, "
         "donkey, mule, sheep, goat, goats, chicken, livestock, perro, gato, vaca, ganado, caballo, "
+        "perros, gallina, burro, oveja, cabra, cachorro, cão, gado, cavalo, galinha, "
+        "chien, chat, vache, cheval, mouton, chèvre, hund, hauskatze, katze, kuh, rind, pferd, "
+        "schaf, "
         + ", ".join(_DOMESTIC_SPECIES + [re.sub(r"(?<=^.)\S+", "", n) for n in _DOMESTIC_SPECIES])
     ),
     UNIDENTIFIED: (
@@ -65,10 +76,33 @@ _WORDS = {
 _GROUP_OF = {word: group for group, words in _WORDS.items() for word in words.split(", ")}
 _VAGUE = re.compile(
     r"\b(unknown|unidentif\w+|unid|unclassified|undetermined|undefined|indet\w*|desconocid[oa])\b"
+    r"|\b(desconhecid[oa]|inconnue?|indét\w+|unbekannt|unbestimmt)\b"
+    r"|\b(no|n[aã]o|non|not|sin) identif"
     r"|. (spp?|spec|species|family|order|genus|cf)\d*\b|^(spp?|other .*)$|[/?]| or "
     r"|^\w+(idae|inae|iformes)\b"
 )
-_LATIN_EPITHET = re.compile(r"[a-z]{2,}(us|a|is|um|i|ae|or|ex|es|ans|ens|ax|o|on)")
+# Surveys often file livestock under the name of its wild ancestor.
+DOMESTIC_FORM_OF = {
+    "anas platyrhynchos": "ducks",
+    "anser anser": "geese",
+    "bos mutus": "yaks",
+    "bubalus arnee": "water buffalo",
+    "cairina moschata": "ducks",
+    "camelus ferus": "camels",
+    "canis lupus": "dogs",
+    "capra aegagrus": "goats",
+    "equus africanus": "donkeys",
+    "equus ferus": "horses",
+    "felis lybica": "cats",
+    "felis silvestris": "cats",
+    "gallus gallus": "chickens",
+    "meleagris gallopavo": "turkeys",
+    "numida meleagris": "guineafowl",
+    "ovis gmelini": "sheep",
+    "ovis orientalis": "sheep",
+    "sus scrofa": "pigs",
+}
+_MOST_NOTED = 60
 
 
 def group_of(name: str, common_name: str = "") -> str | None:
@@ -85,22 +119,29 @@ def group_of(name: str, common_name: str = "") -> str | None:
         return group
     if words[0] in ("homo", "human"):
         return PEOPLE
+    if "misfire" in words or words[-1] == "trigger":
+        return BLANK
     if words[-1] == "vehicle":
         return VEHICLES
     if (
         " ".join(words[:2]) in _DOMESTIC_SPECIES
         or _DOMESTIC_FORM.match(" ".join(words))
-        or "domestic" in words
+        or not {"domestic", "doméstico", "domestico", "doméstica", "domestique"}.isdisjoint(words)
         or species_key(common_name).startswith("domestic ")
     ):
         return DOMESTIC
     return UNIDENTIFIED if _VAGUE.search(key) else None
 
 
-def genera(names: Iterable[str]) -> set[str]:
-    """Return the first words of the names that look like Latin binomials, as keys."""
-    words = [species_key(name).split() for name in names]
-    return {w[0] for w in words if len(w) > 1 and len(w[0]) > 2 and _LATIN_EPITHET.fullmatch(w[1])}
+def note_species(survey: Survey, source: str) -> None:
+    """Say which names count as species, the commonest first."""
+    counts = events(survey)["species"].value_counts().sort_index()
+    counts = counts.sort_values(ascending=False, kind="stable")
+    if len(counts):
+        listed = some(
+            [f"{str(name)[:60]} {count:,}" for name, count in counts.items()], _MOST_NOTED
+        )
+        note(f"{source}: {len(counts):,} species kept, with their events: {listed}.")
 
 
 def is_called(name: str, wanted: Iterable[str]) -> bool:
@@ -136,4 +177,6 @@ def only_wildlife(
     if not_wild:
         warn(f"Records that are not of a wild species are left out: {', '.join(not_wild)}.")
     unwanted = [name for name in names if name in not_wild or is_called(name, exclude)]
-    return survey.without(unwanted) if unwanted else survey
+    kept = survey.without(unwanted) if unwanted else survey
+    note_species(kept, f"The {survey.sensor} survey")
+    return kept

@@ -57,12 +57,13 @@ _ZONE = (
     r"\s*(?:\([a-z ]+\)|(?![ap]m)[a-z]{2,4}t)?"
 )
 _NAME = r"(?P<name>[^\W\d_]{3,10})\.?"
+_DAY = r"(?P<day>00?)(?:st|nd|rd|th|er|o)?"
 _DATES = [
     r"(?P<year>0000)[-/.:_ ](?P<month>00?)[-/.:_ ](?P<day>00?)",
     r"(?P<first>00?)[-/.] ?(?P<next>00?)[-/.] ?(?P<year>0000|00)",
-    rf"(?P<day>00?)(?:st|nd|rd|th|\.)?(?: de |[-/ ])?{_NAME}(?: de |[-/, ]*)(?P<year>0000|00)",
-    rf"{_NAME}[-/ ](?P<day>00?)(?:st|nd|rd|th)?[-/, ]+(?P<year>0000|00)",
-    rf"(?P<year>0000)[-/ ]{_NAME}[-/ ](?P<day>00?)",
+    rf"{_DAY}\.?(?: de | of |[-/ ])?{_NAME}(?: de |[-/, ]*)(?P<year>0000|00)",
+    rf"{_NAME}[-/ ]{_DAY}[-/, ]+(?P<year>0000|00)",
+    rf"(?P<year>0000)[-/ ]{_NAME}[-/ ]{_DAY}",
     r"(?P<year>0000)(?P<month>00)(?P<day>00)",
 ]
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -70,6 +71,7 @@ _DATE_TIMES = [
     *(rf"{_WEEKDAY}{date}(?:(?:t|_|,? +){_CLOCK})?{_ZONE}" for date in _DATES),
     rf"{_DATES[-1]}[t_ ]?{_PACKED_CLOCK}{_ZONE}",
     rf"{_WEEKDAY}{_NAME} +(?P<day>00?) (?P<year>0000) {_CLOCK}{_ZONE}",
+    rf"{_WEEKDAY}{_NAME} +(?P<day>00?) {_CLOCK}{_ZONE} (?P<year>0000)",
     r"(?P<serial>00000)(?:[.,](?P<fraction>0{1,12})0*)?",
     r"(?P<epoch>0{10})(?:000|\.0+)?",
 ]

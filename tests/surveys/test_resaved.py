@@ -7,6 +7,7 @@ import zipfile
 
 import openpyxl
 import pandas as pd
+import pyogrio
 import pytest
 
 from conservai_geo.errors import InputError
@@ -59,6 +60,8 @@ FORMS = {
     "month first": dates("%m/%d/%Y %I:%M:%S %p"),
     "dots": dates("%d.%m.%Y %H.%M"),
     "month names": dates("%d-%b-%y %H:%M"),
+    "ordinal days": lambda t: dates("%Y-%B-%dth %H:%M")(t).replace("-01th", "-1st"),
+    "year last": dates("%a %b %d %H:%M:%S CET %Y"),
     "exif": dates("%Y:%m:%d %H:%M:%S"),
     "iso": dates("%Y-%m-%dT%H:%M:%S.000-04:00"),
     "serial numbers": lambda t: re.sub(r"2020[-\d :]+", serial, t),
@@ -97,6 +100,14 @@ def test_workbook_sheets_are_found_by_their_headers(tmp_path):
     assert_clean_result(read(workbook(tmp_path / "survey.XLSX")), tmp_path)
 
 
+def test_an_opendocument_workbook_gives_the_clean_result(tmp_path):
+    path = tmp_path / "survey.ods"
+    for sheet, text in {"Cameras": DEPLOYMENTS, "Photos": DETECTIONS}.items():
+        table = pd.read_csv(io.StringIO(text))
+        pyogrio.write_dataframe(table, path, layer=sheet, append=path.exists())
+    assert_clean_result(read(path), tmp_path)
+
+
 def test_zip_with_a_top_folder_litter_and_other_tables(tmp_path):
     with zipfile.ZipFile(tmp_path / "export.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("__MACOSX/Export/._a.csv", b"\0\5\x16\7")
@@ -107,7 +118,7 @@ def test_zip_with_a_top_folder_litter_and_other_tables(tmp_path):
     survey = read(tmp_path / "export.zip")
     assert_clean_result(survey, tmp_path)
     assert survey.files == (tmp_path / "export.zip",)
-    assert not survey.doubts
+    assert [doubt.file for doubt in survey.doubts] == ["Export/weather.csv"]
 
 
 def test_one_table_may_hold_both(tmp_path):
@@ -169,7 +180,7 @@ def test_part_without_a_header_is_reported(tmp_path):
         ("a.xls", b"\xd0\xcf\x11\xe0", "Save it as .xlsx"),
         ("a.csv", b"", "is empty"),
         ("a.csv", bytes(range(256)), "not text"),
-        ("a.csv", DETECTIONS.encode(), "Give the folder"),
+        ("a.csv", DEPLOYMENTS.encode(), "Give the folder"),
     ],
 )
 def test_unusable_file_is_refused_with_advice(name, content, words, tmp_path):

@@ -132,9 +132,11 @@ def trap_nights(survey: Survey) -> pd.Series:
     Returns
     -------
     pandas.Series
-        Whole nights, by station.
+        Whole nights, by station. They are empty if no deployment of the survey has a date.
     """
     deployments = survey.deployments
     days = (deployments["end"].dt.normalize() - deployments["start"].dt.normalize()).dt.days
     nights = days.fillna(0).clip(lower=0).astype(np.int64)
-    return nights.groupby(deployments["station"]).sum().rename("trap_nights")
+    if len(deployments) and deployments[["start", "end"]].isna().all(axis=None):
+        nights = days
+    return nights.groupby(deployments["station"]).sum(min_count=1).rename("trap_nights")

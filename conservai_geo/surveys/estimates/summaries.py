@@ -41,7 +41,8 @@ def species_table(
         ``species``, ``events``, ``stations`` that saw it, ``naive_occupancy`` (their share of the
         stations with effort or records), ``occupancy``, ``occupancy_se`` and
         ``detection_probability`` (see `occupancy`), ``activity_level`` (from ten events), and
-        ``abundance_index`` for 100 trap-nights, over all stations with effort.
+        ``abundance_index`` for 100 trap-nights, over all stations with effort. The index is
+        corrected for detection only: cameras are taken to work all day, so no activity is missed.
 
     Raises
     ------

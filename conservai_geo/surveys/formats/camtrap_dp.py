@@ -2,21 +2,12 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from conservai_geo.surveys.formats.layout import Layout, Metadata, Taxon
+from conservai_geo.surveys.formats.layout import Layout
 from conservai_geo.tables.cells import Cells
-from conservai_geo.tables.files import File
-from conservai_geo.tables.flags import Doubts
 from conservai_geo.tables.labels import combinations, fold, is_no_value, where
-
-SENSOR_PROPERTY = "conservai:sensor"
-_LARGEST_DESCRIPTOR = 50_000_000
 
 
 def _one_level(records: Cells) -> Cells:
@@ -46,34 +37,6 @@ def _one_level(records: Cells) -> Cells:
     )
 
 
-def _read_descriptor(files: Sequence[File], doubts: Doubts) -> Metadata:
-    for file in files:
-        if not file.ends_with(".json") or file.size > _LARGEST_DESCRIPTOR:
-            continue
-        with file.open() as stream:
-            content = stream.read()
-        try:
-            package = json.loads(content)
-            if isinstance(package, dict) and "resources" in package:
-                return _metadata(package, file)
-        except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
-            if file.ends_with("datapackage.json"):
-                reason = f"cannot be read ({error}), so its taxa and precision are not used."
-                doubts.add_for_file(file.name, "unread file", reason)
-    return Metadata()
-
-
-def _metadata(package: dict[str, Any], file: File) -> Metadata:
-    taxa = [
-        Taxon(*(str(taxon.get(key) or "") for key in ("scientificName", "taxonRank", "class")))
-        for taxon in package.get("taxonomic") or ()
-    ]
-    precision = float(package.get("coordinatePrecision") or 0)
-    if not 0 <= precision <= 180:
-        raise ValueError(f"coordinatePrecision is {precision:g}, which is not in degrees")
-    return Metadata(taxa, precision, str(package.get(SENSOR_PROPERTY) or "camera"), [file])
-
-
 LAYOUT = Layout(
     deployment_headers={
         "deployment": "deploymentid",
@@ -97,5 +60,5 @@ LAYOUT = Layout(
     latin_names=True,
     own_fields={"level": "observationlevel", "event": "eventid"},
     select=_one_level,
-    read_metadata=_read_descriptor,
+    other_files=("media.csv",),
 )

@@ -6,27 +6,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from conservai_geo.tables.cells import Cells
-from conservai_geo.tables.files import File
-from conservai_geo.tables.flags import Doubts
-
-
-@dataclass(frozen=True)
-class Taxon:
-    """What a format's metadata says of a name. Empty text is unknown."""
-
-    name: str
-    rank: str = ""
-    taxon_class: str = ""
-
-
-@dataclass(frozen=True)
-class Metadata:
-    """What a survey says of itself outside its tables."""
-
-    taxa: Sequence[Taxon] = ()
-    coordinate_precision: float = 0  # degrees
-    sensor: str = "camera"
-    files: Sequence[File] = ()
 
 
 @dataclass(frozen=True)
@@ -46,8 +25,8 @@ class Layout:
         Whether tables of detections with different columns are all parts of the survey.
     own_fields, select
         Further fields, and a function that uses them to drop rows that repeat other rows.
-    read_metadata
-        Reads the files beside the tables.
+    other_files
+        Tables that come with this format, and hold nothing that a survey needs.
     """
 
     deployment_headers: Mapping[str, str]
@@ -57,4 +36,4 @@ class Layout:
     reads_every_table: bool = False
     own_fields: Mapping[str, str] = field(default_factory=dict)
     select: Callable[[Cells], Cells] = lambda records: records
-    read_metadata: Callable[[Sequence[File], Doubts], Metadata] = lambda files, doubts: Metadata()
+    other_files: Sequence[str] = ()

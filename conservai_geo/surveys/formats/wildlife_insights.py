@@ -47,5 +47,6 @@ LAYOUT = Layout(
     ),
     latin_names=True,
     reads_every_table=True,
+    other_files=("cameras.csv", "projects.csv"),
     select=_sequences_before_images,
 )

@@ -13,15 +13,17 @@ import pandas as pd
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.files.text import read_text
 from conservai_geo.surveys.formats import LAYOUTS
+from conservai_geo.surveys.reading.first_rows import holds_file_names, spans_days
 from conservai_geo.tables.cells import Cells
 from conservai_geo.tables.flags import Doubts
-from conservai_geo.tables.headers import header_key
+from conservai_geo.tables.headers import bare_key, header_key
 from conservai_geo.tables.labels import join, relabel
 from conservai_geo.tables.table import Table
 
 KEYS = ("deployment", "station", "location_id", "camera")
 # For each field, the positions of the columns that are joined to give it.
 Fields = dict[str, tuple[int, ...]]
+MappedTable = tuple[Table, Fields]
 Columns = Mapping[str, Any] | str | Path | None
 
 
@@ -42,6 +44,7 @@ _WORDS = {
     ),
 }
 _KNOWN = {key for words in _WORDS.values() for keys in words.values() for key in keys}
+FOLDER_HEADERS = set(_WORDS["detections"]["folder"]) - set(_WORDS["detections"]["station"])
 _DATE_PARTS, _CLOCK_PARTS = ("year", "month", "day"), ("hour", "minute", "second")
 _TIME_OF = {"date": "time", "start": "start_time", "end": "end_time"}
 
@@ -80,13 +83,32 @@ class ColumnMapping:
             if where in ("", role) and field in _WORDS[role] and (found := _find(table, names)):
                 mapped[field] = found
         claimed = {position for found in mapped.values() if len(found) == 1 for position in found}
+        if role == "detections":
+            claimed |= self._deployment_dates(table)
+        present = {*table.keys, *map(bare_key, table.header)}
         usual: Fields = {}
         for field, keys in _WORDS[role].items():
-            if free := [p for p in map(table.find, keys) if p is not None and p not in claimed]:
+            named = map(table.find, filter(present.__contains__, keys))
+            free = [p for p in named if p is not None and p not in claimed]
+            if field in KEYS:
+                # Some platforms' "location" is where the image is stored.
+                free = [p for p in free if not holds_file_names(table, p)]
+            if free:
                 usual[field] = (next(filter(table.glimpse, free), free[0]),)
-        if role == "detections":
-            return _settle_detection_time(usual, mapped, table)
-        return _settle_deployment_times(usual, mapped)
+        if role != "detections":
+            return _settle_deployment_times(usual, mapped)
+        fields = _settle_detection_time(usual, mapped, table)
+        if (folder := fields.pop("folder", ())) and not fields.keys() & KEYS:
+            fields["station"] = folder
+        return fields
+
+    def _deployment_dates(self, table: Table) -> set[int]:
+        """Return the columns of a start and an end that are too far apart to be a record's."""
+        fields = self.fields(table, "deployments")
+        start, end = fields.get("start"), fields.get("end")
+        if not (start and end and spans_days(table, start[0], end[0])):
+            return set()
+        return {*start, *end, *fields.get("start_time", ()), *fields.get("end_time", ())}
 
     def check_used(self, tables: Mapping[str, Sequence[Table]]) -> None:
         """Refuse a mapped header that none of the tables in its role has."""
@@ -119,7 +141,7 @@ def load_mapping(path: Path) -> dict[str, Any]:
 
 
 def read_fields(
-    tables: Sequence[tuple[Table, Fields]], wanted: Collection[str] | None, doubts: Doubts
+    tables: Sequence[MappedTable], wanted: Collection[str] | None, doubts: Doubts
 ) -> Cells:
     """Read fields from tables that are parts of one whole."""
     frames = []

@@ -1,35 +1,48 @@
-"""The table of deployments: names, dates, and the breakdowns that are not effort."""
+"""The table of deployments: their names and dates, and which rows repeat others."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from conservai_geo.errors import InputError
-from conservai_geo.surveys.formats.camtrapr import PROBLEMS
+from conservai_geo.surveys.places import SAME_PLACE_M, distance_m, on_globe
 from conservai_geo.surveys.reading.columns import KEYS
+from conservai_geo.surveys.reading.downtime import gaps_in_row, problem_fields, without_gaps
 from conservai_geo.surveys.reading.local_time import own_offset, read_times, time_field, to_local
+from conservai_geo.surveys.reading.roles import headers
 from conservai_geo.tables.cells import Cells
 from conservai_geo.tables.labels import fold, is_no_value, is_yes, where
 from conservai_geo.tables.times import DateOrder, Times
 
-_DAY = np.timedelta64(1, "D")
 _WORKING = ("camera functioning", "functioning")
 _NAMES = (*KEYS, "project")
+_NO_EFFORT = (
+    "no deployment dates were found, so there are no trap-nights, occupancy or abundance index, "
+    "and stations with no record are not listed. Give a folder that also has a table of station, "
+    'start and end, or name those columns in columns. Or set effort = "records" (--effort records) '
+    "to count from each station's first record to its last."
+)
 
 
-def parse_deployments(cells: Cells, positions: pd.DataFrame, order: DateOrder | None) -> Cells:
+def parse_deployments(
+    cells: Cells, positions: pd.DataFrame, order: DateOrder | None, *, will_fill_dates: bool
+) -> Cells:
     """Return a row for each unbroken period of work.
 
     Its columns are the names as written (``""`` if empty), `label`, `start`, `end`, `utc_offset`
-    in minutes, and those of `positions`.
+    in minutes, and those of `positions`. `will_fill_dates` says that `dates_from_records` follows.
     """
     if not len(cells):
         raise InputError(f"{cells.name} has no rows below its header.")
-    problems = [field for pair in PROBLEMS for field in pair if field in cells]
+    if "start" not in cells:
+        empty = pd.Categorical.from_codes(np.full(len(cells), -1), [""])
+        cells = cells.holding(cells.frame.assign(start=empty, end=empty))
+    problems = problem_fields(cells)
     times = read_times(cells, ["start", "end", *problems], order)
     names = {n: cells[n].astype(object).fillna("") for n in _NAMES if n in cells}
     frame = pd.DataFrame(names).join(positions)
@@ -48,6 +61,7 @@ def parse_deployments(cells: Cells, positions: pd.DataFrame, order: DateOrder | 
     frame["end"] = frame["end"].mask(same_day, frame["start"])
 
     repeats = frame.duplicated([*names, "start", "end", "latitude", "longitude"]).to_numpy()
+    repeats = repeats | _restated(frame, list(names), cells.table_numbers)
     nameless = (frame[[name for name in KEYS if name in names]] == "").all(axis=1).to_numpy()
     cells.doubt(nameless, "no name", "no deployment or station is named. Left out.", left_out=True)
     reason = "these repeat earlier deployments, which count once."
@@ -55,16 +69,59 @@ def parse_deployments(cells: Cells, positions: pd.DataFrame, order: DateOrder | 
     wanted = ~(repeats | nameless)
     if not wanted.any():
         raise InputError(f"{cells.name}: no row names its deployment or station.")
-    _flag_dates(cells, frame, times, wanted)
+    if not (times["start"].empty & times["end"].empty).all():
+        _flag_dates(cells, frame, times, wanted, will_fill_dates)
+    elif not will_fill_dates:
+        cells.doubts.add_for_file(cells.name, "no effort", _NO_EFFORT)
     _flag_camera_faults(cells, frame, wanted)
-    if frame["start"].isna().all():
-        raise InputError(
-            f"{cells.place(frame.index[0])}: the start, {cells.quote(0, 'start', 'start_time')}, "
-            "is not a date, and nor is any other. Write dates as 2020-03-31."
+    if not problems:
+        return cells.holding(frame[wanted])
+    rows = np.flatnonzero(wanted).tolist()
+    gaps = {at: list(gaps_in_row(cells, times, row)) for at, row in enumerate(rows)}
+    return cells.holding(without_gaps(frame[wanted], gaps))
+
+
+def dates_from_records(
+    deployments: Cells, links: NDArray[np.int32], times: NDArray[np.datetime64]
+) -> Cells:
+    """Give each deployment that lacks a start or an end its first or last record's time."""
+    span = pd.Series(times).groupby(links).agg(["min", "max"]).reindex(range(len(deployments)))
+    frame = deployments.frame.assign(effort_from_records=False)
+    for field, column in (("start", "min"), ("end", "max")):
+        filled = frame[field].isna().to_numpy() & span[column].notna().to_numpy()
+        frame[field] = np.where(filled, span[column].to_numpy(), frame[field].to_numpy())
+        frame["effort_from_records"] |= filled
+    if count := int(frame["effort_from_records"].sum()):
+        reason = (
+            f"in {count:,} of {len(frame):,} deployments, effort runs from the first record or to "
+            "the last, blanks included. That understates it, most where there were few records."
         )
-    if problems:
-        return cells.holding(_without_breakdowns(cells, frame, times, wanted))
-    return cells.holding(frame[wanted])
+    else:
+        reason = 'no missing date can be taken from a record, so effort = "records" has no effect.'
+    deployments.doubts.add_for_file(deployments.name, "effort from records", reason)
+    return deployments.holding(frame)
+
+
+def _restated(frame: pd.DataFrame, names: list[str], table: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Mark the rows that give an earlier row's deployment again, with other dates or position.
+
+    In one table such rows may be a pair of cameras, unless they share an id and a first day.
+    """
+    restated = np.zeros(len(frame), dtype=bool)
+    start, end = (frame[field].to_numpy().astype("M8[D]") for field in ("start", "end"))
+    has_id = (frame["deployment"] != "").to_numpy() if "deployment" in frame else restated.copy()
+    points = on_globe(frame["latitude"], frame["longitude"])
+    for rows in frame.groupby(names).indices.values():
+        for count, row in enumerate(rows[1:], 1):
+            earlier = rows[:count][~restated[rows[:count]]]
+            same_day = start[earlier] == start[row]
+            shared = np.minimum(end[earlier], end[row]) - np.maximum(start[earlier], start[row])
+            overlaps = shared > np.timedelta64(1, "D")
+            again = np.where(table[earlier] == table[row], has_id[row] & same_day, True) & overlaps
+            if again.any():
+                apart = distance_m(points[earlier[again]], points[row]) > SAME_PLACE_M
+                restated[row] = not apart.all()
+    return restated
 
 
 def _label(row: Mapping[Any, str]) -> str:
@@ -74,8 +131,19 @@ def _label(row: Mapping[Any, str]) -> str:
 
 
 def _flag_dates(
-    cells: Cells, frame: pd.DataFrame, times: Mapping[str, Times], wanted: np.ndarray
+    cells: Cells,
+    frame: pd.DataFrame,
+    times: Mapping[str, Times],
+    wanted: np.ndarray,
+    will_fill_dates: bool,
 ) -> None:
+    if frame["start"].isna().all() and not times["start"].empty.all():
+        row = int(times["start"].empty.argmin())
+        raise InputError(
+            f"{cells.place(frame.index[row])}: the start, {cells.quote(row, 'start', 'start_time')}"
+            ", is not a date, and nor is any other. Write dates as 2020-03-31, or name the right "
+            f'column with --columns "start=HEADER". The headers are: {headers(cells.tables[0])}'
+        )
     outcome = "It counts no trap-nights, and keeps any records."
     for field in ("start", "end"):
         for row in np.flatnonzero(frame[field].isna() & wanted):
@@ -85,7 +153,8 @@ def _flag_dates(
                 if times[field].empty[row]
                 else f"has the {field} {text}, which is not a date"
             )
-            cells.doubt(row, f"no {field}", f"'{frame['label'].iloc[row]}' {problem}. {outcome}")
+            done = "It is taken from the records, if there are any." if will_fill_dates else outcome
+            cells.doubt(row, f"no {field}", f"'{frame['label'].iloc[row]}' {problem}. {done}")
     for row in np.flatnonzero((frame["end"] < frame["start"]) & wanted):
         label, start, end = frame[["label", "start", "end"]].iloc[row]
         reason = f"'{label}' ends on {end}, before its start on {start}. {outcome}"
@@ -106,44 +175,3 @@ def _flag_camera_faults(cells: Cells, frame: pd.DataFrame, wanted: np.ndarray) -
             "still runs to the end date, so check that this is when it stopped."
         )
         cells.doubt(failed, "failed camera", reason)
-
-
-def _without_breakdowns(
-    cells: Cells, frame: pd.DataFrame, times: Mapping[str, Times], wanted: np.ndarray
-) -> pd.DataFrame:
-    rows, intervals = [], []
-    for row in np.flatnonzero(wanted).tolist():
-        start, end = (frame[field].to_numpy()[row] for field in ("start", "end"))
-        working, resumed = [], start
-        for first, after in sorted(_breakdowns(cells, times, row, end)) if start < end else ():
-            working.append((resumed, min(first, end)))
-            resumed = max(resumed, after)
-        working = [(a, b) for a, b in [*working, (resumed, end)] if a < b]
-        working = working or [(start, start if start < end else end)]
-        rows += [row] * len(working)
-        intervals += working
-    starts, ends = np.array(intervals, dtype="M8[s]").T
-    return frame.iloc[rows].assign(start=starts, end=ends)
-
-
-def _breakdowns(
-    cells: Cells, times: Mapping[str, Times], row: int, end: np.datetime64
-) -> Iterator[tuple[np.datetime64, np.datetime64]]:
-    """Yield when each breakdown began and when work resumed. Both its days are lost whole."""
-    for fields in PROBLEMS:
-        if all(field not in times or times[field].empty[row] for field in fields):
-            continue
-        first, last = (
-            times[f].clock[row] if f in times else np.datetime64("NaT", "s") for f in fields
-        )
-        if first <= last:
-            yield first, last if times[fields[1]].has_clock[row] else last + _DAY
-        elif not np.isnat(first) and (fields[1] not in times or times[fields[1]].empty[row]):
-            reason = f"no effort is counted after {cells.quote(row, fields[0])}: no end is given."
-            cells.doubt(row, "problem dates", reason)
-            yield first, end
-        else:
-            reason = (
-                f"the problem dates {cells.quote(row, *fields)} are no period, and are ignored."
-            )
-            cells.doubt(row, "problem dates", reason)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.surveys.reading.columns import KEYS
+from conservai_geo.surveys.reading.roles import headers
 from conservai_geo.tables.cells import Cells
 from conservai_geo.tables.labels import combinations, fold
 
@@ -68,7 +69,7 @@ def _follow(
     intervals = _Intervals(deployments.frame)
     for way in ways:
         numbers, names = combinations([records[field] for field in way])
-        candidates = _candidates(names, deployments.frame[list(way.values())])
+        candidates = matching_rows(names, deployments.frame[list(way.values())])
         only = np.array([rows[0] if len(rows) == 1 else UNKNOWN for rows in candidates], np.int32)
         links = np.where(links == UNKNOWN, only[numbers], links)
         several = np.array([len(rows) > 1 for rows in candidates], dtype=bool)
@@ -90,7 +91,8 @@ def groups(
             yield int(numbers[part[0]]), part
 
 
-def _candidates(names: Sequence[tuple[str, ...]], keys: pd.DataFrame) -> list[list[int]]:
+def matching_rows(names: Sequence[tuple[str, ...]], keys: pd.DataFrame) -> list[list[int]]:
+    """Return the rows of `keys` that have each name, as it is spelled or else loosely."""
     exact, loose = defaultdict(list), defaultdict(list)
     for row, name in enumerate(keys.itertuples(index=False, name=None)):
         if any(name):
@@ -137,7 +139,13 @@ def _flag_unlinked(records: Cells, links: NDArray[np.int32], deployments: Cells,
         raise InputError(
             f"No record in {records.name} belongs to a deployment: the first has the {ours} "
             f"{records.quote(0, *way)}, and {deployments.name} has {', '.join(known[:3])} and so "
-            "on. If other columns join the two tables, name them in columns (--columns)."
+            f'on. Name the columns that join them, with --columns "detections.{theirs}=HEADER" and '
+            f'--columns "deployments.{theirs}=HEADER". If another table has the deployments, name '
+            'it with --columns "deployments.file=NAME".'
+            + "".join(
+                f"\n  {cells.tables[0].name} has the headers: {headers(cells.tables[0])}"
+                for cells in (records, deployments)
+            )
         )
     numbers, names = combinations([records[field] for field in way])
     for count, (number, rows) in enumerate(groups(numbers, unknown)):

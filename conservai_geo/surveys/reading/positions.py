@@ -57,7 +57,10 @@ def _degrees(cells: Cells, crs: Any) -> tuple[Floats, Floats]:
     pairs = [pair for pair in pairs if has_value(cells[pair[0]]).any()]
     unknown = np.full(len(cells), np.nan)
     if not pairs:
-        reason = "has no latitude and longitude, so its stations cannot be placed on a map."
+        reason = (
+            "has no latitude and longitude, so its stations cannot be placed on a map. If they "
+            'have other headers, give --columns "latitude=HEADER" --columns "longitude=HEADER".'
+        )
         cells.doubts.add_for_file(cells.name, "no position", reason)
         return unknown, unknown.copy()
     north, east = pairs[-1] if crs is not None else pairs[0]

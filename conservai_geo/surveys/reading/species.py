@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,15 +11,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from conservai_geo.errors import InputError, suggest
+from conservai_geo.errors import InputError, note, suggest
 from conservai_geo.surveys import wildlife
-from conservai_geo.surveys.formats.layout import Taxon
+from conservai_geo.surveys.formats.descriptor import Taxon
+from conservai_geo.surveys.messages import some
 from conservai_geo.surveys.names import species_key
+from conservai_geo.surveys.scientific_names import binomials, genera, is_binomial
 from conservai_geo.tables.cells import Cells
 from conservai_geo.tables.labels import combinations, fold, is_no_value, is_yes
 
-FIELDS = ("species", "genus", "common_name", "class", "type", "blank")
-LATIN_HEADERS = ("scientificname", "latinname", "speciesscientificname", "binomial")
+FIELDS = ("species", "genus", "common_name", "class", "rank", "type", "blank")
 _TYPES = {
     "human": wildlife.PEOPLE,
     "vehicle": wildlife.VEHICLES,
@@ -29,9 +29,8 @@ _TYPES = {
     "unknown": wildlife.UNIDENTIFIED,
     "unclassified": wildlife.UNIDENTIFIED,
 }
-_BINOMIAL = re.compile(r"([A-Z][a-z]+)(?: \([A-Z][a-z]+\))? ([a-z-]{3,}) (?!x |×).+")
 _WIDER_RANKS = ("kingdom", "phylum", "class", "order", "family", "subfamily", "genus")
-_LISTED = 8
+_MOST_LISTED = 40
 _MOST_COMPARED = 300
 
 
@@ -75,7 +74,8 @@ def read_species(
     numbers, distinct = combinations([records[field] for field in fields])
     by_key = {species_key(taxon.name): taxon for taxon in taxa}
     labels = [_label(dict(zip(fields, row, strict=True)), by_key, latin_names) for row in distinct]
-    wider = wildlife.genera(label.name for label in labels if label.group is None)
+    wider = genera(label.name for label in labels if label.group is None)
+    _join_subspecies(records, labels, filters, by_key, latin_names)
     for label in labels:
         if label.group is None and species_key(label.name) in wider:
             label.group = wildlife.UNIDENTIFIED
@@ -87,6 +87,7 @@ def read_species(
     if filters.taxon_class:
         _filter_class(records, labels, filters.taxon_class)
     _flag_groups(records, usable, numbers, labels)
+    _flag_kept_names(records, usable, numbers, labels, filters, latin_names)
     names = [None if label.group else label.species for label in labels]
     codes, species = pd.factorize(np.array(names, dtype=object))
     _flag_misspellings(records, usable, numbers, names)
@@ -110,8 +111,8 @@ def _label(row: dict[str, str], taxa: dict[str, Taxon], latin_names: bool) -> _L
     group = wildlife.group_of(name, said["common_name"])
     if group == wildlife.BLANK and not name and (said["class"] or fold(said["type"]) == "animal"):
         group = wildlife.UNIDENTIFIED
-    if taxon.rank:
-        too_wide = fold(taxon.rank) in _WIDER_RANKS
+    if rank := said["rank"] or taxon.rank:
+        too_wide = fold(rank) in _WIDER_RANKS
     else:
         is_code = said["species"].isupper() and not genus
         one_word = " " not in species_key(name) and not is_code
@@ -120,15 +121,66 @@ def _label(row: dict[str, str], taxa: dict[str, Taxon], latin_names: bool) -> _L
     marked_blank = is_yes(said["blank"])
     if marked_blank and group == wildlife.UNIDENTIFIED:
         group = wildlife.BLANK
-    species = _species_of(name) if latin_names and fold(taxon.rank) != "species" else name
     taxon_class = said["class"] or taxon.taxon_class
-    return _Label(name, species, said["common_name"], taxon_class, marked_blank, group)
+    return _Label(name, name, said["common_name"], taxon_class, marked_blank, group)
 
 
-def _species_of(name: str) -> str:
-    """Drop a subspecies, subgenus or author from a scientific name."""
-    match = _BINOMIAL.fullmatch(name + " .")
-    return f"{match[1]} {match[2]}" if match else name
+def _join_subspecies(
+    records: Cells,
+    labels: Sequence[_Label],
+    filters: Filters,
+    taxa: dict[str, Taxon],
+    latin_names: bool,
+) -> None:
+    """Count subspecies and names with authors as their species, but not a domestic form."""
+    as_written = {key for key, taxon in taxa.items() if fold(taxon.rank) == "species"}
+    as_written |= set(map(species_key, filters.include))
+    wild = [label for label in labels if label.group is None]
+    species = binomials({label.name: None for label in wild}, known_latin=latin_names)
+    species = {name: own for name, own in species.items() if species_key(name) not in as_written}
+    for label in wild:
+        label.species = species.get(label.name, label.name)
+    if joined := [f"'{name}' as {own}" for name, own in species.items()]:
+        note(f"{records.name}: counted as their species: {some(joined)}.")
+
+
+def _flag_kept_names(
+    records: Cells,
+    usable: NDArray[np.bool_],
+    numbers: NDArray[np.intp],
+    labels: Sequence[_Label],
+    filters: Filters,
+    latin_names: bool,
+) -> None:
+    """Warn of names that count as wild species, and may not be. No list knows every label."""
+    uses = np.bincount(numbers[usable], minlength=len(labels))
+    kept = [
+        labels[number]
+        for number in np.argsort(-uses, kind="stable")
+        if uses[number]
+        and not labels[number].group
+        and not labels[number].is_called(filters.include)
+    ]
+    advice = "in exclude (--exclude). Names in include (--include) draw no warning."
+    odd = [each.species for each in kept if not is_binomial(each.species, known_latin=latin_names)]
+    if odd:
+        reason = (
+            "these names are not scientific binomials, and each counts as a wild species: "
+            f"{some([name[:60] for name in dict.fromkeys(odd)], _MOST_LISTED)}. "
+            f"List any that is not one {advice}"
+        )
+        records.doubts.add_for_file(records.name, "not a binomial", reason)
+    ancestors = {
+        key: f"{label.species} ({wildlife.DOMESTIC_FORM_OF[key]})"
+        for label in kept
+        if (key := species_key(label.species)) in wildlife.DOMESTIC_FORM_OF
+    }
+    if ancestors:
+        reason = (
+            "these count as wild species, but are also used as names of domestic animals: "
+            f"{', '.join(ancestors.values())}. List any that is not wild here {advice}"
+        )
+        records.doubts.add_for_file(records.name, "wild ancestor", reason)
 
 
 def _flag_unmatched(records: Cells, labels: Sequence[_Label], filters: Filters) -> None:
@@ -169,9 +221,8 @@ def _flag_groups(
         for number in np.flatnonzero(member & (uses > 0)).tolist():
             label = labels[number]
             names[label.name or label.common_name or label.taxon_class or "no name"] += uses[number]
-        listed = [f"{name[:60]} {count:,}" for name, count in names.most_common(_LISTED)]
-        listed += [f"{len(names) - _LISTED} more names"] if len(names) > _LISTED else []
-        reason = f"{group} ({', '.join(listed)}). Left out."
+        listed = some([f"{name[:60]} {count:,}" for name, count in names.most_common()])
+        reason = f"{group} ({listed}). Left out."
         records.doubt(member[numbers] & usable, group, reason, left_out=True)
     contradicts = np.array([label.marked_blank and not label.group for label in labels], bool)
     reason = "marked as blank, but a species is named. Kept."
