@@ -8,6 +8,7 @@ import pytest
 from conservai_geo.errors import InputError
 from conservai_geo.surveys import event_counts, read_survey, trap_nights
 from tests.fuzzing import assert_survives_damage
+from tests.surveys import test_effort
 from tests.surveys.support import DEPLOYMENTS, DETECTIONS, write
 from tests.surveys.test_formats import RECORDS, STATIONS, WI_DEPLOYMENTS, WI_IMAGES
 
@@ -41,6 +42,18 @@ def test_a_damaged_table_is_read_or_refused(tmp_path, name, table):
     deployments, detections, options = SURVEYS[name]
     write(tmp_path, deployments, detections)
     assert_survives_damage(tmp_path / f"{table}.csv", lambda: tabulate(tmp_path, **options), 12)
+
+
+@pytest.mark.parametrize("form", ["problem table", "matrix through Excel"])
+def test_damaged_downtime_is_read_or_flagged(tmp_path, form):
+    name, text = test_effort.DOWNTIME[form]
+    write(tmp_path, test_effort.CAMERAS, test_effort.RECORDS, **{name: text})
+
+    def read():
+        for doubt in read_survey(tmp_path).doubts:
+            raise InputError(str(doubt))
+
+    assert_survives_damage(tmp_path / f"{name}.csv", read, 12)
 
 
 def test_a_damaged_zip_is_read_or_refused(tmp_path):

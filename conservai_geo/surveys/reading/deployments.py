@@ -138,7 +138,7 @@ def _flag_dates(
     will_fill_dates: bool,
 ) -> None:
     if frame["start"].isna().all() and not times["start"].empty.all():
-        row = int(times["start"].empty.argmin())
+        row = times["start"].empty.argmin()
         raise InputError(
             f"{cells.place(frame.index[row])}: the start, {cells.quote(row, 'start', 'start_time')}"
             ", is not a date, and nor is any other. Write dates as 2020-03-31, or name the right "

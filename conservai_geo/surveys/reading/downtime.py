@@ -11,7 +11,13 @@ import pandas as pd
 
 from conservai_geo.errors import note
 from conservai_geo.surveys.formats.camtrapr import PROBLEMS
-from conservai_geo.surveys.reading.columns import KEYS, ColumnMapping, MappedTable, read_fields
+from conservai_geo.surveys.reading.columns import (
+    KEYS,
+    ColumnMapping,
+    Fields,
+    MappedTable,
+    read_fields,
+)
 from conservai_geo.surveys.reading.linking import matching_rows
 from conservai_geo.surveys.reading.local_time import read_times
 from conservai_geo.surveys.reading.roles import has_position, short_name
@@ -152,7 +158,7 @@ def _matrix_gaps(
     labels = [position for position in range(len(matrix.header)) if position not in dates.index]
     # R's write.csv may put row numbers, under an empty header, before the names.
     label = next((position for position in labels if matrix.header[position]), labels[0])
-    fields = {"name": (label,), **{str(position): (position,) for position in dates.index}}
+    fields: Fields = {"name": (label,), **{str(position): (position,) for position in dates.index}}
     cells = read_fields([(matrix, fields)], None, deployments.doubts)
     texts = cells["name"].astype(object).fillna("")
     names = texts.str.extract(f"^{_MATRIX_ROW.pattern}$").fillna("")

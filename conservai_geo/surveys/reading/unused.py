@@ -102,7 +102,7 @@ def flag_effort_columns(
         for at in _unused(table, all_read)
         if not holds_records or _speaks_of_effort(table.keys[at])
     }
-    parts = [
+    parts: list[MappedTable] = [
         (own, {name: (own.header.index(name),) for name in wanted if name in own.header})
         for own in deployments.tables
     ]
