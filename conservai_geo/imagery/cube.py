@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import date
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -183,10 +183,7 @@ def _stack(scenes: Sequence[Scene], bands: Sequence[str], grid: GeoBox) -> da.Ar
 
 
 def _first_valid(stack: da.Array) -> da.Array:
-    first = stack[0]
-    for other in stack[1:]:
-        first = da.where(first == 0, other, first)
-    return first
+    return reduce(lambda first, other: da.where(first == 0, other, first), stack)
 
 
 def _clear(classes: da.Array, buffer: CloudBuffer) -> da.Array:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from datetime import MAXYEAR, MINYEAR, date, timedelta
+from datetime import MAXYEAR, MINYEAR, date
 from typing import Literal
+
+import pandas as pd
 
 from conservai_geo.errors import InputError, suggest
 
-_MONTHS = {"month": 1, "season": 3}
+_FREQUENCIES = {"month": "M", "season": "Q-NOV"}
 # Named by their months, because "summer" depends on the hemisphere.
 _SEASONS = {12: "djf", 3: "mam", 6: "jja", 9: "son"}
 
@@ -20,7 +22,7 @@ def as_period(start: date | str, end: date | str) -> tuple[date, date]:
     return first, last
 
 
-def _day(value: date | str) -> date:
+def _day(value: object) -> date:
     try:
         return date.fromisoformat(str(value)[:10])
     except ValueError:
@@ -57,21 +59,14 @@ def split_period(
     >>> list(split_period(date(2023, 11, 15), date(2024, 1, 31), "season"))
     ['2023-09-son', '2023-12-djf']
     """
-    if every not in _MONTHS:
-        raise InputError(f"A period cannot be cut by {every!r}. {suggest(every, _MONTHS)}")
+    if every not in _FREQUENCIES:
+        raise InputError(f"A period cannot be cut by {every!r}. {suggest(every, _FREQUENCIES)}")
     start, end = as_period(start, end)
     if start.year == MINYEAR or end.year == MAXYEAR:
         raise InputError(f"The period from {start} to {end} cannot be cut. Check its years.")
-    length = _MONTHS[every]
-    month = (start.year * 12 + start.month) // length * length - 1
     parts = {}
-    while (first := _first_day(month)) <= end:
-        month += length
+    for part in pd.period_range(start, end, freq=_FREQUENCIES[every]):
+        first, last = (_day(part.asfreq("D", side)) for side in ("start", "end"))
         name = f"{first:%Y-%m}" + (f"-{_SEASONS[first.month]}" if every == "season" else "")
-        parts[name] = (max(first, start), min(_first_day(month) - timedelta(days=1), end))
+        parts[name] = (max(first, start), min(last, end))
     return parts
-
-
-def _first_day(months_since_year_zero: int) -> date:
-    year, month = divmod(months_since_year_zero, 12)
-    return date(year, month + 1, 1)

@@ -43,7 +43,7 @@ PROPERTIES = {
 
 @pytest.fixture(autouse=True)
 def no_requests(monkeypatch):
-    monkeypatch.setattr(api._RetryingIO, "request", lambda *_, **__: pytest.fail("a request"))
+    monkeypatch.setattr(api.RetryingIO, "request", lambda *_, **__: pytest.fail("a request"))
 
 
 def test_a_damaged_profile_is_read_or_refused(tmp_path):

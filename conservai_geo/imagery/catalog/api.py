@@ -25,7 +25,7 @@ _MOST_STALE_PAGES = 20
 redact_logs("pystac_client.stac_api_io")
 
 
-class _RetryingIO(StacApiIO):
+class RetryingIO(StacApiIO):
     """Retries temporary failures. urllib3 alone would not retry a reply that is cut short."""
 
     def __init__(self) -> None:
@@ -67,11 +67,6 @@ class _RetryingIO(StacApiIO):
         )
 
 
-def fetch(url: str) -> str:
-    """Return the text at an address."""
-    return _RetryingIO().request(url)
-
-
 def search_items(
     url: str, root: Json, profile: Profile, boxes: list[Bounds], period: tuple[date, date] | None
 ) -> list[Json]:
@@ -85,7 +80,7 @@ def search_items(
             search = ItemSearch(
                 urljoin(url, link.get("href", "search")),
                 method=link.get("method", "GET"),
-                stac_io=_RetryingIO(),
+                stac_io=RetryingIO(),
                 collections=[profile.collection],
                 bbox=box,
                 datetime=period and f"{period[0]}T00:00:00Z/{period[1]}T23:59:59.999Z",

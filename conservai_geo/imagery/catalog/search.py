@@ -182,9 +182,9 @@ def _read_document(location: str) -> Json:
     if location.startswith("s3://"):
         raise InputError(f"Give the catalog {redact(location)} by its https:// address.")
     if is_remote(location):
-        from conservai_geo.imagery.catalog.api import fetch
+        from conservai_geo.imagery.catalog.api import RetryingIO
 
-        content = fetch(location)
+        content = RetryingIO().request(location)
     else:
         content = read_text(location)
     try:

@@ -14,20 +14,6 @@ kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
 @kernel
-def take_lines(source: NDArray, rows: Positions, columns: Positions, out: NDArray) -> None:
-    """Set out[i, j] to source[rows[i], columns[j]]."""
-    for i in range(len(rows)):
-        line, target = source[rows[i]], out[i]
-        if i and rows[i] == rows[i - 1]:
-            previous = out[i - 1]
-            for j in range(len(columns)):
-                target[j] = previous[j]
-        else:
-            for j in range(len(columns)):
-                target[j] = line[np.uint32(columns[j])]
-
-
-@kernel
 def take_cells(source: NDArray, cells: Positions, out: NDArray) -> None:
     """Set out[i] to source[cells[i]], in flat arrays."""
     for i in range(len(cells)):

@@ -18,13 +18,7 @@ from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 from rasterio.windows import Window
 
-from conservai_geo.imagery.read.kernels import (
-    Positions,
-    locate_cells,
-    narrow_window,
-    take_cells,
-    take_lines,
-)
+from conservai_geo.imagery.read.kernels import Positions, locate_cells, narrow_window, take_cells
 
 # A centre on the line between two pixels takes the later one, whatever the rounding.
 _NUDGE = 1e-6
@@ -62,11 +56,9 @@ class Lookup:
         pixels[-1] = 0
         dataset.read(layer, window=self.window, out=pixels[:-1])
         if self.lines is not None:
-            target = out[self.covered]
-            taken = target if target.flags.c_contiguous else np.empty_like(target, order="C")
-            take_lines(pixels, *self.lines, taken)
-            if taken is not target:
-                target[:] = taken
+            rows, columns = self.lines
+            # With the default mode, NumPy would write to a copy of `out` first.
+            pixels.take(columns, axis=1).take(rows, axis=0, out=out[self.covered], mode="clip")
         elif self.cells is not None:
             take_cells(pixels.reshape(-1), self.cells.reshape(-1), out.reshape(-1))
 
