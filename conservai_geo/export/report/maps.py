@@ -61,13 +61,11 @@ class Cartographer:
         legend, overlays = self.atlas.legend(layer), self.atlas.overlays(layer, small=columns > 1)
         image = data_url(paint(self.atlas.cells(layer, _PIXELS[columns]), legend))
         marks = [(overlay.mark, self._drawing(overlay.shapes)) for overlay in overlays]
-        names = [
-            name
-            for overlay in overlays
-            if overlay.spec.label
-            and (layer.spec.base and columns == 1 if overlay.spec.on_every_map else columns < 3)
-            for name in self._names(overlay.shapes, overlay.spec.label)
-        ]
+        labelled = [overlay for overlay in overlays if overlay.spec.label and columns < 3]
+        # Names that are on every map give way to a layer's own, and need the whole width.
+        own = [overlay for overlay in labelled if not overlay.spec.on_every_map]
+        labelled = own if own or columns > 1 else labelled
+        names = [name for x in labelled for name in self._names(x.shapes, x.spec.label)]
         return Map(layer, image, legend, marks, names)
 
     def _drawing(self, shapes: gpd.GeoDataFrame) -> Drawing:
