@@ -55,7 +55,6 @@ def false_skill(count: int) -> list[bool]:
     cases = {
         "pure noise": (trials.pure_noise, count),
         "station noise shared with B": (lambda seed: trials.shared_noise(seed)[0], count // 3),
-        "a species seen at random": (partial(trials.detections, stations=60, slope=0), count // 2),
     }
     return [
         report(
@@ -67,12 +66,24 @@ def false_skill(count: int) -> list[bool]:
     ]
 
 
+def random_species(count: int) -> list[bool]:
+    tests = [trials.detections(seed, stations=60, slope=0).validation for seed in range(count)]
+    claims = np.mean([test["has_skill"] for test in tests])
+    auc = np.mean([test["without_effort"]["model"] for test in tests])
+    title = f"Share of {count} studies that claim skill, a species seen at random"
+    return [
+        report(title, claims, at_most=0.05),
+        report("  mean AUC without effort", auc, at_least=0.45, at_most=0.55),
+    ]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=150)
     count = parser.parse_args().trials
     os.environ["CONSERVAI_PROGRESS"] = "0"
-    return int(not all([*recovery(count // 6), *coverage(count), *false_skill(count)]))
+    met = [*recovery(count // 6), *coverage(count), *false_skill(count)]
+    return int(not all([*met, *random_species(count // 2)]))
 
 
 if __name__ == "__main__":

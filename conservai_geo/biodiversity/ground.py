@@ -143,6 +143,6 @@ def _disc_sums(
     return sums
 
 
-def _to_degrees(grid: GeoBox, columns: Floats, rows: Floats) -> tuple[Floats, Floats]:
+def _to_degrees(grid: GeoBox, columns: Any, rows: Any) -> tuple[Floats, Floats]:
     to_degrees = Transformer.from_crs(str(grid.crs), "EPSG:4326", always_xy=True)
     return to_degrees.transform(*(grid.affine @ (columns, rows)))

@@ -18,6 +18,7 @@ from conservai_geo.biodiversity.result import FLAT, SHANNON, Surface
 from conservai_geo.biodiversity.stations import LOW_COVERAGE, NIGHTS_FOR_ZERO
 from conservai_geo.errors import InputError, warn
 from conservai_geo.progress import progress_bar
+from conservai_geo.species.validation import BLOCKS, spatial_blocks
 
 # The model is a dense matrix of stations by stations: 200 MB at this size.
 MAX_STATIONS = 5000
@@ -113,7 +114,7 @@ def _interpolate(
         skill: dict[str, float | None] = {"loo_r2": None, "block_r2": None}
         blocks = None
         if len(np.unique(observed.xy, axis=0)) >= validation.MIN_STATIONS:
-            blocks = validation.spatial_blocks(observed.xy, validation.BLOCKS)
+            blocks = spatial_blocks(observed.xy, BLOCKS)
             by_station = validation.leave_station_out(observed, seed)
             by_block = validation.leave_block_out(observed, blocks, seed)
             skill["loo_r2"] = validation.r_squared(observed.values, by_station)

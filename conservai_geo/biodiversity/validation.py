@@ -4,30 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial import KDTree
 
 from conservai_geo.biodiversity.kriging import Floats, Kriging, Observations, choose_model
 
 MIN_STATIONS = 5
-BLOCKS = 10
 _ONE_BY_ONE = 100
 _GROUPS = 10
-_MOST_CLUSTERED = 3000
-
-
-def spatial_blocks(xy: Floats, count: int) -> NDArray[np.intp]:
-    """Number `count` compact groups of points, or each place if there are fewer."""
-    places, place_of = np.unique(xy, axis=0, return_inverse=True)
-    if len(places) <= count:
-        return place_of.ravel()
-    # Clustering takes memory by the square of the points, so very many join their nearest of a few.
-    seeds = places[np.sort(np.random.default_rng(0).permutation(len(places))[:_MOST_CLUSTERED])]
-    tree = linkage(seeds, "ward")
-    # Cameras on a regular grid tie many merges, and a cut by height would give too few groups.
-    tree[:, 2] = np.arange(len(tree))
-    labels = fcluster(tree, count, "maxclust") - 1
-    return labels[KDTree(seeds).query(xy)[1]].astype(np.intp)
 
 
 def leave_station_out(observed: Observations, seed: int) -> Floats:

@@ -19,6 +19,7 @@ from conservai_geo.biodiversity.kriging import (
     matern,
 )
 from conservai_geo.grid import BLOCK
+from conservai_geo.species.validation import spatial_blocks
 from tests.biodiversity.simulation import square
 
 
@@ -104,7 +105,7 @@ def test_a_repeated_feature_enters_once():
 def test_a_station_has_no_say_in_its_own_validation(count):
     observed = simulate(0, count)
     changed = replace(observed, values=observed.values + 2.0 * (np.arange(count) == 3))
-    blocks = validation.spatial_blocks(observed.xy, 10)
+    blocks = spatial_blocks(observed.xy, 10)
     for predict in (
         lambda data: validation.leave_station_out(data, 0),
         lambda data: validation.leave_block_out(data, blocks, 0),
@@ -117,7 +118,7 @@ def test_a_station_has_no_say_in_its_own_validation(count):
 @pytest.mark.parametrize("shape", [(4, 4), (1, 16), (8, 8), (60, 60)])
 def test_a_regular_grid_of_stations_gives_every_block(shape):
     xy = np.indices(shape).reshape(2, -1).T * 1000.0
-    blocks = validation.spatial_blocks(np.vstack([xy, xy]), 10).reshape(2, -1)
+    blocks = spatial_blocks(np.vstack([xy, xy]), 10).reshape(2, -1)
     assert set(blocks[0]) == set(range(10))
     np.testing.assert_equal(*blocks)
 

@@ -21,6 +21,7 @@ from conservai_geo.habitat.learning.notes import describe
 from conservai_geo.habitat.learning.result import LearnedWeights
 from conservai_geo.habitat.learning.ridge import Detections, Floats, Response, Scores
 from conservai_geo.progress import progress_bar
+from conservai_geo.species.validation import FOLDS, Labels, independent_blocks, spatial_folds
 
 MIN_PLACES = 10
 MIN_EACH_OUTCOME = 3
@@ -76,7 +77,7 @@ def learn_weights(
     Warns
     -----
     DataWarning
-        If sites are left out, or the weights show no skill.
+        If sites are left out, the weights show no skill, or the target falls as a term rises.
 
     Examples
     --------
@@ -135,8 +136,8 @@ def learn_weights(
 
     sites, xy, sampled = sites[usable], xy[usable], sampled[usable]
     _check_sites(xy, total)
-    response, about = _response(sites, species)
-    folds, left_out = resampling.spatial_folds(xy), resampling.left_out_sets()
+    folds, left_out = spatial_folds(xy), resampling.left_out_sets()
+    response, about = _response(sites, species, folds)
     by_folds = dict.fromkeys(left_out, sampled)
     with (
         threadpool_limits(1, "blas"),
@@ -168,7 +169,9 @@ def _check_sites(xy: Floats, total: int) -> None:
         warn(f"Learning the weights leaves out {total - len(xy)} of {total} sites that {reasons}.")
 
 
-def _response(sites: pd.DataFrame, species: str | None) -> tuple[Response, dict[str, Any]]:
+def _response(
+    sites: pd.DataFrame, species: str | None, folds: Labels
+) -> tuple[Response, dict[str, Any]]:
     if species is None:
         values = sites["value"].to_numpy(float)
         if np.ptp(values) == 0:
@@ -185,13 +188,13 @@ def _response(sites: pd.DataFrame, species: str | None) -> tuple[Response, dict[
             "species, or declare the weights."
         )
     about = {"kind": "species", "species": species, "sites": len(seen), "detected": int(seen.sum())}
-    return Detections(seen, np.log(sites["trap_nights"].to_numpy(float))), about
+    return Detections(seen, np.log(sites["trap_nights"].to_numpy(float)), folds), about
 
 
 def _fit(
     nested: resampling.Nested, names: Sequence[str], features: Sequence[str], xy: Floats, seed: int
 ) -> dict[str, Any]:
-    terms, blocks = nested.terms[frozenset()], resampling.bootstrap_blocks(xy)
+    terms, blocks = nested.terms[frozenset()], independent_blocks(xy)
     penalty = nested.penalty(range(len(names)))
     fit = nested.response.fit(terms, np.ones(len(terms)), penalty)
     slope = float(fit[1:].sum())
@@ -202,6 +205,12 @@ def _fit(
         np.minimum(lower, weights).tolist(), np.maximum(upper, weights).tolist(), strict=True
     )
     validation = _validate(nested, _baselines(features), blocks)
+    validation["has_skill"] &= slope > 0
+    validation["wrong_way"] = [
+        name
+        for name, term in zip(names, terms.T, strict=True)
+        if resampling.runs_wrong_way(nested.response, term, blocks)
+    ]
     return {
         "weights": dict(zip(names, weights.tolist(), strict=True)),
         "intervals": dict(zip(names, bounds, strict=True)),
@@ -209,7 +218,7 @@ def _fit(
         "intercept": float(fit[0]),
         "slope": slope,
         "penalty": penalty,
-        "validation": {**validation, "has_skill": validation["has_skill"] and slope > 0},
+        "validation": validation,
     }
 
 
@@ -226,30 +235,33 @@ def _baselines(features: Sequence[str]) -> dict[str, Sequence[int]]:
 
 
 def _validate(
-    nested: resampling.Nested, baselines: Mapping[str, Sequence[int]], blocks: resampling.Labels
+    nested: resampling.Nested, baselines: Mapping[str, Sequence[int]], blocks: Labels
 ) -> dict[str, Any]:
     response = nested.response
     model = nested.held_out(range(nested.terms[frozenset()].shape[1]))
     others = {name: nested.held_out(columns) for name, columns in baselines.items()}
-    score = response.skill(model)
-    scores = {name: response.skill(predictor) for name, predictor in others.items()}
     beaten = [
         name
         for name, predictor in others.items()
         if resampling.clearly_better(response, model, predictor, blocks)
     ]
-    chance = {"r2": 0.0, "auc": 0.5}[response.metric]
+    # A baseline can be far worse than chance, and beating it then shows nothing.
+    above_chance = resampling.above_chance(response, model, blocks)
     validation = {
         "metric": response.metric,
-        "model": score,
-        "baselines": scores,
-        "has_skill": "mean" in beaten and score > chance,
+        "model": response.skill(model)[0],
+        "baselines": {name: response.skill(predictor)[0] for name, predictor in others.items()},
+        "has_skill": "mean" in beaten and above_chance,
+        "above_chance": above_chance,
         "clearly_beats": beaten,
-        "folds": resampling.FOLDS,
+        "folds": FOLDS,
     }
     if isinstance(response, Detections):
         # Effort lifts every score alike, though it says nothing of habitat.
-        habitat = Detections(response.seen, np.zeros(len(model)))
         ranked = {"model": model} | {name: others[name] for name in others if name != "mean"}
-        validation["without_effort"] = {name: habitat.skill(p) for name, p in ranked.items()}
+        validation["without_effort"] = {
+            name: response.skill(predictor - response.log_effort)[0]
+            for name, predictor in ranked.items()
+        }
+        validation["within_folds"] = True
     return validation

@@ -18,8 +18,11 @@ _LEAST_SPREAD = 0.02
 def describe(
     fitted: Mapping[str, Any], terms: pd.DataFrame, held_out: HeldOutBiodiversity | None
 ) -> tuple[str, ...]:
-    """Return the notes on a fit to these terms at the sites, and warn if it has no skill."""
-    notes = [*_skill(fitted["validation"], fitted["slope"]), *_terms(terms)]
+    """Return the notes on a fit to these terms at the sites, and warn of the serious ones."""
+    wrong_way = [
+        _wrong_way(name, fitted["validation"]) for name in fitted["validation"]["wrong_way"]
+    ]
+    notes = [*_skill(fitted["validation"], fitted["slope"]), *wrong_way, *_terms(terms)]
     if held_out is not None and held_out.covariates:
         names = " and ".join(held_out.covariates)
         notes.append(f"B is predicted from {names}, so their weights cannot be separated.")
@@ -30,21 +33,34 @@ def describe(
         )
     if not fitted["validation"]["has_skill"]:
         warn(notes[0])
+    for problem in wrong_way:
+        warn(problem)
     return tuple(notes)
+
+
+def _wrong_way(name: str, validation: Mapping[str, Any]) -> str:
+    target = (
+        "the species is detected less" if validation["metric"] == "auc" else "sites score lower"
+    )
+    return (
+        f"{name} runs the wrong way: {target} where it is higher, and a weight cannot be negative. "
+        "If lower is better for this target, reverse the term's range."
+    )
 
 
 def _skill(validation: Mapping[str, Any], slope: float) -> Iterator[str]:
     detections = validation["metric"] == "auc"
-    metric, mean = ("AUC", "effort alone") if detections else ("R²", "the mean")
+    metric, mean, chance = ("AUC", "effort alone", 0.5) if detections else ("R²", "the mean", 0)
     baselines = dict(validation["baselines"])
     scores = (
-        f"in blocks of sites left out, {metric} is {validation['model']:.2f}, against "
-        f"{baselines.pop('mean'):.2f} for {mean}"
+        f"in spatial cross-validation, {metric} is {validation['model']:.2f}, against "
+        f"{baselines.pop('mean'):.2f} for {mean} and {chance} for chance"
     )
     if not validation["has_skill"]:
+        rival = "chance" if "mean" in validation["clearly_beats"] else mean
         yield (
-            f"The learned weights show no skill: {scores}, which is no clear gain. "
-            "Do not rely on them. Add sites, or declare the weights."
+            f"The learned weights show no skill: {scores}. That is not clearly better than "
+            f"{rival}. Do not rely on them. Add sites, or declare the weights."
         )
     else:
         yield f"The learned weights have skill: {scores}."

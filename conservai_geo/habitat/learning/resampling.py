@@ -7,36 +7,17 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import stats
 
-from conservai_geo.biodiversity.validation import BLOCKS, spatial_blocks
 from conservai_geo.habitat.learning.ridge import Floats, Response, predict
+from conservai_geo.species.validation import FOLDS, Labels, margin_of_error
 
-FOLDS = 5
 DRAWS = 500
 # Terms lie in 0-1, so a penalty of 1 weighs about as much as a dozen sites.
 PENALTIES = np.logspace(1, -3, 9)
 LEVEL = 0.9
-_SKILL_LEVEL = 0.95
-
-Labels = NDArray[np.intp]
-
-
-def spatial_folds(xy: Floats) -> Labels:
-    """Deal compact blocks of sites into folds of about one size."""
-    blocks = spatial_blocks(xy, BLOCKS)
-    sizes, filled = np.bincount(blocks), np.zeros(FOLDS)
-    fold_of = np.empty(len(sizes), np.intp)
-    for block in np.argsort(-sizes, kind="stable"):
-        fold_of[block] = filled.argmin()
-        filled[fold_of[block]] += sizes[block]
-    return fold_of[blocks]
-
-
-def bootstrap_blocks(xy: Floats) -> Labels:
-    """Group sites in blocks that grow, in size and in number, with the survey."""
-    return spatial_blocks(xy, max(BLOCKS, round(1.5 * len(xy) ** 0.5)))
+# Folds share their training sites, which the test of a gain ignores, so its level is halved.
+_GAIN_LEVEL = 0.025
 
 
 def left_out_sets() -> list[frozenset[int]]:
@@ -78,12 +59,27 @@ class Nested:
 
 
 def clearly_better(response: Response, model: Floats, baseline: Floats, blocks: Labels) -> bool:
-    """Test, with blocks as the independent units, that a predictor has more skill than another."""
-    gain = response.skill(model) - response.skill(baseline)
-    departures = np.bincount(blocks, response.influence(model) - response.influence(baseline))
-    count = len(departures)
-    error = np.sqrt(departures @ departures * count / (count - 1))
-    return bool(gain > stats.t.ppf(_SKILL_LEVEL, count - 1) * error + 1e-9)
+    """Test, with blocks as the independent units, that a predictor errs less than another.
+
+    The test is on losses. One on the gain in AUC has little power where a model extends its
+    baseline.
+    """
+    gains = response.held_out_losses(baseline) - response.held_out_losses(model)
+    clear = gains.sum() > margin_of_error(gains - gains.mean(), blocks, _GAIN_LEVEL)
+    return bool(clear and response.skill(model)[0] > response.skill(baseline)[0])
+
+
+def above_chance(response: Response, model: Floats, blocks: Labels) -> bool:
+    """Test that R² is above 0, or AUC above 0.5."""
+    skill, influence = response.skill(model)
+    return skill - response.chance > margin_of_error(influence, blocks)
+
+
+def runs_wrong_way(response: Response, term: Floats, blocks: Labels) -> bool:
+    """Test that the target falls as a term rises, allowing for effort but for no other term."""
+    intercept = response.fit(np.empty((len(term), 0)), np.ones(len(term)), 0.0)
+    products = (term - term.mean()) * response.residuals(np.full(len(term), intercept[0]))
+    return bool(-products.sum() > margin_of_error(products - products.mean(), blocks))
 
 
 def bootstrap(

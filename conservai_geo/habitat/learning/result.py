@@ -33,8 +33,10 @@ class LearnedWeights:
         its name and the number of stations where it was ``detected``.
     validation : dict
         ``metric`` ("r2" or "auc"), the ``model``'s score in spatial blocks left out, the scores of
-        the ``baselines``, those that it ``clearly_beats``, and ``has_skill``. For a species,
-        ``without_effort`` gives the AUCs when stations are ranked by habitat alone.
+        the ``baselines``, those that it ``clearly_beats``, whether it is clearly ``above_chance``,
+        ``has_skill``, and the terms that run the ``wrong_way``. For a species, AUCs count only
+        pairs of stations in one fold (``within_folds``), and ``without_effort`` gives them for
+        stations ranked by habitat alone.
     notes : tuple of str
         What a reader should know, in plain words.
     """

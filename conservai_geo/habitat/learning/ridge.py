@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import nnls
-from scipy.stats import rankdata
 
-Floats = NDArray[np.float64]
+from conservai_geo.species.validation import Floats, Labels, auc_within_folds
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class Scores:
     """
 
     values: Floats
-    metric = "r2"
+    metric, chance = "r2", 0.0
 
     def fit(self, terms: Floats, counts: Floats, penalty: float) -> Floats:
         return _ridge(terms, self.values, counts, penalty)
@@ -28,13 +27,15 @@ class Scores:
     def losses(self, predictor: Floats) -> Floats:
         return (self.values - predictor) ** 2
 
-    def skill(self, predictor: Floats) -> float:
-        return float(1 - self.losses(predictor).mean() / self.values.var())
+    held_out_losses = losses
 
-    def influence(self, predictor: Floats) -> Floats:
-        """Return how far each site moves the skill."""
-        losses = self.losses(predictor)
-        return (losses.mean() - losses) / (len(losses) * self.values.var())
+    def residuals(self, predictor: Floats) -> Floats:
+        return self.values - predictor
+
+    def skill(self, predictor: Floats) -> tuple[float, Floats]:
+        """Return R², and how far each site moves it."""
+        losses = self.losses(predictor) / self.values.var()
+        return float(1 - losses.mean()), (losses.mean() - losses) / len(losses)
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Detections:
 
     seen: NDArray[np.bool_]
     log_effort: Floats
-    metric = "auc"
+    folds: Labels
+    metric, chance = "auc", 0.5
 
     def fit(self, terms: Floats, counts: Floats, penalty: float) -> Floats:
         """Run Fisher scoring, halving a step that overshoots."""
@@ -58,9 +60,8 @@ class Detections:
         for _ in range(100):
             predictor = predict(fit, terms)
             expected = self._expected(predictor)
-            odds = expected / np.expm1(expected)
-            information = expected * odds
-            working = predictor + np.where(self.seen, odds, -expected) / information
+            information = expected * (expected / np.expm1(expected))
+            working = predictor + self.residuals(predictor) / information
             step = _ridge(terms, working, counts * information, penalty) - fit
             while (trial := objective(fit + step)) > deviance and abs(step).max() > 1e-6:
                 step /= 2
@@ -73,22 +74,23 @@ class Detections:
         expected = self._expected(predictor)
         return 2 * np.where(self.seen, -np.log(-np.expm1(-expected)), expected)
 
-    def skill(self, predictor: Floats) -> float:
-        """Return the chance that a station that saw the species ranks above one that did not."""
-        return float(self._placements(predictor)[self.seen].mean())
+    def residuals(self, predictor: Floats) -> Floats:
+        """Return the slope of each station's log likelihood."""
+        expected = self._expected(predictor)
+        return np.where(self.seen, expected / np.expm1(expected), -expected)
 
-    def influence(self, predictor: Floats) -> Floats:
-        """Return how far each station moves the skill (DeLong et al. 1988)."""
-        peers = np.where(self.seen, self.seen.sum(), (~self.seen).sum())
-        return (self._placements(predictor) - self.skill(predictor)) / peers
+    def skill(self, predictor: Floats) -> tuple[float, Floats]:
+        """Return the AUC within folds, and how far each station moves it."""
+        return auc_within_folds(self.seen, predictor + self.log_effort, self.folds)
 
-    def _placements(self, predictor: Floats) -> Floats:
-        """Return the share of each station's pairs with the other outcome that rank rightly."""
-        scores = np.round(predictor + self.log_effort, 9)
-        ranks, below = rankdata(scores), np.empty(len(scores))
-        for group in self.seen, ~self.seen:
-            below[group] = (ranks[group] - rankdata(scores[group])) / (~group).sum()
-        return np.where(self.seen, below, 1 - below)
+    def held_out_losses(self, predictor: Floats) -> Floats:
+        """Return the deviance with each fold's intercept fitted afresh, as AUC ignores it too."""
+        predictor = predictor.copy()
+        for fold in np.unique(self.folds):
+            held = self.folds == fold
+            own = Detections(self.seen[held], (predictor + self.log_effort)[held], self.folds[held])
+            predictor[held] += own.fit(np.empty((held.sum(), 0)), np.ones(held.sum()), 0.0)[0]
+        return self.losses(predictor)
 
     def _expected(self, predictor: Floats) -> Floats:
         return np.exp((predictor + self.log_effort).clip(-30, 5))

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from conservai_geo.errors import InputError
+from conservai_geo.errors import InputError, warn
 from conservai_geo.files.atomic import atomic_write
 from conservai_geo.files.text import read_text
 from conservai_geo.habitat.learning.result import LearnedWeights
@@ -113,6 +113,11 @@ def load_weights(path: str | Path) -> tuple[LearnedWeights, Scales]:
     ------
     InputError
         If the file is missing, damaged, of another kind, or of a later format.
+
+    Warns
+    -----
+    DataWarning
+        If its AUC was pooled over folds, as version 0.1.0 did.
     """
     text, fix = read_text(path), "Give a file of weights that conservai-geo saved."
     try:
@@ -127,6 +132,11 @@ def load_weights(path: str | Path) -> tuple[LearnedWeights, Scales]:
             f"format {FORMAT}. Update conservai-geo, or learn the weights again."
         )
     stored = _checked(document, f"{path} is damaged, so learn the weights again").model_dump()
+    if stored["validation"]["metric"] == "auc" and not stored["validation"].get("within_folds"):
+        warn(
+            f"The AUC in {Path(path).name} was pooled over folds, so its verdict on skill may be "
+            "wrong. The weights themselves are not affected. Learn them again to test them."
+        )
     scales, draws = stored.pop("scales"), pd.DataFrame(stored.pop("draws"))
     return LearnedWeights(**stored, draws=draws[list(stored["weights"])]), scales
 

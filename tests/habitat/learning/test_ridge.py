@@ -32,11 +32,11 @@ def test_detections_reach_the_optimum_that_a_general_optimiser_finds(strength):
         return -2 * likelihood + 0.1 * fit[1:] @ fit[1:]
 
     peer = minimize(objective, [-5, 0, 0, 0], bounds=[(None, None), *[(0, None)] * 3], tol=1e-12)
-    response = Detections(seen, np.log(nights))
+    response = Detections(seen, np.log(nights), np.zeros(len(seen), int))
     fit = response.fit(terms, np.ones(120), 0.1)
     np.testing.assert_allclose(fit, peer.x, atol=5e-3)
     predictor = np.round(terms[:, 0], 1)
-    assert response.skill(predictor) == pytest.approx(
+    assert response.skill(predictor)[0] == pytest.approx(
         roc_auc_score(seen, predictor + np.log(nights))
     )
 
@@ -45,21 +45,12 @@ def test_planted_weights_come_back_from_enough_detections():
     rng = np.random.default_rng(0)
     terms, nights = rng.random((5000, 3)), rng.integers(15, 120, 5000)
     seen = rng.poisson(nights * np.exp(-7 + 6 * terms @ [0.5, 0.2, 0.3])) > 0
-    fit = Detections(seen, np.log(nights)).fit(terms, np.ones(5000), 0.1)
+    fit = Detections(seen, np.log(nights), np.zeros(len(seen), int)).fit(terms, np.ones(5000), 0.1)
     np.testing.assert_allclose(fit[1:] / fit[1:].sum(), [0.5, 0.2, 0.3], atol=0.05)
 
 
 @pytest.mark.parametrize("seen", [True, False])
 def test_a_resample_with_one_outcome_gives_a_finite_fit(seen):
     terms = np.random.default_rng(0).random((12, 2))
-    fit = Detections(np.full(12, seen), np.zeros(12)).fit(terms, np.ones(12), 0.001)
+    fit = Detections(np.full(12, seen), np.zeros(12), np.arange(12)).fit(terms, np.ones(12), 0.001)
     assert np.isfinite(fit).all() and (fit[1:] >= 0).all()
-
-
-def test_influences_give_the_spread_of_auc_over_repeated_surveys():
-    rng, seen = np.random.default_rng(0), np.arange(80) < 30
-    response = Detections(seen, np.zeros(80))
-    predictors = rng.normal(seen, 1, (400, 80))
-    spread = np.std([response.skill(predictor) for predictor in predictors])
-    errors = [np.linalg.norm(response.influence(predictor)) for predictor in predictors]
-    assert np.mean(errors) == pytest.approx(spread, rel=0.1)

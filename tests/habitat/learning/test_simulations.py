@@ -7,6 +7,7 @@ from conservai_geo.biodiversity.held_out import HeldOutBiodiversity
 from conservai_geo.errors import DataWarning
 from conservai_geo.habitat import learn_weights
 from conservai_geo.habitat.learning import resampling
+from conservai_geo.species.validation import spatial_folds
 from tests.biodiversity.simulation import at, community, dataset, field, scatter, survey_of
 from tests.habitat.learning import trials
 from tests.habitat.learning.trials import GRID
@@ -72,6 +73,26 @@ def test_a_target_that_falls_with_every_term_warns_and_leaves_equal_weights():
     assert all(high - low > 0.6 for low, high in learned.intervals.values())
 
 
+def test_a_term_that_runs_the_wrong_way_is_named():
+    rng = np.random.default_rng(0)
+    layers, sites = trials.landscape(rng), scatter(rng, GRID, 60)
+    sites["value"] = at(layers["ndvi"] - layers["water"], sites)
+    with pytest.warns(DataWarning, match="water runs the wrong way.*reverse"):
+        learned = learn_weights(sites, dataset(GRID, **layers), [], GRID)
+    assert learned.validation["wrong_way"] == ["water"] and learned.weights["water"] == 0
+
+
+def test_a_model_with_no_information_scores_an_auc_of_a_half():
+    # The species lives in the west, so each fold's intercept comes from a different prevalence.
+    rng = np.random.default_rng(0)
+    sites = scatter(rng, GRID, 40)
+    counts = np.column_stack([sites["column"] < 50, community(rng, np.full(40, 0.5))])
+    flat = np.full(GRID.shape.yx, 0.5)
+    validation = trials.learn("Species 0", {"ndvi": flat}, [survey_of(sites, counts)]).validation
+    assert validation["baselines"] == dict.fromkeys(["mean", "ndvi alone", "features alone"], 0.5)
+    assert validation["within_folds"] and not validation["has_skill"]
+
+
 def test_records_never_reach_the_b_of_their_own_site_or_of_a_fit_that_leaves_them_out():
     rng, ground = np.random.default_rng(0), Ground.of(GRID)
     forest, sites = field(rng, GRID), scatter(rng, GRID, 30)
@@ -79,7 +100,7 @@ def test_records_never_reach_the_b_of_their_own_site_or_of_a_fit_that_leaves_the
     changed = counts.copy()
     changed[7] = 0 if counts[7, 0] < 25 else 3
     xy = ground.locate(sites["latitude"], sites["longitude"])
-    folds, left_out = resampling.spatial_folds(xy), resampling.left_out_sets()
+    folds, left_out = spatial_folds(xy), resampling.left_out_sets()
 
     def refits(events):
         features = {"now": dataset(GRID, forest=forest)}

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from conservai_geo.errors import InputError
+from conservai_geo.errors import DataWarning, InputError
 from conservai_geo.habitat import load_weights, save_weights
 from tests.fuzzing import assert_survives_damage
 from tests.habitat.learning import trials
@@ -28,6 +28,18 @@ def test_weights_come_back_as_they_were_saved(path, learned, encoding):
     loaded, scales = load_weights(path)
     assert loaded.to_dict() == learned.to_dict() and scales == SCALES
     np.testing.assert_allclose(loaded.draws, learned.draws, atol=1e-6)
+
+
+def test_a_file_whose_auc_was_pooled_opens_whole_and_says_so(path, recwarn):
+    document = json.loads(path.read_bytes())
+    pooled = {"metric": "auc", "model": 0.56, "baselines": {"mean": 0.31}, "has_skill": True}
+    path.write_text(json.dumps(document | {"validation": pooled | {"within_folds": True}}))
+    load_weights(path)
+    assert not recwarn
+    path.write_text(json.dumps(document | {"validation": pooled}))
+    with pytest.warns(DataWarning, match="pooled over folds"):
+        loaded, _ = load_weights(path)
+    assert loaded.validation == pooled and loaded.weights == document["weights"]
 
 
 def test_a_failed_save_leaves_the_earlier_file(path, learned):

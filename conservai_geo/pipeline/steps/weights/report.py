@@ -53,7 +53,7 @@ def _trust(atlas: Atlas) -> Iterator[Caution]:
     elif not validation["has_skill"]:
         text = (
             "At places left out of the fit, they predicted no clearly better than a simple "
-            "baseline. Do not rely on them."
+            "baseline, or than chance. Do not rely on them."
         )
     else:
         metric = "R²" if validation["metric"] == "r2" else "AUC"
@@ -61,12 +61,17 @@ def _trust(atlas: Atlas) -> Iterator[Caution]:
             "At places left out of the fit, they predicted clearly better than a simple baseline "
             f"({metric} {decimal(validation['model'])}, where 1 is perfect)."
         )
-        rivals = [
+        unbeaten = [
             name for name in validation["baselines"] if name not in validation["clearly_beats"]
         ]
-        if rivals:
-            rival = term_name(manifest, rivals[0].removesuffix(" alone"))
-            text += f" They were not clearly better than {rival} alone."
+        if unbeaten:
+            simpler = term_name(manifest, unbeaten[0].removesuffix(" alone"))
+            text += f" They were not clearly better than {simpler} alone."
+    if wrong_way := validation and validation.get("wrong_way"):
+        names = listed([term_name(manifest, name) for name in wrong_way])
+        text += f" Higher values of {names} were worse in the field, which no weight can express."
+    if validation and validation["metric"] == "auc" and not validation.get("within_folds"):
+        text += " Their AUC was pooled over folds, which can show skill where there is none."
     if validation and "period" not in manifest["learning"]:
         text += " That test was made in another place."
     moves = [
@@ -135,6 +140,8 @@ def _validation(manifest: Manifest) -> Iterator[Block]:
             f"{counted(target['sites'], 'station')}"
         )
     verdict = "They show skill." if validation["has_skill"] else "They show no skill."
+    if validation.get("above_chance") is False:
+        verdict = "They show no skill, as they are not clearly better than chance."
     yield Text(
         f"The weights were fitted to {aim}. They were then tested on groups of places left out of "
         f"the fit, beside simpler predictions. {verdict}",
