@@ -20,7 +20,7 @@ from scipy.spatial.distance import cdist
 from conservai_geo.biodiversity.ground import Ground
 from conservai_geo.biodiversity.kriging import Floats, Kriging, matern
 from conservai_geo.biodiversity.lattice import Lattice
-from conservai_geo.biodiversity.validation import tested_distance
+from conservai_geo.species.validation import tested_distance
 
 _NODES_PER_LENGTH = 8
 # At this many length scales the correlation is 3e-6, and a station is left out of a tile.

@@ -17,6 +17,8 @@ from scipy.optimize import minimize
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from conservai_geo.species.community import matern
+
 Floats = NDArray[np.float64]
 
 MAX_FEATURES = 3
@@ -56,12 +58,6 @@ class Model(NamedTuple):
     sill: float
     nugget: float
     columns: tuple[int, ...] = ()
-
-
-def matern(distance: Floats, length: float) -> Floats:
-    """Return the Matérn 3/2 correlation."""
-    scaled = distance * (np.sqrt(3) / length)
-    return (1 + scaled) * np.exp(-scaled)
 
 
 class Kriging:

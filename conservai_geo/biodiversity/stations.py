@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from conservai_geo.biodiversity.ground import Ground
-from conservai_geo.biodiversity.shannon import station_table
+from conservai_geo.biodiversity.station_summary import station_table
 from conservai_geo.errors import InputError, warn
+from conservai_geo.species.shannon import bounded_variance
 from conservai_geo.surveys import Survey, pool
 from conservai_geo.surveys.names import species_key
 
@@ -75,12 +76,13 @@ def _with_values(table: pd.DataFrame, richness: int) -> pd.DataFrame:
     ceiling = np.log(richness)
     nothing = (table["events"] == 0) & (table["trap_nights"] >= NIGHTS_FOR_ZERO)
     value = table["shannon_chao"].clip(0, ceiling).mask(nothing, 0.0)
-    # The index's variance is Var(ln p) / n, and Var(ln p) is near 1 in real communities.
-    floor = 1 / (table["events"] + 1)
-    # No quantity between 0 and the ceiling can vary by more than this.
-    variance = np.fmax(table["shannon_variance"], floor).clip(upper=ceiling**2 / 4)
+    variance = bounded_variance(
+        table["shannon_variance"].to_numpy(), table["events"].to_numpy(), ceiling
+    )
     return table.assign(
-        pooled_richness=richness, b_value=value, b_variance=variance.where(value.notna())
+        pooled_richness=richness,
+        b_value=value,
+        b_variance=np.where(value.notna(), variance, np.nan),
     )
 
 

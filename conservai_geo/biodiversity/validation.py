@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from conservai_geo.biodiversity.kriging import Floats, Kriging, Observations, choose_model
 
@@ -44,17 +43,3 @@ def r_squared(values: Floats, predictions: Floats) -> float | None:
     if np.ptp(values) < 1e-9:
         return None
     return float(1 - np.mean((values - predictions) ** 2) / np.var(values))
-
-
-def tested_distance(points: Floats, blocks: NDArray[np.intp]) -> float:
-    """Return how far from its training points the block validation reached, outliers aside.
-
-    This is the threshold of Meyer and Pebesma's (2021) area of applicability: the upper whisker
-    of each point's distance to the nearest point in another block.
-    """
-    distances = np.empty(len(points))
-    for block in np.unique(blocks):
-        held = blocks == block
-        distances[held] = KDTree(points[~held]).query(points[held])[0]
-    lower, upper = np.percentile(distances, [25, 75])
-    return float(distances[distances <= upper + 1.5 * (upper - lower)].max())

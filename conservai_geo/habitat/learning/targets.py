@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from conservai_geo.biodiversity.combining import Source
 from conservai_geo.biodiversity.ground import Ground
-from conservai_geo.biodiversity.shannon import station_table
+from conservai_geo.biodiversity.station_summary import station_table
 from conservai_geo.biodiversity.stations import SURROUNDINGS_M, pool_by_sensor, species_seen
 from conservai_geo.errors import InputError, suggest, warn
 from conservai_geo.plugin.surfaces import DensitySurfaces

@@ -1,4 +1,4 @@
-"""Shannon diversity at stations, corrected for the species that were missed.
+"""Shannon diversity at a site, corrected for the species that were missed.
 
 The estimator and its bootstrap are those of Chao, Wang and Jost (2013), Methods in Ecology and
 Evolution 4: 1091-1100.
@@ -7,15 +7,10 @@ Evolution 4: 1091-1100.
 from __future__ import annotations
 
 import math
-from typing import Literal
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import digamma
-
-from conservai_geo.surveys import Survey, event_counts, trap_nights
-from conservai_geo.surveys.places import station_positions
 
 _RESAMPLES = 200
 _MANY_EVENTS = 200
@@ -24,47 +19,22 @@ _STEP = 0.4
 _NODES = np.exp(np.arange(-36, 4, _STEP))
 
 
-def station_table(
-    survey: Survey, *, minutes: float = 30, since: Literal["record", "event"] = "record"
-) -> pd.DataFrame:
-    """Summarise each station of a survey.
+def shannon_indices(counts: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Return each row's plain index, corrected index, its variance and the sample coverage.
 
-    Parameters
-    ----------
-    survey
-        Its deployments and detections.
-    minutes, since
-        What makes an event: see `conservai_geo.surveys.events`.
-
-    Returns
-    -------
-    pandas.DataFrame
-        ``station``, ``latitude``, ``longitude``, ``coordinate_uncertainty`` (metres),
-        ``trap_nights``, ``events``, ``richness``, ``shannon`` (nats), ``shannon_chao``, its
-        bootstrap variance ``shannon_variance``, and the sample ``coverage``. The last four are
-        empty where nothing was seen. The variance is the same for the same counts, and is 0
-        where one species was seen.
-
-    Examples
-    --------
-    >>> day = pd.Timestamp("2025-03-01")
-    >>> deployments = pd.DataFrame(
-    ...     {"deployment": ["a"], "station": "Ridge", "latitude": 45.7, "longitude": 15.0}
-    ... ).assign(start=day, end=day + pd.Timedelta(days=30))
-    >>> detections = pd.DataFrame({"deployment": "a", "species": ["Lynx lynx", "Sus scrofa"]})
-    >>> table = station_table(Survey(deployments, detections.assign(timestamp=day)))
-    >>> table[["station", "trap_nights", "richness", "shannon"]].round(2)
-      station  trap_nights  richness  shannon
-    0   Ridge           30         2     0.69
+    All four are NaN for a row of zeros.
     """
-    counts = event_counts(survey, minutes=minutes, since=since)
-    table = station_positions(survey.deployments).reindex(counts.index)
-    table["trap_nights"] = trap_nights(survey)
-    table["events"] = counts.sum(axis=1).astype(np.int64)
-    table["richness"] = (counts > 0).sum(axis=1).astype(np.int64)
-    indices = np.array([_indices(np.sort(row[row > 0])) for row in counts.to_numpy()])
-    table[["shannon", "shannon_chao", "shannon_variance", "coverage"]] = indices.reshape(-1, 4)
-    return table.reset_index()
+    return np.array([_indices(np.sort(row[row > 0])) for row in counts]).reshape(-1, 4)
+
+
+def bounded_variance(
+    variance: NDArray[np.float64], events: NDArray[np.int64], ceiling: float
+) -> NDArray[np.float64]:
+    """Keep an index's variance believable where there are few events."""
+    # The index's variance is Var(ln p) / n, and Var(ln p) is near 1 in real communities.
+    floor = 1 / (events + 1)
+    # No quantity between 0 and the ceiling can vary by more than this.
+    return np.fmax(variance, floor).clip(max=ceiling**2 / 4)
 
 
 def _indices(counts: NDArray[np.int64]) -> tuple[float, float, float, float]:

@@ -7,7 +7,7 @@ from decimal import Decimal, localcontext
 import numpy as np
 import pytest
 
-from conservai_geo.biodiversity.shannon import station_table
+from conservai_geo.biodiversity.station_summary import station_table
 from tests.surveys.support import build
 
 
