@@ -3,6 +3,8 @@
 import os
 from importlib.util import find_spec
 
+pytest_plugins = ["tests.quick"]
+
 os.environ["CONSERVAI_PROGRESS"] = "0"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["AWS_NO_SIGN_REQUEST"] = "YES"

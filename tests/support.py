@@ -13,6 +13,8 @@ SHARED = Path(os.environ.get("CONSERVAI_SHARED", ROOT.parent / "shared"))
 
 def require(present, reason):
     """Skip when something outside the repository is absent, but fail in CI."""
+    if os.environ.get("CONSERVAI_QUICK"):
+        pytest.skip("the quick tests need nothing outside the repository")
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 

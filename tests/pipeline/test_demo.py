@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 
 from tests.support import assert_refused, conservai
 
 
+@pytest.mark.quick
 def test_demo_has_every_term_and_finds_what_was_planted(finished):
     result = finished("demo")
     assert list(result.manifest["terms"]) == [
