@@ -72,7 +72,7 @@ def test_tutorial_runs_from_start_to_end(finished, tmp_path):
 
 
 def test_api_example_reweighs_the_demo(finished, tmp_path, monkeypatch):
-    (tmp_path / "demo").symlink_to(finished("demo").folder)
+    shutil.copytree(finished("demo").folder, tmp_path / "demo")
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(blocks("docs/api.md")[0][1], names)

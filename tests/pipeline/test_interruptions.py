@@ -1,6 +1,5 @@
 """Runs that are killed, repeated, or spread over a cluster that loses a worker."""
 
-import resource
 import shutil
 import signal
 import subprocess
@@ -17,10 +16,17 @@ import conservai_geo as cg
 from tests.studies import cover_study, digests
 from tests.support import assert_refused, conservai
 
+resource = pytest.importorskip("resource", reason="these tests use Unix's signals and limits")
+
 
 @pytest.fixture
 def demo(finished, tmp_path):
     return shutil.copytree(finished("demo").folder, tmp_path / "demo")
+
+
+def _heed_interrupts():
+    """The children of a shell's background job start with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def test_killed_runs_leave_the_earlier_result_and_the_next_one_finishes(demo):
@@ -28,7 +34,9 @@ def test_killed_runs_leave_the_earlier_result_and_the_next_one_finishes(demo):
     command = [sys.executable, "-m", "conservai_geo", "run", demo / "study.toml", "--out", demo]
     stages = {".unfinished/.scratch*/*/ndvi.tif": signal.SIGINT, ".unfinished/layers/2025": 9}
     for sign_of_stage, ending in stages.items():
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(
+            command, stderr=subprocess.PIPE, text=True, preexec_fn=_heed_interrupts
+        ) as process:
             while process.poll() is None and not any(demo.glob(sign_of_stage)):
                 time.sleep(0.01)
             process.send_signal(ending)
