@@ -8,6 +8,7 @@ dependencies:
   - python>=3.11
   - affine>=3.0
   - beautifulsoup4>=4.13
+  - cachetools>=5.3
   - dask>=2025.1
   - filelock>=3.13
   - folium>=0.17
@@ -30,6 +31,8 @@ dependencies:
   - pystac-client>=0.8
   - python-calamine>=0.3
   - rasterio>=1.4
+  - requests>=2.32
+  - requests-aws4auth>=1.2
   - rich>=13.7
   - rioxarray>=0.18
   - scikit-learn>=1.5
