@@ -16,9 +16,25 @@ _Show = Callable[[int], None]
 
 @contextmanager
 def progress_bar(description: str, total: int) -> Iterator[Advance]:
-    """Show a step of `total` units, and yield a thread-safe function that advances it.
+    """Show the progress of a long step. ``CONSERVAI_PROGRESS=0`` shows nothing.
 
-    Set the environment variable ``CONSERVAI_PROGRESS=0`` to show nothing.
+    Parameters
+    ----------
+    description
+        What is being done, such as "Reading images".
+    total
+        The number of units in the step.
+
+    Yields
+    ------
+    callable
+        Call it with the number of units just finished, from any thread.
+
+    Examples
+    --------
+    >>> with progress_bar("Reading images", total=3) as advance:
+    ...     for name in ("a.jpg", "b.jpg", "c.jpg"):
+    ...         advance(1)
     """
     if os.environ.get("CONSERVAI_PROGRESS") == "0":
         yield lambda units: None

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from conservai_geo.errors import InputError
 from conservai_geo.progress import progress_bar
+from conservai_geo.resources import core_count
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -76,10 +77,17 @@ def current_client() -> Client | None:
 
 
 def for_each_block(arrays: Sequence[da.Array], consume: Consume, description: str) -> None:
-    """Compute equally chunked 2-D arrays, and call `consume(top, left, blocks)` for each block.
+    """Compute arrays block by block, so that no whole raster is gathered anywhere.
 
-    `consume` runs in this process, one call at a time and in no set order. Only a few blocks per
-    worker thread are alive at once, so no whole raster is gathered anywhere.
+    Parameters
+    ----------
+    arrays
+        2-D arrays with the same chunks. Only a few blocks for each thread are held at once.
+    consume
+        Called as ``consume(top, left, blocks)``, with a block of each array. It runs in this
+        process, one call at a time and in no set order.
+    description
+        The label of the progress bar.
     """
     tops, lefts = (np.cumsum([0, *sizes[:-1]]).tolist() for sizes in arrays[0].chunks)
     delayed = [array.to_delayed(optimize_graph=False) for array in arrays]
@@ -100,7 +108,8 @@ def for_each_block(arrays: Sequence[da.Array], consume: Consume, description: st
         if client is None:
             # Blocks already fill the cores, and BLAS threads beneath them would only spin.
             with threadpool_limits(1, "blas"):
-                dask.compute(*map(dask.delayed(take), blocks), scheduler="threads")
+                tasks = map(dask.delayed(take), blocks)
+                dask.compute(*tasks, scheduler="threads", num_workers=core_count())
         else:
             _stream_from_cluster(client, blocks, take)
 
