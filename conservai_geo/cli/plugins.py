@@ -27,29 +27,30 @@ def plugins() -> None:
 
 def mention() -> str:
     """Name the installed plugins, without loading any."""
-    from importlib.metadata import entry_points
+    from conservai_geo.entry_points import plugin_names
 
-    names = ", ".join(sorted(entry_points(group="conservai_geo.plugins").names))
+    names = ", ".join(plugin_names())
     return f"Installed plugins: {names}. `conservai NAME --help` shows a plugin's own commands."
 
 
 def add_plugin_commands(app: typer.Typer, name: str) -> None:
     """Add the commands of the plugin of this name, if there is one."""
-    from conservai_geo.plugin.discovery import installed_plugins
+    from conservai_geo.entry_points import plugin_names
+    from conservai_geo.plugin.discovery import find_plugin
 
-    for found in installed_plugins(name)[:1]:
-        if found.plugin is None:
-            raise InputError(f"The plugin {name!r} cannot be used: {found.problem}")
-        try:
-            if (commands := found.plugin().commands()) is not None:
-                typer.main.get_command(commands)
-        except Exception as error:
-            raise InputError(
-                f"The commands of {name!r} are broken ({error}). Update {found.package}."
-            ) from error
-        if commands is None:
-            raise InputError(f"The plugin {name!r} has no commands. Name it in a study file.")
-        app.add_typer(commands, name=name)
+    if name not in plugin_names():
+        return
+    plugin, found = find_plugin(name)
+    try:
+        if (commands := plugin.commands()) is not None:
+            typer.main.get_command(commands)
+    except Exception as error:
+        raise InputError(
+            f"The commands of {name!r} are broken ({error}). Update {found.package}."
+        ) from error
+    if commands is None:
+        raise InputError(f"The plugin {name!r} has no commands. Name it in a study file.")
+    app.add_typer(commands, name=name)
 
 
 def _describe(plugin: type[Plugin]) -> Iterator[str]:

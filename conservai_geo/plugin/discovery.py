@@ -9,10 +9,10 @@ from importlib.util import find_spec
 
 from pydantic import BaseModel
 
+from conservai_geo.entry_points import GROUP, plugin_names
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.plugin.contract import CONTRACT, Plugin
 
-GROUP = "conservai_geo.plugins"
 _OWN_PACKAGE = "conservai-geo"
 
 
@@ -38,7 +38,7 @@ def find_plugin(name: str) -> tuple[Plugin, Installed]:
     """Return a new instance of the named plugin, and where it came from."""
     found = installed_plugins(name)
     if not found:
-        names = sorted({entry.name for entry in entry_points(group=GROUP)})
+        names = plugin_names()
         raise InputError(f"No plugin named {name!r} is installed. {suggest(name, names)}")
     if found[0].plugin is None:
         raise InputError(f"The plugin {name!r} cannot be used: {found[0].problem}")
