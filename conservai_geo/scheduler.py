@@ -31,7 +31,8 @@ def use_scheduler(address: str | None) -> Iterator[Client | None]:
     Parameters
     ----------
     address
-        That of a dask scheduler. None leaves dask's own choice alone.
+        That of a dask scheduler. With None, a client that is already open is used, or else this
+        machine's threads.
 
     Yields
     ------
@@ -44,7 +45,8 @@ def use_scheduler(address: str | None) -> Iterator[Client | None]:
         If no scheduler answers, or it has no workers.
     """
     if address is None:
-        yield current_client()
+        with dask.config.set(num_workers=core_count()):
+            yield current_client()
         return
     from distributed import Client
 

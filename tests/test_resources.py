@@ -9,7 +9,7 @@ import dask.system
 import pytest
 
 from conservai_geo import InputError, resources
-from conservai_geo.scheduler import for_each_block
+from conservai_geo.scheduler import for_each_block, use_scheduler
 
 MEGABYTE = 2**20
 NO_LIMIT = "9223372036854771712"
@@ -68,7 +68,7 @@ def lay_out(folder, layout):
         (folder / name).write_text(f"{content}\n")
 
 
-def most_threads_at_once():
+def threads_used(compute):
     threads = set()
 
     def note_thread(block):
@@ -77,8 +77,17 @@ def most_threads_at_once():
         return block
 
     ones = da.ones((6, 4), chunks=1)
-    for_each_block([ones.map_blocks(note_thread, meta=ones._meta)], lambda *_: None, "")
+    compute(ones.map_blocks(note_thread, meta=ones._meta))
     return len(threads)
+
+
+def stream(array):
+    for_each_block([array], lambda *_: None, "")
+
+
+def compute_as_in_a_run(array):
+    with use_scheduler(None):
+        array.compute()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -99,11 +108,12 @@ def test_stated_limits_win(tmp_path, monkeypatch):
         assert (resources.core_count(), resources.available_memory()) == (5, 1.5e9)
 
 
-def test_blocks_run_on_as_many_threads_as_the_quota_or_the_setting_allows(tmp_path):
+@pytest.mark.parametrize("compute", [stream, compute_as_in_a_run])
+def test_blocks_run_on_as_many_threads_as_the_quota_or_the_setting_allows(tmp_path, compute):
     lay_out(tmp_path, "job, version 2")
-    assert most_threads_at_once() == 3
+    assert threads_used(compute) == 3
     with dask.config.set(num_workers=1):
-        assert most_threads_at_once() == 1
+        assert threads_used(compute) == 1
 
 
 @pytest.mark.parametrize("stated", ["two", "-1", "1.5"])
