@@ -23,15 +23,15 @@ def conservai(*arguments, cwd=None, env=None, fresh=False):
 
     `fresh=True` starts a new interpreter, which takes seconds. Ask for it to test what is imported,
     or what a library reads as it is imported. It is also used when `env` changes anything but
-    our own CONSERVAI_ settings.
+    PYTHONPATH and our own CONSERVAI_ settings.
     """
     arguments = [str(argument) for argument in arguments]
     environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
     changed = [name for name in env or () if environment[name] != os.environ.get(name)]
-    only_ours = all(name.startswith("CONSERVAI_") for name in changed)
+    can_fork = all(name.startswith(("CONSERVAI_", "PYTHONPATH")) for name in changed)
     command = [sys.executable, "-m", "conservai_geo", *arguments]
     # macOS cannot fork safely once its system libraries are loaded, and Windows cannot fork.
-    if fresh or not only_ours or sys.platform != "linux":
+    if fresh or not can_fork or sys.platform != "linux":
         return subprocess.run(
             command, capture_output=True, encoding="utf-8", cwd=cwd, env=environment, check=False
         )
@@ -65,5 +65,6 @@ def _run(arguments, cwd, environment, streams):
     os.environ.clear()
     os.environ.update(environment)
     dask.config.refresh()
+    sys.path[:0] = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     sys.argv[1:] = arguments
     runpy.run_module("conservai_geo", run_name="__main__")

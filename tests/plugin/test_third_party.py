@@ -98,7 +98,7 @@ def test_plugin_gives_b_and_its_crash_harms_nothing(tmp_path, env):
     assert digests(result.folder) == before
 
 
-def test_unusable_plugins_are_listed_with_their_mend_beside_the_good(env):
+def test_unusable_plugins_are_listed_with_their_fix_beside_the_good(env):
     process = conservai("plugins", env=env)
     assert process.returncode == 0
     for words in (
