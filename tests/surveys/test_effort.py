@@ -36,6 +36,7 @@ DOWNTIME = {
         "site,from,to\nHill,2022-06-14,2022-06-16\nHill,2022-06-16,2022-06-19\n",
     ),
     "matrix": ("camop", matrix()),
+    "matrix with month names": ("operation", matrix("%d-%b-%y")),
     "matrix through R": ("camOp", matrix("X%Y.%m.%d", suffix="__SESS_1__CAM_a")),
     "matrix through Excel": ("effort", matrix("%d/%m/%Y", "Station").replace(",", ";")),
 }
@@ -116,7 +117,7 @@ def test_records_without_deployments_give_all_but_effort(tmp_path):
 
 
 def test_effort_from_records_is_on_request_and_labelled(tmp_path, capsys):
-    write(tmp_path, None, UNDATED)
+    write(tmp_path, None, UNDATED.replace("SETUP\nFord", "SETUP\nFORD."))
     assert run(capsys, tmp_path).splitlines()[2].startswith("Hill,,1,1,")
     table = pd.read_csv(io.StringIO(run(capsys, tmp_path, "--effort", "records")), index_col=0)
     assert table["trap_nights"].to_dict() == {"Ford": 3, "Hill": 15}

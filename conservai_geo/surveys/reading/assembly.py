@@ -27,6 +27,7 @@ from conservai_geo.surveys.reading.deployments import dates_from_records, parse_
 from conservai_geo.surveys.reading.discovery import SurveyTables, find_survey
 from conservai_geo.surveys.reading.downtime import subtract_downtime
 from conservai_geo.surveys.reading.folders import stations_from_paths
+from conservai_geo.surveys.reading.linking import loose_key
 from conservai_geo.surveys.reading.positions import from_stations, read_positions
 from conservai_geo.surveys.reading.records import Records, detection_table, read_records
 from conservai_geo.surveys.reading.roles import ROLES, has_position
@@ -199,9 +200,10 @@ def _distinct_deployments(
     if "start" in cells:
         return cells, stations
     # Without dates, a name's records cannot be shared out between its positions.
-    names = cells.keep(
-        ~cells.frame.duplicated(list(cells.frame.filter([*KEYS, "project"]))).to_numpy()
-    )
+    text = cells.frame.astype(object).fillna("")
+    respelled = text.map(loose_key).duplicated()
+    repeated = text.filter([*KEYS, "project"]).duplicated()
+    names = cells.keep(~(repeated | respelled).to_numpy())
     return names, cells if has_position(fields) else stations
 
 

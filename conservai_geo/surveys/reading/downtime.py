@@ -33,7 +33,6 @@ _DAY, _NEVER = np.timedelta64(1, "D"), np.datetime64("2200-01-01", "s")
 _PROBLEM_NAME = re.compile(r"problem|down.?time|malfunction|outage|failure|inactiv")
 # A detection history has the same shape, so a matrix must be named as one of effort.
 _MATRIX_NAME = re.compile(r"cam.?op|op.?mat|opera[tcç]|effort|esfuerzo|esfor[cç]o")
-_DATE_KEY = re.compile(r"x?\d{6,}h?")
 _MATRIX_ROW = re.compile(r"(.*?)(?:__SESS_.*?)?(?:__CAM_(.*))?")
 
 
@@ -67,9 +66,13 @@ def operation_matrices(tables: Sequence[Table]) -> list[Table]:
         matrix
         for table in tables
         if _MATRIX_NAME.search(short_name(table))
-        for matrix in find_tables(table.file, lambda key: bool(_DATE_KEY.fullmatch(key)))
+        for matrix in find_tables(table.file, _may_be_date)
         if matrix.name == table.name and _is_daily(matrix)
     ]
+
+
+def _may_be_date(key: str) -> bool:
+    return sum(map(str.isdigit, key)) >= 3
 
 
 def gaps_in_row(cells: Cells, times: Mapping[str, Times], row: int) -> Iterator[Gap]:
