@@ -135,8 +135,12 @@ def trap_nights(survey: Survey) -> pd.Series:
         Whole nights, by station. They are empty if no deployment of the survey has a date.
     """
     deployments = survey.deployments
-    days = (deployments["end"].dt.normalize() - deployments["start"].dt.normalize()).dt.days
-    nights = days.fillna(0).clip(lower=0).astype(np.int64)
-    if len(deployments) and deployments[["start", "end"]].isna().all(axis=None):
-        nights = days
+    nights = nights_of(deployments)
+    if deployments.empty or deployments[["start", "end"]].notna().any(axis=None):
+        nights = nights.fillna(0).astype(np.int64)
     return nights.groupby(deployments["station"]).sum(min_count=1).rename("trap_nights")
+
+
+def nights_of(deployments: pd.DataFrame) -> pd.Series:
+    days = deployments["end"].dt.normalize() - deployments["start"].dt.normalize()
+    return days.dt.days.clip(lower=0)

@@ -29,9 +29,8 @@ Columns = Mapping[str, Any] | str | Path | None
 
 def _vocabulary(sources: Iterable[Mapping[str, str]]) -> dict[str, list[str]]:
     words: dict[str, list[str]] = {}
-    for headers in sources:
-        for field, keys in headers.items():
-            words.setdefault(field, []).extend(keys.split())
+    for field, keys in (item for headers in sources for item in headers.items()):
+        words.setdefault(field, []).extend(keys.split())
     return words
 
 
@@ -63,11 +62,9 @@ class ColumnMapping:
             raise InputError(f"columns must map fields to headers, but is {columns!r}.")
         headers = {}
         for key, value in (columns or {}).items():
-            nested = key in _WORDS and isinstance(value, Mapping)
-            for field, names in value.items() if nested else [(key, value)]:
-                headers[key if nested else "", field] = _checked(
-                    key if nested else "", field, names
-                )
+            role = key if key in _WORDS and isinstance(value, Mapping) else ""
+            for field, names in value.items() if role else [(key, value)]:
+                headers[role, field] = _checked(role, field, names)
         return cls(headers)
 
     def is_known(self, key: str) -> bool:

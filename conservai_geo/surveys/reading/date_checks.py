@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from conservai_geo.surveys.reading.linking import groups
+from conservai_geo.surveys.reading.linking import groups, seconds_of
 from conservai_geo.tables.cells import Cells
 
 # About a year, which is the usual size of a typo in a date.
@@ -19,11 +19,9 @@ def flag_record_dates(
     """Warn of records outside their deployment, and of deployments that look a year too long."""
     usable = (links >= 0) & ~np.isnat(times)
     days = times.astype(np.int64) // 86_400
-    start, end = (_day_numbers(deployments[field]) for field in ("start", "end"))
-    first, last = np.full(len(start), np.iinfo(np.int64).max), np.full(len(start), -(2**62))
-    np.minimum.at(first, links[usable], days[usable])
-    np.maximum.at(last, links[usable], days[usable])
-    first, last = (np.where(first <= last, day, np.nan) for day in (first, last))
+    start, end = (seconds_of(deployments[field]) // 86_400 for field in ("start", "end"))
+    span = pd.Series(days[usable]).groupby(links[usable]).agg(["min", "max"])
+    first, last = span.reindex(range(len(deployments))).to_numpy(float).T
     at = np.maximum(links, 0)
     for row, rows in groups(links, usable & ((days < start[at]) | (days > end[at]))):
         label, began, ended = deployments.frame[["label", "start", "end"]].iloc[row]
@@ -35,7 +33,7 @@ def flag_record_dates(
             "Kept. Check the dates and the camera's clock."
         )
         records.doubt(rows, "outside deployment", reason)
-    _flag_long_silences(deployments, start, end, first, last)
+    _flag_long_silences(deployments, end - start, np.fmax(first - start, end - last))
 
 
 def flag_overlaps(deployments: Cells, stations: pd.Series) -> None:
@@ -54,26 +52,18 @@ def flag_overlaps(deployments: Cells, stations: pd.Series) -> None:
         deployments.doubt(np.asarray(rows), "overlap", reason)
 
 
-def _day_numbers(times: pd.Series) -> NDArray[np.float64]:
-    return np.where(times.isna(), np.nan, times.to_numpy().astype(np.int64) // 86_400)
-
-
 def _days(count: float) -> str:
     return f"{count:,.0f} day{'' if count == 1 else 's'}"
 
 
 def _flag_long_silences(
-    deployments: Cells,
-    start: NDArray[np.float64],
-    end: NDArray[np.float64],
-    first: NDArray[np.float64],
-    last: NDArray[np.float64],
+    deployments: Cells, length: NDArray[np.float64], silence: NDArray[np.float64]
 ) -> None:
-    length = end - start
+    """`silence` is the days before the first record or after the last, whichever are more."""
     if np.sum(length > 0) < 3:
         return
     usual = np.median(length[length > 0])
-    silence = np.nan_to_num(np.fmax(first - start, end - last), nan=np.inf)
+    silence = np.nan_to_num(silence, nan=np.inf)
     for row in np.flatnonzero(np.minimum(length - usual, silence) >= _LONG_SILENCE_DAYS):
         label, began, ended = deployments.frame[["label", "start", "end"]].iloc[row]
         reason = (

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from conservai_geo.errors import note
+from conservai_geo.surveys.estimates.events import nights_of
 from conservai_geo.surveys.formats.camtrapr import PROBLEMS
 from conservai_geo.surveys.reading.columns import (
     KEYS,
@@ -33,7 +34,7 @@ _DAY, _NEVER = np.timedelta64(1, "D"), np.datetime64("2200-01-01", "s")
 _PROBLEM_NAME = re.compile(r"problem|down.?time|malfunction|outage|failure|inactiv")
 # A detection history has the same shape, so a matrix must be named as one of effort.
 _MATRIX_NAME = re.compile(r"cam.?op|op.?mat|opera[tcç]|effort|esfuerzo|esfor[cç]o")
-_MATRIX_ROW = re.compile(r"(.*?)(?:__SESS_.*?)?(?:__CAM_(.*))?")
+_MATRIX_ROW = r"^(?P<station>.*?)(?:__SESS_.*?)?(?:__CAM_(?P<camera>.*))?$"
 
 
 def problem_fields(fields: Mapping[str, object] | Cells) -> list[str]:
@@ -135,10 +136,6 @@ def subtract_downtime(
     return deployments.holding(working)
 
 
-def nights_of(deployments: pd.DataFrame) -> pd.Series:
-    return (deployments["end"].dt.normalize() - deployments["start"].dt.normalize()).dt.days
-
-
 def _listed_gaps(
     deployments: Cells, part: MappedTable, order: DateOrder | None
 ) -> Iterator[tuple[int, Gap]]:
@@ -163,11 +160,10 @@ def _matrix_gaps(
     label = next((position for position in labels if matrix.header[position]), labels[0])
     fields: Fields = {"name": (label,), **{str(position): (position,) for position in dates.index}}
     cells = read_fields([(matrix, fields)], None, deployments.doubts)
+    if not len(cells):
+        return
     texts = cells["name"].astype(object).fillna("")
-    names = texts.str.extract(f"^{_MATRIX_ROW.pattern}$").fillna("")
-    names.columns = ["station", "camera"]
-    if not names["camera"].any():
-        names = names[["station"]]
+    names = texts.str.extract(_MATRIX_ROW).dropna(axis=1, how="all").fillna("")
     values = np.column_stack([parse_numbers(cells[str(position)]) for position in dates.index])
     worked: dict[int, np.ndarray] = {}
     for row, matches in enumerate(_deployments_named(cells, names, deployments)):
@@ -202,7 +198,7 @@ def _deployments_named(cells: Cells, names: pd.DataFrame, deployments: Cells) ->
             matching_rows(list(map(tuple, names[ours].to_numpy())), deployments.frame[theirs])
             for ours, theirs in joins
         ),
-        key=lambda found: any(found),
+        key=any,
     )
     unknown = np.array([not rows for rows in matches], dtype=bool)
     reason = f"these name no deployment in {deployments.name}, so their downtime is not used."

@@ -66,15 +66,18 @@ def _follow(
     records: Cells, times: NDArray[np.datetime64], deployments: Cells, ways: Sequence[Join]
 ) -> NDArray[np.int32]:
     links = np.full(len(records), UNKNOWN, dtype=np.int32)
-    intervals = _Intervals(deployments.frame)
+    frame = deployments.frame
+    key = next(key for key in ("station", "location_id", "label") if key in frame)
+    stations, _ = pd.factorize(frame[key].map(loose_key))
+    spans = np.column_stack([seconds_of(frame["start"]), seconds_of(frame["end"])])
     for way in ways:
         numbers, names = combinations([records[field] for field in way])
-        candidates = matching_rows(names, deployments.frame[list(way.values())])
+        candidates = matching_rows(names, frame[list(way.values())])
         only = np.array([rows[0] if len(rows) == 1 else UNKNOWN for rows in candidates], np.int32)
         links = np.where(links == UNKNOWN, only[numbers], links)
         several = np.array([len(rows) > 1 for rows in candidates], dtype=bool)
         for number, rows in groups(numbers, several[numbers] & (links == UNKNOWN)):
-            links[rows] = intervals.nearest(times[rows], np.array(candidates[number]))
+            links[rows] = _nearest(times[rows], candidates[number], spans, stations)
     return links
 
 
@@ -83,12 +86,8 @@ def groups(
 ) -> Iterator[tuple[int, NDArray[np.intp]]]:
     """Yield each number among the chosen rows, and its rows in order."""
     rows = np.flatnonzero(chosen)
-    if len(rows):
-        ours = numbers[rows]
-        # numpy sorts small integers by radix, in linear time.
-        order = np.argsort(ours.astype(np.min_scalar_type(ours.max())), kind="stable")
-        for part in np.split(rows[order], np.flatnonzero(np.diff(ours[order])) + 1):
-            yield int(numbers[part[0]]), part
+    for number, part in pd.Series(rows).groupby(numbers[rows]).indices.items():
+        yield int(number), rows[part]
 
 
 def matching_rows(names: Sequence[tuple[str, ...]], keys: pd.DataFrame) -> list[list[int]]:
@@ -101,30 +100,25 @@ def matching_rows(names: Sequence[tuple[str, ...]], keys: pd.DataFrame) -> list[
     return [exact.get(name) or loose.get(tuple(map(loose_key, name)), []) for name in names]
 
 
-class _Intervals:
-    def __init__(self, deployments: pd.DataFrame) -> None:
-        self._start, self._end = (
-            np.where(times.isna(), np.nan, times.to_numpy().astype(np.int64))
-            for times in (deployments["start"], deployments["end"])
-        )
-        key = next(key for key in ("station", "location_id", "label") if key in deployments)
-        self._station, _ = pd.factorize(deployments[key].map(loose_key))
+def seconds_of(times: pd.Series) -> NDArray[np.float64]:
+    return np.where(times.isna(), np.nan, times.to_numpy().astype(np.int64))
 
-    def nearest(self, times: NDArray[np.datetime64], rows: NDArray[np.intp]) -> NDArray[np.intp]:
-        """Choose the deployment that holds each time, or else comes nearest to it."""
-        seconds = times.astype(np.int64)
-        best = np.full(len(times), rows[0])
-        least = np.full(len(times), np.inf)
-        torn = np.zeros(len(times), dtype=bool)
-        for row in rows:
-            start, end = self._start[row], self._end[row]
-            # A deployment that lacks a date may hold the record, but one with both comes first.
-            gap = np.fmax(np.fmax(start - seconds, seconds + 1 - end), 0)
-            gap += _DAY * np.isnan(start + end)
-            torn |= (gap == 0) & (least == 0) & (self._station[best] != self._station[row])
-            best = np.where(gap < least, row, best)
-            least = np.minimum(gap, least)
-        return np.where(torn, AMBIGUOUS, best)
+
+def _nearest(
+    times: NDArray[np.datetime64], rows: list[int], spans: np.ndarray, stations: np.ndarray
+) -> NDArray[np.intp]:
+    """Choose the deployment that holds each time, or else comes nearest to it."""
+    seconds = times.astype(np.int64)
+    best = np.full(len(times), rows[0])
+    least = np.full(len(times), np.inf)
+    ambiguous = np.zeros(len(times), dtype=bool)
+    for row, (start, end) in zip(rows, spans[rows], strict=True):
+        # A deployment that lacks a date may hold the record, but one with both comes first.
+        gap = np.fmax(np.fmax(start - seconds, seconds + 1 - end), 0) + _DAY * np.isnan(start + end)
+        ambiguous |= (gap == 0) & (least == 0) & (stations[best] != stations[row])
+        best = np.where(gap < least, row, best)
+        least = np.minimum(gap, least)
+    return np.where(ambiguous, AMBIGUOUS, best)
 
 
 def _flag_unlinked(records: Cells, links: NDArray[np.int32], deployments: Cells, way: Join) -> None:

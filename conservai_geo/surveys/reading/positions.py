@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from conservai_geo.errors import InputError
 from conservai_geo.surveys.places import distance_m, on_globe
 from conservai_geo.surveys.reading.columns import KEYS
-from conservai_geo.surveys.reading.linking import loose_key
+from conservai_geo.surveys.reading.linking import matching_rows
 from conservai_geo.tables.cells import Cells
 from conservai_geo.tables.labels import has_value, is_yes, where
 from conservai_geo.tables.numbers import parse_degrees, parse_numbers
@@ -43,10 +43,8 @@ def from_stations(deployments: Cells, stations: Cells, positions: pd.DataFrame) 
     moved = names.duplicated() & ~positions.assign(name=names).duplicated() & (names != "")
     reason = "these stations are listed before with another position. The first is used."
     stations.doubt(moved, "repeated station", reason, left_out=True)
-    listed = [(name, row) for row, name in enumerate(names) if name][::-1]
-    exact, loose = dict(listed), {loose_key(name): row for name, row in listed}
-    wanted = deployments[ours].astype(object).fillna("")
-    rows = np.array([exact.get(name, loose.get(loose_key(name), -1)) for name in wanted], int)
+    wanted = [(name,) for name in deployments[ours].astype(object).fillna("")]
+    rows = np.array([[*found, -1][0] for found in matching_rows(wanted, names.to_frame())], int)
     reason = f"{deployments.quote(rows < 0, ours)} is not in {stations.name}. {_UNKNOWN}"
     deployments.doubt(rows < 0, "no position", reason)
     return positions.reset_index(drop=True).reindex(rows).set_axis(deployments.frame.index)

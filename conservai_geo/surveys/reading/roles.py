@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -69,14 +69,10 @@ def what_is_lacking(role: str, tables: Iterable[Table], mapping: ColumnMapping) 
             f"Its headers are: {headers(table)}"
         )
     if gaps:
-        yield _how_to_map(role, gaps[0][0])
+        flags = " ".join(f'--columns "{role}.{field}=HEADER"' for field in gaps[0][0])
+        keys = ", ".join(f'{field} = "HEADER"' for field in gaps[0][0])
+        yield f"Name those columns with {flags}, or in a study with columns.{role} = {{{keys}}}."
 
 
 def headers(table: Table) -> str:
     return some([name[:60] for name in table.header if name], 50)
-
-
-def _how_to_map(role: str, fields: Sequence[str]) -> str:
-    flags = " ".join(f'--columns "{role}.{field}=HEADER"' for field in fields)
-    keys = ", ".join(f'{field} = "HEADER"' for field in fields)
-    return f"Name those columns with {flags}, or in a study with columns.{role} = {{{keys}}}."

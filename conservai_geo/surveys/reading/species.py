@@ -53,6 +53,7 @@ class _Label:
     taxon_class: str
     marked_blank: bool
     group: str | None
+    records: int = 0
 
     def is_called(self, wanted: Sequence[str]) -> bool:
         """Tell whether a name, or a genus, among those wanted covers this one."""
@@ -86,11 +87,16 @@ def read_species(
     _flag_unmatched(records, labels, filters)
     if filters.taxon_class:
         _filter_class(records, labels, filters.taxon_class)
-    _flag_groups(records, usable, numbers, labels)
-    _flag_kept_names(records, usable, numbers, labels, filters, latin_names)
+    rows = np.where(usable, numbers, -1)
+    for label, count in zip(
+        labels, np.bincount(rows + 1, minlength=len(labels) + 1)[1:], strict=True
+    ):
+        label.records = count
+    _flag_groups(records, rows, labels)
+    _flag_kept_names(records, labels, filters, latin_names)
+    _flag_misspellings(records, rows, labels)
     names = [None if label.group else label.species for label in labels]
     codes, species = pd.factorize(np.array(names, dtype=object))
-    _flag_misspellings(records, usable, numbers, names)
     return pd.Categorical.from_codes(codes[numbers], species, validate=False)
 
 
@@ -145,22 +151,12 @@ def _join_subspecies(
 
 
 def _flag_kept_names(
-    records: Cells,
-    usable: NDArray[np.bool_],
-    numbers: NDArray[np.intp],
-    labels: Sequence[_Label],
-    filters: Filters,
-    latin_names: bool,
+    records: Cells, labels: Sequence[_Label], filters: Filters, latin_names: bool
 ) -> None:
     """Warn of names that count as wild species, and may not be. No list knows every label."""
-    uses = np.bincount(numbers[usable], minlength=len(labels))
-    kept = [
-        labels[number]
-        for number in np.argsort(-uses, kind="stable")
-        if uses[number]
-        and not labels[number].group
-        and not labels[number].is_called(filters.include)
-    ]
+    kept = [each for each in labels if each.records and not each.group]
+    kept = [each for each in kept if not each.is_called(filters.include)]
+    kept.sort(key=lambda each: -each.records)
     advice = "in exclude (--exclude). Names in include (--include) draw no warning."
     odd = [each.species for each in kept if not is_binomial(each.species, known_latin=latin_names)]
     if odd:
@@ -211,40 +207,35 @@ def _filter_class(records: Cells, labels: Sequence[_Label], wanted: str) -> None
             label.group = f"not {wanted}" if its_class else "no class given"
 
 
-def _flag_groups(
-    records: Cells, usable: NDArray[np.bool_], numbers: NDArray[np.intp], labels: Sequence[_Label]
-) -> None:
-    uses = np.bincount(numbers[usable], minlength=len(labels))
+def _flag_groups(records: Cells, rows: NDArray[np.intp], labels: Sequence[_Label]) -> None:
+    """`rows` holds each usable record's position among the labels, and -1 for the others."""
     for group in dict.fromkeys(label.group for label in labels if label.group):
-        member = np.array([label.group == group for label in labels])
         names: Counter[str] = Counter()
-        for number in np.flatnonzero(member & (uses > 0)).tolist():
-            label = labels[number]
-            names[label.name or label.common_name or label.taxon_class or "no name"] += uses[number]
+        for label in (label for label in labels if label.group == group and label.records):
+            names[label.name or label.common_name or label.taxon_class or "no name"] += (
+                label.records
+            )
         listed = some([f"{name[:60]} {count:,}" for name, count in names.most_common()])
-        reason = f"{group} ({listed}). Left out."
-        records.doubt(member[numbers] & usable, group, reason, left_out=True)
-    contradicts = np.array([label.marked_blank and not label.group for label in labels], bool)
-    reason = "marked as blank, but a species is named. Kept."
-    records.doubt(contradicts[numbers] & usable, "marked blank", reason)
+        members = _rows_of(rows, [label.group == group for label in labels])
+        records.doubt(members, group, f"{group} ({listed}). Left out.", left_out=True)
+    contradicts = _rows_of(rows, [label.marked_blank and not label.group for label in labels])
+    records.doubt(contradicts, "marked blank", "marked as blank, but a species is named. Kept.")
 
 
-def _flag_misspellings(
-    records: Cells,
-    usable: NDArray[np.bool_],
-    numbers: NDArray[np.intp],
-    names: Sequence[str | None],
-) -> None:
+def _flag_misspellings(records: Cells, rows: NDArray[np.intp], labels: Sequence[_Label]) -> None:
     """Warn of a long name that is a letter away from a commoner one."""
-    keys = [species_key(name or "") for name in names]
-    spelling = dict(zip(keys, names, strict=True))
+    keys = ["" if label.group else species_key(label.species) for label in labels]
+    spelling = {key: label.species for key, label in zip(keys, labels, strict=True)}
     uses: Counter[str] = Counter()
-    for key, count in zip(keys, np.bincount(numbers[usable], minlength=len(keys)), strict=True):
-        if len(key) >= 10 and count and not any(map(str.isdigit, key)):
-            uses[key] += count
+    for key, label in zip(keys, labels, strict=True):
+        if len(key) >= 10 and label.records and not any(map(str.isdigit, key)):
+            uses[key] += label.records
     ranked = [key for key, _ in uses.most_common(_MOST_COMPARED)]
     for rank, key in enumerate(ranked):
         for usual in difflib.get_close_matches(key, ranked[:rank], 1, cutoff=1 - 1.05 / len(key)):
             reason = f"'{spelling[key]}' may be a misspelling of '{spelling[usual]}'. Kept apart."
-            rows = np.array([each == key for each in keys])[numbers] & usable
-            records.doubt(rows, "similar names", reason)
+            records.doubt(_rows_of(rows, [each == key for each in keys]), "similar names", reason)
+
+
+def _rows_of(rows: NDArray[np.intp], chosen: Sequence[bool]) -> NDArray[np.bool_]:
+    return np.array([*chosen, False])[rows]

@@ -9,9 +9,9 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from conservai_geo.errors import note
+from conservai_geo.surveys.estimates.events import nights_of
 from conservai_geo.surveys.messages import some
 from conservai_geo.surveys.reading.columns import MappedTable, read_fields
-from conservai_geo.surveys.reading.downtime import nights_of
 from conservai_geo.tables.cells import Cells
 from conservai_geo.tables.files import File
 from conservai_geo.tables.flags import Doubts
@@ -94,7 +94,7 @@ def flag_effort_columns(
 ) -> None:
     """Warn of unused columns that speak of faults, or give another effort than the dates."""
     table, *_ = deployments.tables
-    nights = nights_of(deployments.frame).clip(lower=0).groupby(level=0).sum(min_count=1)
+    nights = nights_of(deployments.frame).groupby(level=0).sum(min_count=1)
     # In a table of records, reading every column again would take too long.
     holds_records = any(own is table and "species" in fields for own, fields in all_read)
     wanted = {
