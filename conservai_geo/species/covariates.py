@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
 from conservai_geo.errors import InputError, suggest, warn
-from conservai_geo.species.validation import Floats
+from conservai_geo.species.validation import Floats, Labels
 
 # A value this share of the range beyond the training sites' is not yet extrapolation.
 _TOLERANCE = 0.05
@@ -115,17 +115,16 @@ def without_constants(table: pd.DataFrame) -> pd.DataFrame:
 
 def match_rows(table: Any, rows: pd.Index, what: str) -> pd.DataFrame:
     """Put a table's rows in the order of another's: by label if it has them all, else in order."""
-    table = pd.DataFrame(table)
-    labelled = not isinstance(table.index, pd.RangeIndex)
+    labelled, table = isinstance(table, pd.DataFrame | pd.Series), pd.DataFrame(table)
     found = rows.isin(table.index)
     if labelled and table.index.is_unique and found.all():
         return table.loc[rows]
-    if labelled and found.any() and not found.all() and not isinstance(rows, pd.RangeIndex):
-        raise InputError(f"{what}: there is no row for {rows[~found][0]!r}. Give one for each.")
+    numbered = isinstance(table.index, pd.RangeIndex) or isinstance(rows, pd.RangeIndex)
+    if not numbered and found.any() and not table.index.equals(rows):
+        problem = "labels repeat" if found.all() else f"there is no row for {rows[~found][0]}"
+        raise InputError(f"{what}: {problem}. Give one row for each, under the same labels.")
     if len(table) != len(rows):
         raise InputError(f"{what}: there are {len(table):,} rows, and {len(rows):,} are needed.")
-    if labelled and found.all() and not table.index.equals(rows):
-        raise InputError(f"{what}: labels repeat in another order. Use .reset_index(drop=True).")
     return table.set_axis(rows)
 
 
@@ -137,3 +136,13 @@ def as_positions(xy: Any, rows: pd.Index, what: str = "xy") -> Floats:
     if table.shape[1] != 2:
         raise InputError(f"{what} has {table.shape[1]} columns. It needs two: x, then y.")
     return table.to_numpy(float)
+
+
+def choose_species(wanted: Any, species: Sequence[Hashable]) -> Labels:
+    """Return the positions of one name or several among the species. None chooses them all."""
+    names = pd.Series(species if wanted is None else wanted, dtype=object).unique()
+    chosen = pd.Index(species).get_indexer(names)
+    if not len(chosen) or chosen.min() < 0:
+        name = str(names[chosen.argmin()]) if len(names) else ""
+        raise InputError(f"The data have no species {name!r}. {suggest(name, map(str, species))}")
+    return chosen

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import sklearn
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
@@ -61,7 +61,7 @@ class Forest:
         return (_leaves(self.trees, features) @ self.values).astype(float) / len(self.trees)
 
 
-def _leaves(trees: Sequence[DecisionTreeRegressor], features: Floats) -> csr_array:
+def _leaves(trees: Sequence[DecisionTreeRegressor], features: ArrayLike) -> csr_array:
     """Return a (place, node) matrix, with a 1 for the leaf that a place reaches in each tree."""
     rows = np.ascontiguousarray(features, np.float32)
     starts = np.cumsum([0, *(tree.tree_.node_count for tree in trees)])

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from conservai_geo.errors import InputError, suggest, warn
-from conservai_geo.species.covariates import Encoder, as_covariates, as_positions
+from conservai_geo.species.covariates import Encoder, as_covariates, as_positions, choose_species
 from conservai_geo.species.maps import layers_grid, lazy_map
 from conservai_geo.species.validation import (
     BLOCKS,
@@ -112,9 +112,8 @@ class SpeciesModel(ABC):
             raise InputError(f"The model does not use a covariate {covariate!r}. {hint}")
         values = self._encoder.classes.get(covariate)
         if values is None:
-            values = pd.Index(
-                np.linspace(*self._sites[covariate].agg(["min", "max"]), _CURVE_POINTS)
-            )
+            column = self._sites[covariate]
+            values = pd.Index(np.linspace(column.min(), column.max(), _CURVE_POINTS))
         sites = np.random.default_rng(0).permutation(len(self._sites))[:_CURVE_SITES]
         rows = np.tile(sites, len(values))
         table = self._sites.iloc[rows].reset_index(drop=True)
@@ -152,7 +151,7 @@ class SpeciesModel(ABC):
         InputError
             If a layer is missing or has a third dimension, or a species is not in the model.
         """
-        chosen = self._choose(species)
+        chosen = choose_species(species, self.species)
         stack = self._map(partial(self._predictions, chosen), len(chosen), layers, resolution)
         return self._by_species(stack, chosen, self._quantity)
 
@@ -183,7 +182,7 @@ class SpeciesModel(ABC):
         InputError
             As for `map`.
         """
-        chosen = self._choose(species)
+        chosen = choose_species(species, self.species)
         count = len(chosen)
         stack = self._map(
             partial(self._with_uncertainty, chosen), 2 * count + 1, layers, resolution
@@ -212,15 +211,6 @@ class SpeciesModel(ABC):
         if xy is None:
             raise InputError("The model was fitted with positions, so give the places' xy too.")
         return table, as_positions(xy, table.index)
-
-    def _choose(self, species: Sequence[Hashable] | None) -> Labels:
-        names = self.species if species is None else list(pd.Index(np.atleast_1d(species)))
-        chosen = pd.Index(self.species).get_indexer(names)
-        if not len(chosen) or chosen.min() < 0:
-            name = str(names[chosen.argmin()]) if names else ""
-            hint = suggest(name, map(str, self.species))
-            raise InputError(f"The model has no species {name!r}. {hint}")
-        return chosen
 
     def _map(
         self, evaluate: Callable[..., Any], depth: int, layers: xr.Dataset, resolution: float | None

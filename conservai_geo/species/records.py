@@ -27,6 +27,7 @@ from conservai_geo.species.community import quadratic_forms
 from conservai_geo.species.covariates import (
     as_covariates,
     as_positions,
+    choose_species,
     match_rows,
     without_constants,
 )
@@ -103,13 +104,7 @@ def fit_records(
     labels = match_rows(names, covariates.index, "The names").iloc[:, 0].to_numpy(object)
     records = _complete(covariates, xy, labels, "records")
     found = pd.Series(records.names).value_counts().sort_index(key=lambda index: index.map(str))
-    chosen = list(
-        found.index if species is None else dict.fromkeys(np.atleast_1d(species).tolist())
-    )
-    for name in chosen:
-        if name not in found.index:
-            hint = suggest(str(name), map(str, found.index))
-            raise InputError(f"There is no usable record of {name!r}. {hint}")
+    chosen = list(found.index[choose_species(species, list(found.index))])
     if background is not None:
         available = _complete(
             _like(covariates, background), background_xy, None, "background places"
@@ -242,7 +237,7 @@ class RecordsModel(SpeciesModel):
         fits = [self._fits[number] for number in species]
         regression = expit(self._design(features) @ np.array([fit.coefficients for fit in fits]).T)
         forests = [[forest.predict(features)[:, 0] for forest in fit.forests] for fit in fits]
-        return np.concatenate([regression[None], np.moveaxis(forests, 0, -1)])
+        return np.concatenate([regression[None], np.transpose(forests, (1, 2, 0))])
 
     def _regression_sd(self, features: Floats, xy: Floats | None, species: Labels) -> Floats:
         design, fits = self._design(features), [self._fits[number] for number in species]

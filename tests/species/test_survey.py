@@ -101,6 +101,15 @@ def test_rows_are_matched_by_label_and_columns_by_name():
     pd.testing.assert_frame_equal(shuffled.predict(new, positions), expected)
 
 
+def test_a_table_with_default_labels_is_matched_to_shuffled_counts():
+    counts, covariates, _ = survey()
+    order = np.random.default_rng(0).permutation(40)
+    by_label, in_order = (
+        fit_survey(counts.iloc[order], x) for x in (covariates, covariates.iloc[order])
+    )
+    assert by_label.predict(covariates).equals(in_order.predict(covariates))
+
+
 def test_values_are_clamped_and_gaps_stay_empty(model):
     new = pd.DataFrame({"forest": [1, 50, np.nan, 1], "height": 0.5, "soil": [10, 10, 10, 99]})
     with pytest.warns(DataWarning, match="classes of 'soil': 99"):
@@ -138,7 +147,7 @@ def test_unusable_sites_and_covariates_are_named_and_left_out():
         (lambda c, x: (c * 0, x), "No species was found"),
         (lambda c, x: (c[:9], x[:9]), "needs 10 sites or more, and has 9"),
         (lambda c, x: (c, x[:30]), "30 rows, and 40 are needed"),
-        (lambda c, x: (c.rename(index=str), x.rename(index=str)[1:]), "no row for '0'"),
+        (lambda c, x: (c.rename(index=str), x.rename(index=str)[1:]), "no row for 0"),
         (lambda c, x: (c, x.astype({"soil": str})), "'soil' is not numeric"),
         (lambda c, x: (c, x[["forest", "forest"]]), "two columns are called"),
         (lambda c, x: (c, x[["forest"]] * 0), "No covariate varies"),
