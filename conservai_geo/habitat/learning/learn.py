@@ -25,6 +25,7 @@ from conservai_geo.species.validation import FOLDS, Labels, independent_blocks, 
 
 MIN_PLACES = 10
 MIN_EACH_OUTCOME = 3
+_UNUSABLE = "lie outside the study area, lack a position or a value, or have no data in a term"
 _B, _C = "biodiversity", "connectivity"
 
 
@@ -96,17 +97,7 @@ def learn_weights(
     if _B in terms:
         raise InputError("Leave biodiversity out of the terms: it is fitted again in every fold.")
     ground = Ground.of(grid)
-    species = None
-    if isinstance(target, str):
-        species = targets.focal_name(biodiversity_sources, target)
-        sites = targets.detection_sites(biodiversity_sources, species)
-    else:
-        sites = targets.score_sites(target)
-    xy = ground.locate(sites["latitude"], sites["longitude"])
-    placed = ground.holds(xy) & sites["value"].notna().to_numpy()
-    total, sites, xy = len(sites), sites[placed], xy[placed]
-    if species is None:
-        targets.refuse_own_diversity(sites, biodiversity_sources, ground)
+    species, sites, xy, total = _placed_sites(target, biodiversity_sources, ground)
 
     features = [str(name) for name in terms if name != _C]
     names = [*features, _C] if _C in terms else [*features]
@@ -136,6 +127,10 @@ def learn_weights(
 
     sites, xy, sampled = sites[usable], xy[usable], sampled[usable]
     _check_sites(xy, total)
+    if len(xy) < total:
+        warn(
+            f"Learning the weights leaves out {total - len(xy)} of {total} sites that {_UNUSABLE}."
+        )
     folds, left_out = spatial_folds(xy), resampling.left_out_sets()
     response, about = _response(sites, species, folds)
     by_folds = dict.fromkeys(left_out, sampled)
@@ -156,17 +151,34 @@ def learn_weights(
     return LearnedWeights(**fitted, target={**about, "buffer_m": float(buffer)}, notes=notes)
 
 
+def check_target(target: pd.DataFrame | str, sources: Sequence[Source], grid: GeoBox) -> None:
+    """Refuse what `learn_weights` would, as far as that can be told without the terms."""
+    species, sites, xy, total = _placed_sites(target, sources, Ground.of(grid))
+    _check_sites(xy, total)
+    _response(sites, species, spatial_folds(xy))
+
+
+def _placed_sites(
+    target: pd.DataFrame | str, sources: Sequence[Source], ground: Ground
+) -> tuple[str | None, pd.DataFrame, Floats, int]:
+    """Return the focal species, the sites on the grid and their (x, y), and the count of all."""
+    species = targets.focal_name(sources, target) if isinstance(target, str) else None
+    sites = targets.detection_sites(sources, species) if species else targets.score_sites(target)
+    xy = ground.locate(sites["latitude"], sites["longitude"])
+    placed = ground.holds(xy) & sites["value"].notna().to_numpy()
+    if species is None:
+        targets.refuse_own_diversity(sites[placed], sources, ground)
+    return species, sites[placed], xy[placed], len(sites)
+
+
 def _check_sites(xy: Floats, total: int) -> None:
-    reasons = "lie outside the study area, lack a position or a value, or have no data in a term"
     places = len(np.unique(xy, axis=0))
     if places < MIN_PLACES:
-        lost = f" {total - len(xy)} of the {total} sites {reasons}." if len(xy) < total else ""
+        lost = f" {total - len(xy)} of the {total} sites {_UNUSABLE}." if len(xy) < total else ""
         raise InputError(
             f"Learning weights needs sites at {MIN_PLACES} places or more, and has {places}.{lost} "
             "Check the sites' latitude and longitude, add more, or declare the weights."
         )
-    if len(xy) < total:
-        warn(f"Learning the weights leaves out {total - len(xy)} of {total} sites that {reasons}.")
 
 
 def _response(

@@ -11,10 +11,12 @@ import pandas as pd
 from conservai_geo.errors import warn
 from conservai_geo.habitat import LearnedWeights, learn_weights, save_weights
 from conservai_geo.habitat.index import scores
+from conservai_geo.habitat.learning.learn import check_target
 from conservai_geo.habitat.uncertainty import opinion_draws
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.step import Run, Step
 from conservai_geo.pipeline.steps import biodiversity
+from conservai_geo.pipeline.steps.biodiversity.sources import known_surveys
 from conservai_geo.pipeline.steps.weights.report import report
 from conservai_geo.store.manifest import Manifest
 from conservai_geo.study import sections
@@ -30,9 +32,18 @@ class Inputs:
 
 def check(plan: Plan) -> Inputs:
     learn = plan.study.learn
-    if learn and learn.sites and learn.column:
-        return Inputs(read_sites(learn.sites, learn.column))
-    return Inputs()
+    if learn is None or learn.saved:
+        return Inputs()
+    sites = read_sites(learn.sites, learn.column) if learn.sites and learn.column else None
+    surveys = known_surveys(plan.inputs.get(biodiversity.STEP, []), plan.periods)
+    if sites is not None or surveys:
+        own = surveys[_period(plan, learn)] if surveys else []
+        check_target(learn.species or sites, own, plan.area.grid)
+    return Inputs(sites)
+
+
+def _period(plan: Plan, learn: sections.Learn) -> str:
+    return str(learn.period or plan.periods[-1].name)
 
 
 def run(run: Run, inputs: Inputs) -> None:
@@ -62,7 +73,7 @@ def _declare(run: Run, weights: Mapping[str, float] | None) -> None:
 
 def _learn(run: Run, learn: sections.Learn, sites: pd.DataFrame | None) -> None:
     study, wildlife = run.plan.study, run.found_by(biodiversity.STEP)
-    period = str(learn.period or run.plan.periods[-1].name)
+    period = _period(run.plan, learn)
     others = {name: term for name, term in run.terms.items() if name != "biodiversity"}
     learned = learn_weights(
         learn.species or sites,
