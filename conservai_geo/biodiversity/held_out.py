@@ -13,6 +13,7 @@ from conservai_geo.biodiversity.kriging import Floats, Kriging, Model, Observati
 from conservai_geo.biodiversity.result import Biodiversity, Surface
 from conservai_geo.biodiversity.stations import SURROUNDINGS_M
 from conservai_geo.errors import InputError, suggest
+from conservai_geo.species.validation import FOLDS
 from conservai_geo.surveys.names import species_key
 
 
@@ -91,10 +92,9 @@ class _Refitted:
             self.own[:, station] = np.hypot(*(xy - place).T) <= reach
         # A station belongs to the fold of its nearest site, and of any site that it stands at.
         nearest = folds[KDTree(xy).query(observed.xy)[1]]
-        self.members = {
-            int(fold): (nearest == fold) | self.own[folds == fold].any(axis=0)
-            for fold in np.unique(folds)
-        }
+        self.members = np.array(
+            [(nearest == fold) | self.own[folds == fold].any(axis=0) for fold in range(FOLDS)]
+        )
 
     def predict(self, without: frozenset[int]) -> Floats:
         kept = self._kept(without)
@@ -114,10 +114,7 @@ class _Refitted:
         return values.clip(0, self.observed.ceiling)
 
     def _kept(self, without: frozenset[int]) -> NDArray[np.bool_]:
-        kept = np.ones(len(self.observed), bool)
-        for fold in without:
-            kept &= ~self.members[fold]
-        return kept
+        return ~self.members[list(without)].any(axis=0)
 
     def _model(self, without: frozenset[int]) -> Model:
         if without not in self.models:

@@ -18,8 +18,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from conservai_geo.species.community import matern
-
-Floats = NDArray[np.float64]
+from conservai_geo.species.validation import Floats
 
 MAX_FEATURES = 3
 STATIONS_PER_FEATURE = 10

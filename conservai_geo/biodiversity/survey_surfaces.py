@@ -8,6 +8,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import pandas as pd
+import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from conservai_geo.biodiversity import validation
@@ -96,13 +97,8 @@ def _mean_over_periods(features: Sequence[Features]) -> Features:
     if len(features) == 1:
         return features[0]
     names = [name for name in features[0] if all(name in own for own in features)]
-    return {name: _known_mean([own[name] for own in features]) for name in names}
-
-
-def _known_mean(layers: Sequence[da.Array]) -> da.Array:
-    count = sum(da.isfinite(layer).astype(np.float32) for layer in layers)
-    total = sum(da.nan_to_num(layer) for layer in layers)
-    return da.where(count > 0, total / da.maximum(count, 1), np.float32("nan"))
+    stacks = {name: xr.DataArray(da.stack([own[name] for own in features])) for name in names}
+    return {name: stack.mean(axis=0).data for name, stack in stacks.items()}
 
 
 def _interpolate(

@@ -213,9 +213,7 @@ def _fit(
     weights = fit[1:] / slope if slope > 0 else np.full(len(names), 1 / len(names))
     draws = resampling.bootstrap(nested.response, terms, penalty, blocks, seed)
     lower, upper = resampling.intervals(draws, blocks).T
-    bounds = zip(
-        np.minimum(lower, weights).tolist(), np.maximum(upper, weights).tolist(), strict=True
-    )
+    bounds = np.column_stack([np.minimum(lower, weights), np.maximum(upper, weights)]).tolist()
     validation = _validate(nested, _baselines(features), blocks)
     validation["has_skill"] &= slope > 0
     validation["wrong_way"] = [
@@ -225,7 +223,7 @@ def _fit(
     ]
     return {
         "weights": dict(zip(names, weights.tolist(), strict=True)),
-        "intervals": dict(zip(names, bounds, strict=True)),
+        "intervals": dict(zip(names, map(tuple, bounds), strict=True)),
         "draws": pd.DataFrame(draws, columns=names),
         "intercept": float(fit[0]),
         "slope": slope,

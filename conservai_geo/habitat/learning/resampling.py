@@ -47,9 +47,8 @@ class Nested:
         predictor = np.empty(len(self.folds))
         for fold in range(FOLDS):
             without, held = frozenset({fold}), self.folds == fold
-            predictor[held] = self._predictor(columns, without, self.penalty(columns, without))[
-                held
-            ]
+            penalty = self.penalty(columns, without)
+            predictor[held] = self._predictor(columns, without, penalty)[held]
         return predictor
 
     def _predictor(self, columns: Sequence[int], without: frozenset[int], penalty: float) -> Floats:
