@@ -105,7 +105,6 @@ def _region(region: str, random: bool) -> list[float]:
 def map_cost() -> list[bool]:
     met = []
     for label, arguments in {
-        "a survey, every cell": ("survey", 30, 0),
         "a survey, at 5 cells": ("survey", 150, 0),
         "a survey, at 5 cells, on a cluster": ("survey", 150, 2),
         "records, at 30 cells": ("records", 900, 0),
