@@ -60,3 +60,14 @@ def test_each_period_adds_to_the_estimate_however_small_the_grid(tmp_path):
     study["features"]["cover"]["path"] = study["area"]["like"]
     study["periods"] = {"m": {"dates": ["2000-01-01", "2009-12-31"], "every": "month"}}
     assert 20 < cg.check(cg.Study(**study)).seconds < 180
+
+
+@pytest.mark.filterwarnings("ignore::conservai_geo.DataWarning", "error::RuntimeWarning")
+def test_report_claims_no_effort_and_no_correction_that_it_lacks(tmp_path):
+    source = survey(tmp_path)
+    stations = source["path"] / "deployments.csv"
+    pd.read_csv(stations).drop(columns=["start", "end"]).to_csv(stations, index=False)
+    result = cg.run(study_of(tmp_path, [source | {"dates": "all"}]), tmp_path / "out")
+    report = (result.folder / "report.html").read_text("utf-8")
+    assert "The effort is not known at 6 stations" in report
+    assert "It is not corrected for daily activity" in report

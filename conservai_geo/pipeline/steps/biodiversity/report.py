@@ -99,10 +99,12 @@ def _findings(atlas: Atlas) -> Iterator[Finding]:
         f"{events.idxmax()} was recorded most often ({counted(events.max(), 'independent event')})."
     )
     if len(stations):
-        text = (
-            f"The effort was {counted(stations['trap_nights'].sum(), 'trap-night')} at "
-            f"{counted(len(stations), 'station')}. {text}"
+        nights, places = (
+            stations["trap_nights"].sum(skipna=False),
+            counted(len(stations), "station"),
         )
+        effort = "is not known" if pd.isna(nights) else f"was {counted(nights, 'trap-night')}"
+        text = f"The effort {effort} at {places}. {text}"
     if "published" in atlas.manifest and atlas.manifest["published"]["species_withheld"]:
         text += " Withheld species are not counted."
     undated = [source["dates"] == "all" for source in atlas.manifest["plugins"]]
@@ -178,8 +180,8 @@ def _effort(atlas: Atlas) -> Table:
             capital(sensor),
             f"{len(own):,}",
             f"{int(own['used'].sum()):,}",
-            decimal(own["trap_nights"].sum(), 0),
-            decimal(own["trap_nights"].median(), 0),
+            decimal(own["trap_nights"].sum(skipna=False), 0),
+            decimal(own["trap_nights"].dropna().median(), 0),
             decimal(own["events"].sum(), 0),
         ]
         for (period, sensor), own in groups
@@ -262,8 +264,9 @@ def _species(atlas: Atlas) -> Iterator[Table]:
             rows,
             "Occupancy is the estimated share of stations that a species uses (± one standard "
             "error), and detection its chance of being recorded in a week at such a station. The "
-            "abundance index is events per 100 trap-nights, corrected for detection and daily "
-            "activity. It is not a count of animals. A dash marks too few records to estimate.",
+            "abundance index is events per 100 trap-nights, divided by detection. It is not "
+            "corrected for daily activity, as cameras are taken to work all day, and it is not a "
+            "count of animals. A dash marks too few records to estimate.",
         )
 
 
