@@ -136,7 +136,11 @@ class Project:
 
     def advanced_outputs(self) -> tuple[bool, bool]:
         """Return whether to write currents and voltages, which are advanced mode's only results."""
-        currents, voltages = map(self.settings.flag, ("write_cur_maps", "write_volt_maps"))
+        # There is only one case, so its current is the cumulative current too.
+        currents = self.settings.flag("write_cur_maps") | self.settings.flag(
+            "write_cum_cur_map_only"
+        )
+        voltages = self.settings.flag("write_volt_maps")
         if not currents and not voltages:
             warn("Neither write_cur_maps nor write_volt_maps is True, so no result is written.")
         return currents, voltages

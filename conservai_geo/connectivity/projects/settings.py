@@ -37,7 +37,7 @@ class Settings:
         self._values: dict[str, str] = {}
         self._lines: dict[str, int] = {}
         self._used: set[str] = set()
-        self._base = Path()
+        self._base, self._has_moved = Path(), False
         for number, line in enumerate(map(str.strip, self.text.splitlines()), start=1):
             if line and line[0] not in "[#;":
                 self._take(number, line, known)
@@ -105,12 +105,13 @@ class Settings:
                 warn(f"{key} is spelt in another letter case than {found}, which was read.")
                 self._base = base
                 return found
-        if _is_foreign(written):
+        if _is_on_absent_drive(written) or _is_in_absent_folder(written):
             # The project came from another computer: its files usually came along with it.
             parts = PureWindowsPath(written).parts
             for start in range(1, len(parts)):
                 if found := _ignoring_case(self.path.parent, parts[start:]):
-                    warn(f"{key} names a Windows drive, so {found} was read in its place.")
+                    warn(f"{key} names {_absent_place(written)}, so {found} was read in its place.")
+                    self._has_moved = True
                     return found
         raise self.error(
             key,
@@ -123,9 +124,10 @@ class Settings:
         written = self._path_text(key)
         if PureWindowsPath(written).name in ("", ".."):
             raise self.error(key, "which ends in no name. Add one, as in results/run1.")
-        if _is_foreign(written):
+        # A missing folder is made later, unless the inputs show that it is another computer's.
+        if _is_on_absent_drive(written) or (self._has_moved and _is_in_absent_folder(written)):
             path = self.path.parent / PureWindowsPath(written).name
-            warn(f"{key} names a Windows drive, so {path} is used in its place.")
+            warn(f"{key} names {_absent_place(written)}, so {path} is used in its place.")
             return path
         for base in (Path(), self.path.parent):
             if (base / written).parent.is_dir():
@@ -190,10 +192,21 @@ class Settings:
         raise InputError(f"{self.path} does not set {key}, which this job needs. Add that option.")
 
 
-def _is_foreign(written: str) -> bool:
-    """Whether a path starts at a Windows drive or network share that this computer lacks."""
-    drive = PureWindowsPath(written).drive
-    return os.name != "nt" and bool(drive) and not Path(written[: len(drive)]).is_dir()
+def _is_on_absent_drive(written: str) -> bool:
+    """Whether a path starts at a drive, network share or top folder that this computer lacks."""
+    path = PureWindowsPath(written)
+    if path.drive:
+        return os.name != "nt" and not Path(written[: len(path.drive)]).is_dir()
+    return bool(path.root) and len(path.parts) > 2 and not Path("/", path.parts[1]).is_dir()
+
+
+def _is_in_absent_folder(written: str) -> bool:
+    return bool(PureWindowsPath(written).root) and not Path(written).parent.is_dir()
+
+
+def _absent_place(written: str) -> str:
+    is_drive = PureWindowsPath(written).drive
+    return f"a {'Windows drive' if is_drive else 'folder'} that this computer does not have"
 
 
 def _ignoring_case(base: Path, parts: Sequence[str]) -> Path | None:
