@@ -18,9 +18,10 @@ from benchmarks import connectivity_jobs as jobs
 from benchmarks.connectivity_peer import laplacian, window_seconds
 from benchmarks.measure import Cost, measure, report
 from conservai_geo.connectivity.pairwise.focal import FocalProblem
+from conservai_geo.connectivity.pairwise.focal_cells import Focals
 from conservai_geo.connectivity.pairwise.landscape import Landscape
 from conservai_geo.connectivity.pairwise.maps import CaseMaps, MapOptions
-from conservai_geo.connectivity.pairwise.raster_modes import FocalRun, Focals
+from conservai_geo.connectivity.pairwise.raster_modes import FocalRun
 from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, conductance_of
 
 

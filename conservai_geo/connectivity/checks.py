@@ -1,14 +1,15 @@
-"""Values that no circuit can be built from."""
+"""Values that no circuit can be built from, and grids that distort one."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from conservai_geo.errors import InputError
+from conservai_geo.errors import InputError, warn
 
 # Values beyond this count as infinite, and those below its inverse as zero. It leaves room for
 # their products, and for the far stronger link that stands for a direct ground.
@@ -52,6 +53,33 @@ def check_sources(source: NDArray[np.float64], name: str) -> None:
         raise InputError(
             f"{name} has a strength of {huge[0]:g}. Correct it, or declare it as no data."
         )
+
+
+def warn_if_degrees(name: str, crs: str, bounds: Sequence[float], cell_size: float) -> None:
+    """Warn of a raster whose CRS is geographic, or that has none and lies where degrees would.
+
+    `crs` is WKT or the text of a .prj file, and `bounds` are left, bottom, right and top.
+    """
+    left, bottom, right, top = bounds
+    if re.match(r"\s*(projection\s+)?geog", crs, re.IGNORECASE):
+        found = f"{name} is in degrees"
+    elif (
+        not crs
+        and (left, bottom) != (0, 0)
+        and (cell_size < 1 or right - left == 360)
+        and -181 <= left < right <= 361
+        and -91 <= bottom < top <= 91
+    ):
+        found = (
+            f"{name} has no CRS, and seems to be in degrees (lower left corner {left:g}, "
+            f"{bottom:g}; cells of {cell_size:g})"
+        )
+    else:
+        return
+    warn(
+        f"{found}, so its cells are not square on the ground, but they are solved as if they were. "
+        "Project it to metres."
+    )
 
 
 def listed(names: Sequence[Any], most: int = 20, *, total: int = 0) -> str:

@@ -8,23 +8,21 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
-import xarray as xr
 from affine import Affine
+from numpy.typing import NDArray
+from odc.geo.geobox import GeoBox
 from rasterio import features
 
-from conservai_geo.connectivity.layers import placement
-from conservai_geo.connectivity.pairwise.raster_modes import Focals
-from conservai_geo.connectivity.solver.lanes import Indices
+from conservai_geo.connectivity.pairwise.focal_cells import Focals
 from conservai_geo.errors import InputError, warn
 
 
-def burn_cores(cores: gpd.GeoDataFrame, layer: xr.DataArray) -> tuple[list[Any], Focals]:
+def burn_cores(cores: gpd.GeoDataFrame, grid: GeoBox) -> tuple[list[Any], Focals]:
     """Return the cores' names and cells: those with their centre inside, or else any touched."""
-    affine, crs = placement(layer)
-    if crs is not None and cores.crs is not None:
-        cores = cores.to_crs(crs)
+    if grid.crs is not None and cores.crs is not None:
+        cores = cores.to_crs(grid.crs.wkt)
     number, names = pd.factorize(cores.index, use_na_sentinel=False)
-    cells = [_cells_under(shape, affine, layer.shape[-2:]) for shape in cores.geometry]
+    cells = [_cells_under(shape, grid.affine, grid.shape.yx) for shape in cores.geometry]
     focal = np.repeat(number, [part.size for part in cells])
     outside = [str(names[k]) for k in np.setdiff1d(number, focal)]
     if len(names) - len(outside) < 2:
@@ -37,7 +35,7 @@ def burn_cores(cores: gpd.GeoDataFrame, layer: xr.DataArray) -> tuple[list[Any],
     return names.tolist(), Focals(len(names), focal, np.concatenate(cells))
 
 
-def _cells_under(shape: Any, affine: Affine, size: tuple[int, ...]) -> Indices:
+def _cells_under(shape: Any, affine: Affine, size: tuple[int, ...]) -> NDArray[np.int64]:
     nothing = np.empty(0, np.int64)
     if shape is None or shape.is_empty or not np.isfinite(shape.bounds).all():
         return nothing

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
@@ -10,20 +11,28 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from conservai_geo.cache import Arrays, cache_key, cached
 from conservai_geo.connectivity.core_cells import burn_cores
-from conservai_geo.connectivity.layers import like, map_shape
-from conservai_geo.connectivity.pairwise.cost import cores_estimate
-from conservai_geo.connectivity.pairwise.focal import Case, FocalProblem
+from conservai_geo.connectivity.estimate import Estimate
+from conservai_geo.connectivity.layers import like, map_shape, resistance_grid
+from conservai_geo.connectivity.pairwise.cost import Resources, cores_estimate
+from conservai_geo.connectivity.pairwise.focal import FocalProblem
+from conservai_geo.connectivity.pairwise.focal_cells import Focals
 from conservai_geo.connectivity.pairwise.landscape import Landscape
 from conservai_geo.connectivity.pairwise.maps import MapOptions
 from conservai_geo.connectivity.pairwise.raster_modes import FocalRun
+from conservai_geo.connectivity.pairwise.routes import PASSES, route_resistances
+from conservai_geo.connectivity.pairwise.tree import tile_count
 from conservai_geo.connectivity.pairwise.unsolved import warn_of_unsolved
 from conservai_geo.connectivity.pinch_points import find_pinch_points
 from conservai_geo.connectivity.resistance import load_resistance
 from conservai_geo.connectivity.solver.lanes import Floats
 from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, conductance_of
+from conservai_geo.resources import core_count
 
 _LINKS = Neighbourhood(mean_resistance=True)
+# Raise this when the ideal solution changes.
+_IDEAL_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -40,19 +49,26 @@ class CoreConnectivity:
         A row for each pair: ``core_a``, ``core_b``, their effective ``resistance``, and the
         ``ideal_resistance`` on ground of resistance 1. Both are -1 where no path joins them.
     pinch_points
-        Polygons where current is squeezed together, the tightest first.
+        Polygons where current is squeezed together, the tightest first: at most 100.
+    pinch_points_found
+        How many there were in all.
     """
 
     layers: xr.Dataset
     resistances: pd.DataFrame
     pinch_points: gpd.GeoDataFrame
+    pinch_points_found: int = 0
 
 
-def connect_cores(resistance: xr.DataArray, cores: gpd.GeoDataFrame) -> CoreConnectivity:
+def connect_cores(
+    resistance: xr.DataArray, cores: gpd.GeoDataFrame, *, cache: Path | None = None
+) -> CoreConnectivity:
     """Pass one ampere between every two core areas.
 
-    The ``connectivity`` score is the current with each pair driven at the power it would take on
-    resistance 1, divided by the current there, and capped at 1. Inside the cores it is 1.
+    A cell's ``connectivity`` says how easily an animal gets from one core to another by way of that
+    cell. With R the sum of its two lowest effective resistances to a core, it is the square root of
+    R on ground of resistance 1 over R as it is. It is 1 inside the cores and 0 where no two cores
+    can be reached, and it never falls in any cell when a resistance is lowered.
 
     Parameters
     ----------
@@ -60,6 +76,9 @@ def connect_cores(resistance: xr.DataArray, cores: gpd.GeoDataFrame) -> CoreConn
         1 is the easiest ground, infinity a barrier and NaN unknown. It is loaded into memory.
     cores
         Polygons, lines or points in any CRS, named by the index. Rows of one name are one core.
+    cache
+        A folder for the solution on resistance 1. A later call with the same cores and the same
+        unknown cells, as for another date or a scenario, then takes half the time.
 
     Returns
     -------
@@ -81,47 +100,55 @@ def connect_cores(resistance: xr.DataArray, cores: gpd.GeoDataFrame) -> CoreConn
     >>> float(connect_cores(ground, cores).layers.connectivity[10, 10])
     0.5
     """
-    cores_estimate(map_shape(resistance), len(cores)).require(
-        "Connecting the cores on this raster", "Use coarser cells or a smaller area."
-    )
+    estimate = cores_estimate(map_shape(resistance), cores.index.nunique(dropna=False))
+    estimate.require("Connecting the cores on this raster", "Use coarser cells or a smaller area.")
     cells = load_resistance(resistance)
-    known, conductance = ~np.isnan(cells), conductance_of(cells)
+    known, landscape = ~np.isnan(cells), Landscape(conductance_of(cells), _LINKS)
     del cells
-    names, focals = burn_cores(cores, resistance)
+    grid = resistance_grid(resistance)
+    names, focals = burn_cores(cores, grid)
     problem = FocalProblem.for_all("pairwise", focals.count)
-    ideal_ground = Landscape(known.astype(float), _LINKS)
-    ideal = FocalRun(ideal_ground, focals, problem, MapOptions(cumulative=True)).solve()
-    del ideal_ground
-
-    def weigh(case: Case) -> tuple[float, float]:
-        if case.resistance == 0:
-            return 1.0, 0.0
-        return (ideal.resistances[case.focals] / case.resistance) ** 0.5, 1 / case.resistance
-
-    landscape = Landscape(conductance, _LINKS)
-    real = FocalRun(landscape, focals, problem, MapOptions(cumulative=True, weigh=weigh)).solve()
-    warn_of_unsolved(landscape, focals, problem, real, names, "core")
-
-    in_core = np.zeros(known.shape, bool)
+    in_core, passable = np.zeros(known.shape, bool), landscape.conductance > 0
     in_core.ravel()[focals.cells] = True
-    passable, reference = conductance > 0, ideal.sums.cumulative
+
+    def solve_ideal() -> Arrays:
+        ground = Landscape(known.astype(float), _LINKS)
+        routes = _routes(ground, focals, estimate)
+        solved = FocalRun(ground, focals, problem, MapOptions(cumulative=True)).solve()
+        return {"routes": routes, "current": solved.sums.cumulative, "pairs": solved.resistances}
+
+    key = cache_key(_IDEAL_VERSION, "ideal cores", known, focals.count, focals.focal, focals.cells)
+    ideal = cached(None if cache is None else Path(cache), key, solve_ideal)
+    routes = _routes(landscape, focals, estimate)
+    is_on_route = passable & ~in_core & np.isfinite(routes)
+    score = (in_core & passable).astype(np.float32)
+    score[is_on_route] = np.sqrt(ideal.pop("routes")[is_on_route] / routes[is_on_route]).clip(max=1)
+    del routes
+
+    real = FocalRun(landscape, focals, problem, MapOptions(True, dissipation=True)).solve()
+    warn_of_unsolved(landscape, focals, problem, real, names, "core")
     current = real.sums.cumulative * passable
-    # Ground that even the ideal current never reaches is a dead end, whose ratio would be noise.
-    score = np.minimum(real.sums.weighted / np.where(reference > 1e-12, reference, np.inf), 1)
     restoration = real.sums.dissipation / max((real.resistances > 0).sum() // 2, 1)
     maps = {
         "current": (current, "A"),
         "restoration": (restoration, "1"),
-        "connectivity": (np.where(in_core, 1.0, score) * passable, "1"),
+        "connectivity": (score, "1"),
     }
     layers = {
-        k: like(resistance, np.where(known, v, np.nan), units=u) for k, (v, u) in maps.items()
+        name: like(resistance, np.where(known, values, np.nan), units=units)
+        for name, (values, units) in maps.items()
     }
     return CoreConnectivity(
         xr.Dataset(layers),
-        _pairs(names, real.resistances, ideal.resistances),
-        find_pinch_points(current, reference, restoration, passable & ~in_core, resistance),
+        _pairs(names, real.resistances, ideal["pairs"]),
+        *find_pinch_points(current, ideal["current"], restoration, passable & ~in_core, grid),
     )
+
+
+def _routes(landscape: Landscape, focals: Focals, estimate: Estimate) -> Floats:
+    resources = Resources(core_count(), store_tiles=False)
+    with estimate.progress("Scoring the cells", PASSES * tile_count(landscape.shape)) as advance:
+        return route_resistances(landscape, focals, resources, advance)
 
 
 def _pairs(names: list[Any], real: Floats, ideal: Floats) -> pd.DataFrame:

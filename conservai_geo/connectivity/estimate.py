@@ -6,12 +6,15 @@ of three.
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from conservai_geo.errors import InputError
+from conservai_geo.progress import Advance, progress_bar
 from conservai_geo.resources import available_memory
 
 PROGRAM_BYTES = 200e6
+_SECONDS_WORTH_SHOWING = 3
 
 
 @dataclass(frozen=True)
@@ -35,3 +38,9 @@ class Estimate:
                 f"{job} needs about {self.memory_bytes / 1e9:,.1f} GB of memory, and "
                 f"{available / 1e9:,.1f} GB is available. {fix}"
             )
+
+    def progress(self, description: str, total: int) -> AbstractContextManager[Advance]:
+        """Show the job's progress, unless it is so short that a loop of them would flood a log."""
+        if self.seconds < _SECONDS_WORTH_SHOWING:
+            return nullcontext(lambda units: None)
+        return progress_bar(description, total)

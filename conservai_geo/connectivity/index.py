@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from conservai_geo.cache import Arrays
 from conservai_geo.connectivity.checks import LARGEST, check_resistance, check_sources
 from conservai_geo.connectivity.layers import like, on_one_grid
+from conservai_geo.connectivity.resistance import check_projection
 from conservai_geo.connectivity.solver.lanes import Floats
 from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, conductance_of
 from conservai_geo.connectivity.windows.cost import choose_block, window_estimate
@@ -72,6 +73,7 @@ def connectivity_index(
     0.1
     """
     cells, sources = on_one_grid(resistance=resistance, source=source)
+    check_projection(resistance)
     block = choose_block(radius, block)
     if block > radius + 1:
         raise InputError(

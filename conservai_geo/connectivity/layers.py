@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import odc.geo.xr  # noqa: F401  (adds the `odc` accessor)
 import xarray as xr
-from affine import Affine
+from odc.geo.geobox import GeoBox
 
 from conservai_geo.errors import InputError
 
@@ -41,15 +41,15 @@ def like(template: xr.DataArray, values: Any, **attrs: Any) -> xr.DataArray:
     return layer
 
 
-def placement(layer: xr.DataArray) -> tuple[Affine, str | None]:
-    """Return the transform from cells to coordinates, and the CRS if there is one."""
+def resistance_grid(layer: xr.DataArray) -> GeoBox:
+    """Return the grid that cores are placed on. It need not have a CRS."""
     grid = layer.odc.geobox
     if grid is None:
         raise InputError(
             "The resistance layer has no x and y coordinates, so cores cannot be placed on it. "
             "Open it with rioxarray, or give it coordinates."
         )
-    return grid.affine, None if grid.crs is None else grid.crs.to_wkt()
+    return grid
 
 
 def _flat(name: str, layer: xr.DataArray) -> xr.DataArray:

@@ -14,9 +14,9 @@ import xarray as xr
 
 from conservai_geo.connectivity.checks import check_sources
 from conservai_geo.connectivity.core_cells import burn_cores
-from conservai_geo.connectivity.layers import like, map_shape, on_one_grid
+from conservai_geo.connectivity.layers import like, map_shape, on_one_grid, resistance_grid
 from conservai_geo.connectivity.pairwise.advanced import solve_advanced
-from conservai_geo.connectivity.pairwise.cost import JobSize, choose_resources
+from conservai_geo.connectivity.pairwise.cost import advanced_size, choose_resources
 from conservai_geo.connectivity.pairwise.focal import MODES, FocalProblem, Mode
 from conservai_geo.connectivity.pairwise.landscape import Landscape
 from conservai_geo.connectivity.pairwise.maps import MapOptions
@@ -129,7 +129,7 @@ def focal_currents(
     if mode not in MODES:
         raise InputError(f"There is no mode {mode!r}. {suggest(mode, MODES)}")
     landscape, known = _landscape(resistance, regions, Neighbourhood(diagonals, mean_resistance))
-    names, focals = burn_cores(cores, resistance)
+    names, focals = burn_cores(cores, resistance_grid(resistance))
     problem = FocalProblem(mode, _included(names, pairs), _strengths(cores, strength, mode, names))
     solution = FocalRun(landscape, focals, problem, MapOptions(cumulative=True)).solve()
     warn_of_unsolved(landscape, focals, problem, solution, names, "core")
@@ -182,7 +182,7 @@ def advanced_currents(
     >>> layers.voltage.values.tolist()
     [[4.0, 2.0, 0.0]]
     """
-    resources, _, _ = choose_resources(JobSize(map_shape(resistance), 1, 2, other_maps=12))
+    resources, _, _ = choose_resources(advanced_size(map_shape(resistance)))
     landscape, known = _landscape(resistance, regions, Neighbourhood(diagonals, mean_resistance))
     sources, grounds = _beside(resistance, source=source, ground=ground)
     check_sources(abs(sources), "The source layer")
@@ -251,14 +251,14 @@ def window_currents(
     limits = tuple(condition.within for condition in conditions)
     block = choose_block(radius, block)
     job = Omniscape(int(radius), block, int(buffer), diagonals, True, conditions=limits)
-    threads, _ = job.plan(map_shape(resistance))
+    threads, estimate = job.plan(map_shape(resistance))
     cells, (sources,) = load_resistance(resistance), _beside(resistance, source=source)
     check_sources(sources, "The source layer")
     layers = [conductance_of(cells), sources]
     for condition in conditions:
         future = condition.present if condition.future is None else condition.future
         layers += _beside(resistance, present=condition.present, future=future)
-    maps = job.run(layers, cache, threads)
+    maps = job.run(layers, cache, threads, estimate)
     return xr.Dataset(
         {name: like(resistance, np.where(np.isnan(cells), np.nan, m)) for name, m in maps.items()}
     )

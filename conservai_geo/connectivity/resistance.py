@@ -11,9 +11,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from conservai_geo.connectivity.checks import LARGEST, check_resistance
+from conservai_geo.connectivity.checks import LARGEST, check_resistance, warn_if_degrees
 from conservai_geo.connectivity.layers import like, on_one_grid
-from conservai_geo.errors import warn
 from conservai_geo.tables.classes import read_class_table, reclassify
 
 
@@ -84,10 +83,12 @@ def load_resistance(resistance: xr.DataArray) -> NDArray[np.float64]:
     """Return a resistance layer's checked values, in memory."""
     cells = np.asarray(on_one_grid(resistance=resistance)[0], dtype=np.float64)
     check_resistance(cells, "The resistance layer")
-    wkts = (str(coord.attrs.get("crs_wkt", "")) for coord in resistance.coords.values())
-    if any(wkt.startswith("GEOG") for wkt in wkts):
-        warn(
-            "The resistance layer is in degrees, so its cells are not square on the ground, but "
-            "they are solved as if they were. Project it to metres."
-        )
+    check_projection(resistance)
     return np.where(cells > LARGEST, np.inf, cells)
+
+
+def check_projection(resistance: xr.DataArray) -> None:
+    """Warn of a resistance layer in degrees."""
+    if min(resistance.shape[-2:]) > 1 and (grid := resistance.odc.geobox) is not None:
+        crs = "" if grid.crs is None else grid.crs.to_wkt()
+        warn_if_degrees("The resistance layer", crs, grid.boundingbox.bbox, abs(grid.affine.a))

@@ -42,6 +42,24 @@ def solve(links, sources, grounds, shorted=()):
     return current[node], voltage[node]
 
 
+def resistances_to(links, groups):
+    """Return every cell's resistance to each distinct group, with all the groups shorted."""
+    node = np.arange(len(links))
+    for cells in groups:
+        node[np.isin(node, node[cells])] = node[cells[0]]
+    member = (node[:, None] == np.arange(len(links))).astype(float)
+    links = member.T @ links @ member
+    np.fill_diagonal(links, 0)
+    _, part = connected_components(links > 0)
+    laplacian, found = np.diag(links.sum(axis=1)) - links, []
+    for ground in {node[cells[0]] for cells in groups}:
+        free = (part == part[ground]) & (np.arange(len(links)) != ground)
+        resistance = np.full(len(links), np.inf)
+        resistance[free] = np.linalg.inv(laplacian[np.ix_(free, free)]).diagonal()
+        found.append(resistance[node])
+    return np.array(found)
+
+
 def random_conductance(rng, shape, holes=0.15, decades=3):
     return 10 ** rng.uniform(-decades, 0, shape) * (rng.random(shape) >= holes)
 

@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -149,6 +150,43 @@ def test_resistance_in_degrees_is_pointed_out(job, tmp_path):
     write_grid(tmp_path / "habitat.asc", np.ones((2, 9)), crs=rasterio.CRS.from_epsg(4326).to_wkt())
     with pytest.warns(DataWarning, match="in degrees"):
         run_circuitscape(job())
+
+
+@pytest.mark.parametrize("projection", [None, "Projection    GEOGRAPHIC\nDatum WGS84\n"])
+def test_degrees_are_pointed_out_without_a_modern_prj(job, tmp_path, projection):
+    header = "ncols 3\nnrows 1\nxllcorner 24\nyllcorner -18\ncellsize 0.25\n"
+    (tmp_path / "habitat.asc").write_text(f"{header}3 3 3\n")
+    (tmp_path / "points.txt").write_text("1 24.1 -17.9\n2 24.6 -17.9\n")
+    if projection:
+        (tmp_path / "habitat.prj").write_text(projection)
+    with pytest.warns(DataWarning, match="in degrees"):
+        run_circuitscape(job())
+    assert table()[1, 2] == pytest.approx(6)
+
+
+@pytest.mark.parametrize("home", ["/Volumes of Ana/deer", "{}/ana/deer"])
+def test_another_computers_posix_paths_are_looked_for_beside_the_ini(job, tmp_path, home):
+    home = home.format(tmp_path)
+    files = {"habitat_file": f"{home}/habitat.asc", "point_file": f"{home}/points.txt"}
+    with pytest.warns(DataWarning, match="a folder that this computer does not have"):
+        run_circuitscape(job(output_file=f"{home}/out/a.out", **files))
+    np.testing.assert_allclose(np.loadtxt("a_resistances.out"), SERIES)
+    assert not Path(home).exists()
+
+
+def test_absolute_paths_of_this_computer_are_taken_as_written(job, tmp_path):
+    run_circuitscape(job(output_file=tmp_path / "new/deep/a.out"))
+    np.testing.assert_allclose(np.loadtxt("new/deep/a_resistances.out"), SERIES)
+    with pytest.raises(InputError, match="no such file"):
+        run_circuitscape(job(habitat_file=tmp_path / "new/habitat.asc"))
+
+
+def test_advanced_mode_takes_the_cumulative_flag_as_asking_for_its_map(job, tmp_path):
+    (tmp_path / "sources.txt").write_text("3 0.5 1.5\n")
+    (tmp_path / "grounds.txt").write_text("0 4.5 1.5\n")
+    files = {"source_file": "sources.txt", "ground_file": "grounds.txt"}
+    run_circuitscape(job(scenario="advanced", write_cum_cur_map_only=True, **files))
+    assert grid("curmap")[0] == pytest.approx([3] * 5 + [0] * 4)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

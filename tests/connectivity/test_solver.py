@@ -11,9 +11,11 @@ from conservai_geo.connectivity.pairwise import circuit, raster_modes, terminals
 from conservai_geo.connectivity.pairwise.advanced import solve_advanced
 from conservai_geo.connectivity.pairwise.cost import Resources
 from conservai_geo.connectivity.pairwise.focal import MODES, FocalProblem
+from conservai_geo.connectivity.pairwise.focal_cells import Focals
 from conservai_geo.connectivity.pairwise.landscape import Landscape
 from conservai_geo.connectivity.pairwise.maps import MapOptions
-from conservai_geo.connectivity.pairwise.raster_modes import FocalRun, Focals
+from conservai_geo.connectivity.pairwise.raster_modes import FocalRun
+from conservai_geo.connectivity.pairwise.routes import route_resistances
 from conservai_geo.connectivity.solver.lanes import aligned_zeros
 from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, conductance_of
 from conservai_geo.tables.classes import read_class_table, reclassify
@@ -173,6 +175,24 @@ def test_resistance_is_a_symmetric_metric_that_obeys_rayleigh(seed):
     harder = conductance * np.where(rng.random(conductance.shape) < 0.2, 0.1, 1)
     rise = run(Landscape(harder), points, outputs=MapOptions())[0].resistances - matrix
     assert (rise[~np.eye(6, dtype=bool)] > 0).all()
+
+
+@pytest.mark.usefixtures("small_tiles")
+@pytest.mark.parametrize("seed", range(8))
+def test_routes_match_the_inverse_of_the_whole_matrix(seed):
+    rng = np.random.default_rng(seed)
+    shape = tuple(rng.integers(9, 28, 2))
+    conductance = dense.random_conductance(rng, shape, holes=[0, 0.2, 0.4, 0.55][seed % 4])
+    corners = rng.integers(0, 9, (4, 2)) * np.array(shape) // 9
+    cells = np.arange(conductance.size).reshape(shape)
+    groups = [cells[r : r + n, c : c + n].ravel() for n, (r, c) in enumerate(corners, start=1)]
+    focals = Focals(4, np.repeat(range(4), list(map(len, groups))), np.concatenate(groups))
+    resources = Resources(2, store_tiles=seed < 4)
+    routes = route_resistances(Landscape(conductance), focals, resources, lambda units: None)
+
+    to_cores = np.sort(dense.resistances_to(dense.links_of(conductance), groups), axis=0)
+    outside = (conductance.ravel() > 0) & ~np.isin(cells.ravel(), focals.cells)
+    np.testing.assert_allclose(routes.ravel()[outside], to_cores[:2, outside].sum(0), rtol=1e-7)
 
 
 @pytest.mark.parametrize("shape", [(1, 2), (1, 300), (300, 1), (2, 129), (130, 3)])

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from conservai_geo.connectivity.pairwise.circuit import Circuit
-from conservai_geo.connectivity.pairwise.cost import Resources
+from conservai_geo.connectivity.pairwise.cost import Resources, advanced_size
 from conservai_geo.connectivity.pairwise.currents import throughflow
 from conservai_geo.connectivity.pairwise.landscape import Landscape
 from conservai_geo.connectivity.pairwise.tile import Injection, SolvedTile
@@ -18,7 +18,6 @@ from conservai_geo.connectivity.pairwise.unsolved import EXTREME_CONTRAST
 from conservai_geo.connectivity.solver.lanes import Floats
 from conservai_geo.connectivity.solver.neighbourhood import GROUNDED
 from conservai_geo.errors import InputError, warn
-from conservai_geo.progress import progress_bar
 
 Conflict = Literal["keepall", "rmvsrc", "rmvgnd", "rmvall"]
 
@@ -75,7 +74,8 @@ def solve_advanced(
             voltage[tile.box] = tile.values[tile.nodes, 0]
             is_live[tile.box] = tile.values[tile.nodes, 1] > 0.5
 
-    with progress_bar("Solving the circuit", 2 * tile_count(landscape.shape)) as advance:
+    estimate = advanced_size(landscape.shape).estimate(resources)
+    with estimate.progress("Solving the circuit", 2 * tile_count(landscape.shape)) as advance:
         circuit = Circuit(landscape, np.array([landscape.earth]), resources, advance, injection)
         # The second case raises earth to one volt, which marks the cells that have a path to it.
         circuit.sweep(np.array([[0.0, 1.0]]), consume)

@@ -22,6 +22,7 @@ from conservai_geo.connectivity.pairwise.tile import Injection, SolvedTile, Tile
 from conservai_geo.connectivity.pairwise.tree import Branch, cut, order_nodes, wide_regions
 from conservai_geo.connectivity.solver.dense import Front, mesh_shape, mirror, new_fronts, reorder
 from conservai_geo.connectivity.solver.factor import Scratch
+from conservai_geo.connectivity.solver.inversion import blocks_below
 from conservai_geo.connectivity.solver.lanes import LANES, Floats, Indices, aligned_empty, padded
 from conservai_geo.progress import Advance
 
@@ -48,7 +49,7 @@ class Circuit:
         injection: Injection | None = None,
     ) -> None:
         self._resources, self._advance = resources, advance
-        self._has_sources = injection is not None
+        self._shape, self._has_sources = landscape.shape, injection is not None
         self._root, boxes = cut(landscape.shape)
         lasting = np.union1d(terminals, wide_regions(landscape))
         self._tiles = [Tile(landscape, box, lasting, injection) for box in boxes]
@@ -71,13 +72,62 @@ class Circuit:
         """Give `consume` each tile's solution for (terminal, case) voltages, from any thread."""
         ring = np.zeros((self._present.size, padded(voltages.shape[1])))
         ring[:, : voltages.shape[1]] = voltages[self._present]
+
+        def divide(branch: Branch, ring: Floats) -> list[Floats]:
+            values = self._find_voltages(branch, ring)
+            return [values[child.places] for child in branch.children]
+
+        def finish(tile: Tile, source: Indices, ring: Floats) -> None:
+            kept = np.zeros((tile.kept.size, ring.shape[1]))
+            kept[source] = ring
+            consume(tile.solve(kept, self._scratch()))
+
+        self._walk_down(ring, divide, finish)
+
+    def ground_resistances(self) -> Floats:
+        """Map each cell's resistance to the grounded terminals, wherever a path leads there."""
+        resistances = np.zeros(self._shape)
+
+        def divide(branch: Branch, block: Floats) -> list[Floats]:
+            places = [child.places for child in branch.children]
+            return blocks_below(self._fronts[branch], block, places)
+
+        def finish(tile: Tile, source: Indices, block: Floats) -> None:
+            kept = np.zeros((tile.kept.size,) * 2)
+            kept[np.ix_(source, source)] = block
+            resistances[tile.box] = tile.ground_resistances(kept, self._scratch())
+
+        self._walk_down(np.zeros((self._present.size,) * 2), divide, finish)
+        return resistances
+
+    def _walk_down(
+        self,
+        at_root: Floats,
+        divide: Callable[[Branch, Floats], list[Floats]],
+        finish: Callable[[Tile, Indices, Floats], None],
+    ) -> None:
+        """Carry what is known on each ring to its children's rings, and at last to the tiles."""
         top, subtrees = self._split()
-        rings = {self._root: ring}
+        known = {self._root: at_root}
+
+        def step_down(branch: Branch) -> None:
+            known.update(zip(branch.children, divide(branch, known.pop(branch)), strict=True))
+
+        def descend(branch: Branch) -> None:
+            if branch.children:
+                step_down(branch)
+                for child in branch.children:
+                    descend(child)
+                return
+            tile, on_ring = self._tiles[branch.first], known.pop(branch)
+            if not tile.is_empty:
+                finish(tile, branch.source, on_ring)
+            self._advance(1)
+
         for branch in top:
-            values = self._find_voltages(branch, rings.pop(branch))
-            rings |= {child: values[child.places] for child in branch.children}
+            step_down(branch)
         with self._pool() as pool:
-            for done in [pool.submit(self._descend, b, rings.pop(b), consume) for b in subtrees]:
+            for done in [pool.submit(descend, branch) for branch in subtrees]:
                 done.result()
 
     def _split(self) -> tuple[list[Branch], list[Branch]]:
@@ -143,19 +193,6 @@ class Circuit:
             values[: front.pivots, :LANES] = self._loads[branch]
         front.find_voltages(values)
         return values
-
-    def _descend(self, branch: Branch, ring: Floats, consume: Consume) -> None:
-        if branch.children:
-            values = self._find_voltages(branch, ring)
-            for child in branch.children:
-                self._descend(child, values[child.places], consume)
-            return
-        tile = self._tiles[branch.first]
-        if not tile.is_empty:
-            kept = np.zeros((tile.kept.size, ring.shape[1]))
-            kept[branch.source] = ring
-            consume(tile.solve(kept, self._scratch()))
-        self._advance(1)
 
     def _scratch(self) -> Scratch:
         if self._is_stopping:

@@ -64,6 +64,11 @@ class JobSize:
         return max(1, min(self.cases, most))
 
 
+def advanced_size(shape: tuple[int, int]) -> JobSize:
+    """Return the size of a job in advanced mode."""
+    return JobSize(shape, terminals=1, cases=2, other_maps=12)
+
+
 def choose_resources(
     job: JobSize, separately: int | None = None, threads: int | None = None, lean: bool = False
 ) -> tuple[Resources, Estimate, bool]:
@@ -72,24 +77,31 @@ def choose_resources(
     If `separately` is given, the job can also be done as that many jobs of two terminals each; the
     last item says whether it should be.
     """
-    threads, available = min(threads or core_count(), core_count()), available_memory()
+    way = _quickest_way(job, separately, min(threads or core_count(), core_count()), lean)
+    way[1].require(
+        f"Even by its leanest path, this raster of {job.shape[0]:,} by {job.shape[1]:,} cells",
+        "Use coarser cells, a smaller area or fewer focal nodes.",
+    )
+    return way
+
+
+def _quickest_way(
+    job: JobSize, separately: int | None, threads: int, lean: bool
+) -> tuple[Resources, Estimate, bool]:
+    """Return the quickest way that fits in memory, or else the leanest."""
     options = [Resources(threads, False, 0.0)]
     if not lean:
         options += [Resources(threads, False), Resources(threads, True)]
     ways = [(resources, job.estimate(resources), False) for resources in options]
     if separately is not None:
         once = replace(job, terminals=2, cases=min(job.cases, 1)).estimate(options[0])
-        ways.append(
-            (options[0], replace(once, seconds=1 + separately * (once.seconds - 0.98)), True)
-        )
-    fitting = [way for way in ways if way[1].memory_bytes <= available]
-    if not fitting:
-        min((way[1] for way in ways), key=lambda estimate: estimate.memory_bytes).require(
-            f"Even by its leanest path, this raster of {job.shape[0]:,} by {job.shape[1]:,} cells",
-            "Use coarser cells, a smaller area or fewer focal nodes.",
-        )
-    # Among equally quick ways the leanest comes first.
-    return min(fitting, key=lambda way: way[1].seconds)
+        every = replace(once, seconds=1 + separately * (once.seconds - 0.98))
+        ways.append((options[0], every, True))
+    available = available_memory()
+    if fitting := [way for way in ways if way[1].memory_bytes <= available]:
+        # Among equally quick ways the leanest comes first.
+        return min(fitting, key=lambda way: way[1].seconds)
+    return min(ways, key=lambda way: way[1].memory_bytes)
 
 
 def network_estimate(edges: int, terminals: int, rows_written: int) -> Estimate:
@@ -98,8 +110,8 @@ def network_estimate(edges: int, terminals: int, rows_written: int) -> Estimate:
     return Estimate(seconds, int(PROGRAM_BYTES + 1500 * edges + 100 * terminals**2))
 
 
-def cores_estimate(shape: Sequence[int], cores: int = 10) -> Estimate:
-    """Estimate `connect_cores` on this machine, for cores of moderate size.
+def cores_estimate(shape: Sequence[int], cores: int = 10, *, outline: int = 0) -> Estimate:
+    """Estimate `connect_cores` on this machine.
 
     Parameters
     ----------
@@ -107,6 +119,9 @@ def cores_estimate(shape: Sequence[int], cores: int = 10) -> Estimate:
         The raster's rows and columns.
     cores
         How many core areas there are.
+    outline
+        The cells on the edges of all the cores, holes included: about their perimeter divided by
+        the cell size. Without it they are taken as points, which are several times quicker.
 
     Returns
     -------
@@ -118,6 +133,11 @@ def cores_estimate(shape: Sequence[int], cores: int = 10) -> Estimate:
     >>> cores_estimate((1000, 1000)).memory_bytes < cores_estimate((5000, 5000)).memory_bytes
     True
     """
-    job = JobSize((shape[0], shape[1]), 0, cores * (cores - 1) // 2, other_maps=14)
-    once = job.estimate(Resources(core_count(), store_tiles=False))
-    return replace(once, seconds=2.5 * once.seconds)
+    size, pairs, threads = (shape[0], shape[1]), cores * (cores - 1) // 2, core_count()
+    job = JobSize(size, max(outline, cores), pairs, other_maps=14)
+    currents = _quickest_way(job, pairs if outline > cores else None, threads, False)[1]
+    # Inverting a factor, for the score, takes about three times as long as finding it.
+    score = JobSize(size, cores, cores, other_maps=20).estimate(Resources(threads, False))
+    # Both are done for the real landscape and for the ideal one.
+    seconds = 1 + 2 * (currents.seconds - 1) + 2 * 3 * (score.seconds - 1)
+    return Estimate(seconds, max(currents.memory_bytes, score.memory_bytes))

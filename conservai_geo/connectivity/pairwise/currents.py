@@ -39,10 +39,10 @@ def throughflow(tile: SolvedTile) -> Floats:
     return flow
 
 
-def weighted_sum(flow: Floats, weights: Floats) -> Floats:
-    """Return the sum over the cases of a `throughflow`, with one weight for each lane."""
+def sum_of_cases(flow: Floats) -> Floats:
+    """Return the sum over the cases of a `throughflow`."""
     sums = np.empty(flow.shape[:2])
-    _weighted_sum(flow, weights, sums)
+    _sum_of_cases(flow, sums)
     return sums
 
 
@@ -93,12 +93,12 @@ def _throughflow(links: Floats, nodes: Indices, values: Floats, flow: Floats) ->
 
 
 @kernel
-def _weighted_sum(flow: Floats, weights: Floats, sums: Floats) -> None:
-    out, source, weight = start_of(sums), start_of(flow), start_of(weights)
+def _sum_of_cases(flow: Floats, sums: Floats) -> None:
+    out, source, cases = start_of(sums), start_of(flow), flow.shape[2]
     for cell in range(sums.size):
         running = splat(0.0)
-        for case in range(0, weights.size, LANES):
-            running = running + load(weight, case) * load(source, cell * weights.size + case)
+        for case in range(0, cases, LANES):
+            running = running + load(source, cell * cases + case)
         out[cell] = total(running)
 
 

@@ -12,8 +12,8 @@ from conservai_geo.connectivity.pairwise.circuit import Circuit
 from conservai_geo.connectivity.pairwise.currents import (
     all_pairs_flow,
     dissipation,
+    sum_of_cases,
     throughflow,
-    weighted_sum,
 )
 from conservai_geo.connectivity.pairwise.focal import Case
 from conservai_geo.connectivity.pairwise.landscape import Landscape
@@ -23,14 +23,14 @@ from conservai_geo.connectivity.solver.lanes import Floats, Indices, padded
 
 @dataclass(frozen=True)
 class MapOptions:
-    """The maps to make. `weigh` asks for the weighted current and the dissipation as well."""
+    """The maps to make. `dissipation` sums each cell's share of the power of each case."""
 
     cumulative: bool = False
     maximum: bool = False
     currents: bool = False
     voltages: bool = False
     zero_at_focals: bool = False
-    weigh: Callable[[Case], tuple[float, float]] | None = None
+    dissipation: bool = False
 
     @property
     def maps_each(self) -> int:
@@ -43,7 +43,7 @@ class MapOptions:
 
     @property
     def is_plain_sum(self) -> bool:
-        return self.cumulative and not self.maps_each and self.weigh is None
+        return self.cumulative and not self.maps_each and not self.dissipation
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,11 @@ class Sums:
 
     cumulative: Floats
     maximum: Floats
-    weighted: Floats
     dissipation: Floats
 
     @classmethod
     def empty(cls, shape: tuple[int, int], outputs: MapOptions) -> Sums:
-        weighed = outputs.weigh is not None
-        flags = outputs.cumulative, outputs.maximum, weighed, weighed
+        flags = outputs.cumulative, outputs.maximum, outputs.dissipation
         return cls(*(np.zeros(shape if flag else (0, 0)) for flag in flags))
 
 
@@ -118,10 +116,10 @@ class Mapper:
             lambda tile: self._consume(tile, batch),
         )
         at_focals = self._focal_currents(batch)
-        for name, weights in batch.weights.items():
-            summed = self._landscape.pool(batch.sums[name])
-            summed.ravel()[self._cells] += (at_focals @ weights)[self._pieces]
-            getattr(self._sums, name)[:] += summed
+        if self._outputs.cumulative:
+            summed = self._landscape.pool(batch.cumulative)
+            summed.ravel()[self._cells] += at_focals.sum(axis=1)[self._pieces]
+            self._sums.cumulative[:] += summed
         for lane, case in enumerate(cases if self._outputs.maps_each else []):
             self._hand_on(case, lane, batch, at_focals[:, lane])
 
@@ -130,21 +128,21 @@ class Mapper:
         if batch.voltages.size:
             voltages = tile.values[tile.nodes, :count].transpose(2, 0, 1)
             batch.voltages[everything, *tile.box] = voltages
-        if not batch.weights and not batch.currents.size:
+        if not batch.cumulative.size and not batch.currents.size:
             return
         flow = throughflow(tile)
         row, column, pieces = self._focal_cells_in(tile.box)
         own = flow[row, column]
         flow[row, column] = np.where(batch.is_shorted[pieces], 0.0, own)
-        sums = {name: weighted_sum(flow, weights) for name, weights in batch.weights.items()}
+        summed = sum_of_cases(flow)
         power = None
-        if self._outputs.weigh is not None:
+        if self._outputs.dissipation:
             power = dissipation(tile, self._landscape.conductance, batch.power_weights)
         with self._lock:
             for piece in np.unique(pieces):
                 batch.piece_flow[piece] += own[pieces == piece].sum(axis=0)
-            for name, summed in sums.items():
-                batch.sums[name][tile.box] += summed
+            if batch.cumulative.size:
+                batch.cumulative[tile.box] += summed
             if power is not None:
                 self._sums.dissipation[tile.box] += power
             if batch.currents.size:
@@ -195,11 +193,8 @@ class _Batch:
         for lane, case in enumerate(cases):
             self.is_shorted[np.concatenate(case.groups), lane] = True
         self.piece_flow = np.zeros((pieces, lanes))
-        self.weights = {"cumulative": np.ones(lanes)} if outputs.cumulative else {}
         self.power_weights = np.zeros(lanes)
-        if outputs.weigh is not None:
-            weights = self.weights["weighted"] = np.zeros(lanes)
-            weights[:count], self.power_weights[:count] = np.array([*map(outputs.weigh, cases)]).T
-        self.sums = {name: np.zeros(shape) for name in self.weights}
+        self.power_weights[:count] = [1 / (case.resistance or np.inf) for case in cases]
+        self.cumulative = np.zeros(shape if outputs.cumulative else (0, 0))
         self.currents = np.zeros((count if outputs.currents or outputs.maximum else 0, *shape))
         self.voltages = np.zeros((count if outputs.voltages else 0, *shape))

@@ -20,29 +20,17 @@ from conservai_geo.connectivity.pairwise.focal import (
     solve_pair,
     split_pieces,
 )
+from conservai_geo.connectivity.pairwise.focal_cells import Focals
 from conservai_geo.connectivity.pairwise.landscape import Landscape
 from conservai_geo.connectivity.pairwise.maps import CaseMaps, MapOptions, Mapper, Sums
 from conservai_geo.connectivity.pairwise.terminals import Terminals
 from conservai_geo.connectivity.pairwise.tree import tile_count
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
 from conservai_geo.connectivity.solver.neighbourhood import STEPS
-from conservai_geo.progress import Advance, progress_bar
+from conservai_geo.progress import Advance
 
 # Below this many points on an island, its pairs are no more work than sorting would be.
 _FEW_POINTS = 5
-
-
-@dataclass(frozen=True)
-class Focals:
-    """Rows of focal node, counted from 0, and flat cell index."""
-
-    count: int
-    focal: Indices
-    cells: Indices
-
-    def only(self, *chosen: int) -> Focals:
-        rows = np.isin(self.focal, chosen)
-        return Focals(len(chosen), np.searchsorted(chosen, self.focal[rows]), self.cells[rows])
 
 
 @dataclass(frozen=True)
@@ -104,7 +92,7 @@ class FocalRun:
             Sums.empty(self._landscape.shape, self._outputs),
         )
         total = self._passes * tile_count(self._landscape.shape)
-        with progress_bar("Solving the circuit", total) as advance:
+        with self.estimate.progress("Solving the circuit", total) as advance:
             solve = self._solve_separately if self._is_separate else self._solve_together
             solve(solution, each, advance)
         return solution

@@ -11,6 +11,7 @@ import numpy as np
 from conservai_geo.connectivity.solver.dense import Front, mesh_shape, mirror, new_fronts
 from conservai_geo.connectivity.solver.factor import Scratch
 from conservai_geo.connectivity.solver.lanes import Floats, Indices, aligned_empty
+from conservai_geo.resources import core_count
 
 # A resistance this far below the voltages it is the difference of has too few digits left.
 _LEAST_SHARE = 1e-6
@@ -49,7 +50,9 @@ class Terminals:
         root = np.where(front.inverse > 0, front.inverse, typical) ** -0.5
         factor = front.shares[: self.count, : self.count] * -root[:, None]
         np.fill_diagonal(factor, root)
-        green = np.ascontiguousarray(dpotri(factor.T, lower=True, overwrite_c=True)[0].T)
+        threads = min([core_count(), *(pool["num_threads"] for pool in self._blas.info())])
+        with self._blas.limit(limits=threads):
+            green = np.ascontiguousarray(dpotri(factor.T, lower=True, overwrite_c=True)[0].T)
         mirror(green)
         return green
 

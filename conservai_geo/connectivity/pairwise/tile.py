@@ -12,6 +12,7 @@ import numpy as np
 
 from conservai_geo.connectivity.pairwise.landscape import Landscape
 from conservai_geo.connectivity.solver.factor import Factor, Scratch
+from conservai_geo.connectivity.solver.inversion import ground_resistances
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
 from conservai_geo.connectivity.solver.neighbourhood import EARTH, SLOTS, list_links
 from conservai_geo.connectivity.solver.plan import Plan, make_plan
@@ -79,16 +80,24 @@ class Tile:
     def solve(self, kept_voltages: Floats, scratch: Scratch) -> SolvedTile:
         """Find every cell's voltages from those of the kept nodes."""
         links = self._links()
-        if self._stored is None:
-            plan, nodes = self._plan()
-            factor = Factor(plan, scratch)
-            factor.eliminate(links.ravel(), scratch)
-        else:
-            factor, nodes = self._stored
+        factor, nodes = self._factor(links, scratch)
         values = self._loaded(factor, nodes, kept_voltages.shape[1], scratch)
         values[-self.kept.size :] = kept_voltages
         factor.find_voltages(values, scratch)
         return SolvedTile(self.box, links, nodes, values, scratch)
+
+    def ground_resistances(self, kept_block: Floats, scratch: Scratch) -> Floats:
+        """Find every cell's resistance to ground from Green's matrix on the kept nodes."""
+        factor, nodes = self._factor(self._links(), scratch)
+        return ground_resistances(factor, kept_block, scratch)[nodes]
+
+    def _factor(self, links: Floats, scratch: Scratch) -> tuple[Factor, Indices]:
+        if self._stored is not None:
+            return self._stored
+        plan, nodes = self._plan()
+        factor = Factor(plan, scratch)
+        factor.eliminate(links.ravel(), scratch)
+        return factor, nodes
 
     def _cells(self) -> Indices:
         rows, columns = (np.arange(side.start, side.stop) for side in self.box)

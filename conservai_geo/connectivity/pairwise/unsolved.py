@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.pairwise.focal import FocalProblem
+from conservai_geo.connectivity.pairwise.focal_cells import Focals
 from conservai_geo.connectivity.pairwise.landscape import Landscape
-from conservai_geo.connectivity.pairwise.raster_modes import Focals, FocalSolution
+from conservai_geo.connectivity.pairwise.raster_modes import FocalSolution
 from conservai_geo.errors import warn
 
 EXTREME_CONTRAST = (

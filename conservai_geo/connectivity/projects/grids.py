@@ -19,6 +19,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from conservai_geo.connectivity.checks import warn_if_degrees
 from conservai_geo.connectivity.estimate import Estimate
 from conservai_geo.connectivity.projects.number_text import format_rows
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
@@ -100,12 +101,8 @@ class Raster:
 
     def warn_unless_square(self) -> None:
         frame = self.frame
-        if frame.crs.lstrip().upper().startswith("GEOG"):
-            warn(
-                f"{self.path.name} is in degrees ({frame}), so its cells are not square on the "
-                "ground, but they are solved as if they were. Project it to metres."
-            )
-        elif abs(frame.cell_width / frame.cell_height - 1) > 0.02:
+        warn_if_degrees(self.path.name, frame.crs, frame.bounds, frame.cell_width)
+        if abs(frame.cell_width / frame.cell_height - 1) > 0.02:
             warn(f"{self.path.name} has oblong cells ({frame}), which are solved as squares.")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conservai_geo.connectivity.checks import LARGEST, listed
+from conservai_geo.connectivity.estimate import Estimate
 from conservai_geo.connectivity.pairwise.advanced import (
     require_both,
     settle_conflicts,
@@ -34,7 +35,6 @@ from conservai_geo.connectivity.projects.lists import (
 from conservai_geo.connectivity.projects.project import Project
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
 from conservai_geo.errors import InputError, warn
-from conservai_geo.progress import progress_bar
 
 _LEAST_LISTED_CURRENT = 1e-6
 _BYTES_A_ROW = 26
@@ -93,7 +93,7 @@ class _NetworkJob:
         only_sum = project.settings.flag("write_cum_cur_map_only")
         own_currents, any_currents = self._currents and not only_sum, self._currents or only_sum
         zero_at_focals = project.settings.flag("set_focal_node_currents_to_zero")
-        self._announce(nodes.size, problem.case_count, own_currents)
+        estimate = self._announce(nodes.size, problem.case_count, own_currents)
 
         reduced = Reduced(network, nodes)
         terminals = Terminals(reduced.between())
@@ -105,7 +105,7 @@ class _NetworkJob:
             resistances = point_resistances(terminals, pieces, problem)
         branch_sum, node_sum = np.zeros(network.heads.size), np.zeros(network.size)
         needs_cases = any_currents or self._voltages or not is_pairwise
-        with progress_bar("Solving the circuit", problem.case_count) as advance:
+        with estimate.progress("Solving the circuit", problem.case_count) as advance:
             for case in solve_cases(terminals, pieces, problem) if needs_cases else ():
                 resistances[case.focals] = case.resistance
                 voltages, outside = reduced.voltages(case.voltages), np.zeros(network.size)
@@ -149,7 +149,7 @@ class _NetworkJob:
         if self._voltages:
             project.write_list("voltages.txt", self._names, voltages)
 
-    def _announce(self, terminals: int, cases: int, with_currents: bool) -> None:
+    def _announce(self, terminals: int, cases: int, with_currents: bool) -> Estimate:
         network = self._network
         rows = network.size if self._voltages else 0
         if with_currents:
@@ -158,6 +158,7 @@ class _NetworkJob:
         estimate.require("This network", "Use fewer focal nodes or edges.")
         self._project.prepare_folder(cases * rows * _BYTES_A_ROW)
         self._project.say(f"A network of {network.size:,} nodes: {estimate}.")
+        return estimate
 
     def _known(self, ids: Indices, path: Path) -> NDArray[np.bool_]:
         is_known = np.isin(ids, self._names)

@@ -103,7 +103,7 @@ def run_omniscape(
     say(f"Moving windows of radius {job.radius}, block {job.block}: {estimate}.")
 
     work = _work_folder(project, values.size, say)
-    maps = job.run([conductance, source, *condition_layers], work / "tiles", threads)
+    maps = job.run([conductance, source, *condition_layers], work / "tiles", threads, estimate)
     results = {name: np.where(is_masked, np.nan, maps[key]) for key, name in names.items()}
     if keeps_classes:
         results["classified_resistance"] = values

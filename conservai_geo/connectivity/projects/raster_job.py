@@ -9,11 +9,12 @@ import numpy as np
 
 from conservai_geo.connectivity.checks import to_conductance
 from conservai_geo.connectivity.pairwise.advanced import solve_advanced
-from conservai_geo.connectivity.pairwise.cost import JobSize, choose_resources
+from conservai_geo.connectivity.pairwise.cost import advanced_size, choose_resources
 from conservai_geo.connectivity.pairwise.focal import Mode
+from conservai_geo.connectivity.pairwise.focal_cells import Focals
 from conservai_geo.connectivity.pairwise.landscape import Landscape
 from conservai_geo.connectivity.pairwise.maps import CaseMaps, MapOptions
-from conservai_geo.connectivity.pairwise.raster_modes import FocalRun, Focals
+from conservai_geo.connectivity.pairwise.raster_modes import FocalRun
 from conservai_geo.connectivity.pairwise.unsolved import warn_of_unsolved
 from conservai_geo.connectivity.projects.grids import (
     NO_DATA,
@@ -120,9 +121,7 @@ def _run_advanced(
     settings = project.settings
     currents, voltages = project.advanced_outputs()
     threads, lean = settings.count("max_parallel", 0), settings.flag("low_memory_mode")
-    resources, estimate, _ = choose_resources(
-        JobSize(landscape.shape, 1, 2, other_maps=12), None, threads, lean
-    )
+    resources, estimate, _ = choose_resources(advanced_size(landscape.shape), None, threads, lean)
     layers = np.full((2, *landscape.shape), np.nan)
     for layer, key in zip(layers, ("source_file", "ground_file"), strict=True):
         cells, values = _read_places(settings.input(key), habitat, "value", only_positive=False)

@@ -63,10 +63,10 @@ class Factor:
     def __init__(self, plan: Plan, scratch: Scratch, *, lasting: bool = False) -> None:
         self.plan = plan
         size = int(plan.first_share[-1])
-        self._shares = aligned_zeros(size) if lasting else scratch.array("shares", size)
-        self._inverse = np.empty(plan.first_pivot[-1])
+        self.shares = aligned_zeros(size) if lasting else scratch.array("shares", size)
+        self.inverse = np.empty(plan.first_pivot[-1])
         # A front with no link in it or below it, as off the raster's edge, is passed over.
-        self._is_used = np.ones(plan.mesh_start.size, np.uint8)
+        self.is_used = np.ones(plan.mesh_start.size, np.uint8)
 
     def eliminate(
         self, conductances: Floats, scratch: Scratch, loads: Floats = _NO_LOADS
@@ -79,7 +79,7 @@ class Factor:
         panel = scratch.array("panel", plan.panel_size)
         meshes = scratch.array("meshes", plan.mesh_size)
         stride = _eliminate(
-            plan, conductances, self._is_used, self._shares, self._inverse, panel, meshes, loads
+            plan, conductances, self.is_used, self.shares, self.inverse, panel, meshes, loads
         )
         kept = plan.first_pivot[-1] - plan.first_pivot[-2]
         return panel[: kept * stride].reshape(kept, stride)
@@ -87,22 +87,22 @@ class Factor:
     def find_one_voltage(self, values: Floats, scratch: Scratch) -> None:
         """Do `find_voltages` for the one case that went through `eliminate`."""
         room = scratch.array("front", self.plan.widest + 2 * LANES)
-        _find_one_voltage(self.plan, self._is_used, self._shares, values, room)
+        _find_one_voltage(self.plan, self.is_used, self.shares, values, room)
 
     def pass_loads(self, values: Floats, scratch: Scratch) -> None:
         """Move loads onto the kept nodes. The other rows become what `find_voltages` expects."""
         _pass_loads(
             self.plan,
-            self._is_used,
-            self._shares,
-            self._inverse,
+            self.is_used,
+            self.shares,
+            self.inverse,
             values,
             self._room(values, scratch),
         )
 
     def find_voltages(self, values: Floats, scratch: Scratch) -> None:
         """Fill in all voltages from the kept nodes' rows. With no loads, the others start as 0."""
-        _find_voltages(self.plan, self._is_used, self._shares, values, self._room(values, scratch))
+        _find_voltages(self.plan, self.is_used, self.shares, values, self._room(values, scratch))
 
     def _room(self, values: Floats, scratch: Scratch) -> Floats:
         return scratch.array("front", (self.plan.widest + 2 * ROWS) * values.shape[1])

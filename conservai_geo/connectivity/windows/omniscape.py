@@ -67,9 +67,11 @@ class Omniscape:
         rasters = 8 * shape[0] * shape[1] * (8 + 2 * len(self.conditions))
         return choose_window_threads(shape, self.reach, self.block, rasters, threads)
 
-    def run(self, layers: Sequence[Floats], cache: Path | None, threads: int) -> dict[str, Floats]:
+    def run(
+        self, layers: Sequence[Floats], cache: Path | None, threads: int, estimate: Estimate
+    ) -> dict[str, Floats]:
         """Return the current, and if asked the flow potential and their ratio."""
-        totals = sum_windows(self, layers, cache, threads)
+        totals = sum_windows(self, layers, cache, threads, estimate)
         counts = totals["counts"]
         if not counts.any():
             warn("No block holds any source, so every map is zero. Check the source strengths.")

@@ -19,8 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conservai_geo.cache import Arrays, cache_key, cached
+from conservai_geo.connectivity.estimate import Estimate
 from conservai_geo.connectivity.windows.cost import tile_side
-from conservai_geo.progress import progress_bar
 
 # Raise this when a patch's result changes.
 _PATCH_VERSION = 1
@@ -87,7 +87,11 @@ def solve_patch(job: WindowJob, cache: Path | None, patch: NDArray[np.float64]) 
 
 
 def sum_windows(
-    job: WindowJob, layers: Sequence[NDArray[Any]], cache: Path | None, threads: int
+    job: WindowJob,
+    layers: Sequence[NDArray[Any]],
+    cache: Path | None,
+    threads: int,
+    estimate: Estimate,
 ) -> Arrays:
     """Solve rasters that are in memory, on dask's current cluster or else on threads."""
     shape = layers[0].shape
@@ -102,7 +106,7 @@ def sum_windows(
         patch[here] = [layer[there] for layer in layers]
         return patch
 
-    with progress_bar("Solving moving windows", len(corners)) as advance:
+    with estimate.progress("Solving moving windows", len(corners)) as advance:
 
         def add(corner: Corner, result: Arrays) -> None:
             there, here = overlap(corner, (side, side), shape)
