@@ -1,51 +1,70 @@
-"""What restoring, clearing or cutting land does to features, sources and resistance."""
+"""What restoring, clearing, cutting or bridging land does to features, sources and resistance."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import dask
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import xarray as xr
+from odc.geo.geobox import GeoBox
 
 from conservai_geo.files.vectors import covered
 from conservai_geo.grid import grid_of, thin
 from conservai_geo.habitat.index import Term
 
-# In this order, so that a road through restored land still cuts it.
-ACTIONS = ("restore", "clear", "cut")
+# In this order, so that a road through restored land still cuts it, and a bridge crosses the road.
+ACTIONS = ("restore", "clear", "cut", "bridge")
+IMPROVEMENTS = ("restore", "bridge")
 
 
 @dataclass(frozen=True)
 class Edit:
-    action: str
-    shapes: gpd.GeoSeries  # polygons: lines have been given their width
-    thin: bool  # drawn as lines, so it must not vanish between cell centres
+    """One action on some polygons. Lines have been given their width."""
 
-    def cells(self, layers: xr.Dataset) -> xr.DataArray:
-        return covered(self.shapes, grid_of(layers), all_touched=self.thin)
+    action: str
+    shapes: gpd.GeoSeries
+    all_touched: bool  # for what must not vanish between the centres of cells
+
+    def cells(self, grid: GeoBox) -> xr.DataArray:
+        return covered(self.shapes, grid, all_touched=self.all_touched)
 
 
 def edits(action: str, shapes: gpd.GeoSeries, width: float) -> list[Edit]:
     """Turn polygons and lines, in metres, into edits."""
     is_line = shapes.area == 0
-    groups = ((shapes[~is_line], action == "cut"), (shapes[is_line].buffer(width / 2), True))
-    return [Edit(action, group, thin) for group, thin in groups if len(group)]
+    polygons = Edit(action, shapes[~is_line], all_touched=action in ("cut", "bridge"))
+    lines = Edit(action, shapes[is_line].buffer(width / 2), all_touched=True)
+    return [edit for edit in (polygons, lines) if len(edit.shapes)]
+
+
+def count_cells(changes: list[Edit], inside: xr.DataArray) -> pd.DataFrame:
+    """Count the cells of `inside` that each action covers (rows), by their last (columns)."""
+    covers = dict.fromkeys(ACTIONS, xr.zeros_like(inside))
+    for edit in changes:
+        covers[edit.action] = covers[edit.action] | (inside & edit.cells(grid_of(inside)))
+    ends, later = {}, xr.zeros_like(inside)
+    for action in reversed(ACTIONS):
+        ends[action], later = covers[action] & ~later, later | covers[action]
+    (counts,) = dask.compute([[(covers[a] & ends[b]).data.sum() for b in ACTIONS] for a in ACTIONS])
+    return pd.DataFrame(counts, list(ACTIONS), list(ACTIONS))
 
 
 def edit_scores(scores: xr.Dataset, terms: Mapping[str, Term], changes: list[Edit]) -> xr.Dataset:
     """Return feature scores after the edits.
 
-    Cleared and cut land scores 0. Restored land becomes like the best tenth of the area, unless it
-    is better already: a score of 1 in every term would make it forest and open water at once.
+    Cleared and cut land scores 0. Restored and bridged land becomes like the best tenth of the
+    area, unless it is better already: 1 in every term would make it forest and open water at once.
     """
     if not scores.data_vars:
         return scores
     edited = scores
     for edit in changes:
-        cells = edit.cells(scores)
-        if edit.action == "restore":
+        cells = edit.cells(grid_of(scores))
+        if edit.action in IMPROVEMENTS:
             best = _best_land(scores, terms)
             cells &= _weighted(edited, terms) < _weighted(best, terms)
             edited = edited.where(~cells, best)
@@ -75,8 +94,8 @@ def edit_landscape(
     resistance, source = landscape["resistance"], landscape["source"]
     known = resistance.notnull()
     for edit in changes:
-        cells = edit.cells(landscape) & known
-        restored = edit.action == "restore"
+        cells = edit.cells(grid_of(landscape)) & known
+        restored = edit.action in IMPROVEMENTS
         edited = resistance.clip(max=1) if restored else resistance.clip(floors[edit.action])
         resistance = resistance.where(~cells, edited)
         source = source.where(~cells, float(restored))

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 
-from conservai_geo.connectivity import cores_estimate, window_estimate
+import numpy as np
+import xarray as xr
+
 from conservai_geo.grid import cell_size
 from conservai_geo.habitat.index import Term
 from conservai_geo.pipeline.plan import Plan
@@ -22,13 +25,14 @@ from conservai_geo.pipeline.steps.connectivity.circuit import (
 )
 from conservai_geo.pipeline.steps.connectivity.report import report
 from conservai_geo.store.declarations import LayerSpec, Mark, Ramp, TableSpec
+from conservai_geo.store.manifest import Manifest
 
 _DEFAULT_WEIGHT = 2.5
 _SHARE = "share of the resistance between cores"
 
 OVERLAYS = "cores", "pinch_points"
 _layer = partial(LayerSpec, group="Connectivity", overlays=OVERLAYS, sharing="copy")
-LAYERS = (
+_LAYERS = (
     _layer(
         "connectivity",
         "Connectivity",
@@ -71,6 +75,13 @@ class Solved:
     by_period: dict[str, Connection]
 
 
+def layers(manifest: Manifest) -> Iterator[LayerSpec]:
+    """Declare the layers. A barrier has no finite resistance, so that map has no value there."""
+    missing = (manifest["connectivity"] or {}).get("without_resistance", LayerSpec.missing)
+    for spec in _LAYERS:
+        yield replace(spec, missing=missing) if spec.name == "resistance" else spec
+
+
 def margin(plan: Plan) -> int:
     section, grid = plan.study.connectivity, plan.area.grid
     if section is None or section.from_ is None:
@@ -88,14 +99,14 @@ def check(plan: Plan) -> Circuit | None:
 
 
 def cost(plan: Plan, circuit: Circuit) -> Cost:
-    shape = circuit.grid.shape.yx
-    solve = (
-        window_estimate(shape, circuit.radius, circuit.section.block)
-        if circuit.cores is None
-        else cores_estimate(shape, len(circuit.cores))
-    )
     runs = (1 if circuit.section.keep_first else len(plan.periods)) + len(plan.study.scenarios)
-    return Cost(solve.seconds * runs, solve.memory_bytes)
+    # Each solve leaves five layers on the circuit's grid. The cache holds the windows' three maps
+    # on patches that overlap up to ninefold, or else the solution for ideal ground.
+    layers = runs * (5 + 3 * 6) if circuit.cores is None else runs * 5 + 4
+    # With cores, only the first solve includes that of the ideal ground.
+    solves = runs if circuit.cores is None else (runs + 1) / 2
+    disk = 4 * layers * circuit.grid.width * circuit.grid.height
+    return Cost(circuit.estimate.seconds * solves, circuit.estimate.memory_bytes, disk)
 
 
 def run(run: Run, circuit: Circuit) -> Solved:
@@ -109,12 +120,30 @@ def run(run: Run, circuit: Circuit) -> Solved:
         for name, table in connection.tables.items():
             run.add_rows(name, table, period=period.name, scenario="")
     run.add_rows("cores", circuit.cores)
-    run.record(connectivity=circuit.record())
+    record = circuit.record()
+    if circuit.cores is not None:
+        record["pinch_points_found"] = {
+            name: own.pinch_points_found for name, own in solved.items()
+        }
+    # Only a class table can make a barrier.
+    if circuit.section.table and (missing := _without_resistance(solved, run.area.inside)):
+        record["without_resistance"] = missing
+    run.record(connectivity=record)
     return Solved(circuit, solved)
 
 
+def _without_resistance(solved: dict[str, Connection], inside: xr.DataArray) -> str:
+    """Say what the cells without a finite resistance are, if any is a barrier."""
+    resistance = xr.concat([own.layers["resistance"] for own in solved.values()], "period")
+    kinds = xr.Dataset({"barrier": resistance == np.inf, "unknown": resistance.isnull()})
+    found = (kinds & inside).any().compute()
+    if not found["barrier"]:
+        return ""
+    return "Barrier or no data" if found["unknown"] else "Barrier"
+
+
 STEP = Step(
-    lambda manifest: (*LAYERS, *_TABLES),
+    lambda manifest: (*layers(manifest), *_TABLES),
     check,
     run,
     cost,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,13 @@ from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
 from conservai_geo import connectivity
+from conservai_geo.connectivity.estimate import Estimate
 from conservai_geo.errors import InputError, warn
 from conservai_geo.files.rasters import read_raster
 from conservai_geo.grid import cell_size, thin
 from conservai_geo.habitat.index import Term
-from conservai_geo.pipeline.area import cover, names_of, shapes_on
+from conservai_geo.pipeline.area import cover
+from conservai_geo.pipeline.steps.connectivity.cores import plan_cores
 from conservai_geo.pipeline.steps.features import check_covers
 from conservai_geo.plugin import Period
 from conservai_geo.store.geotiff import write_scratch
@@ -42,6 +44,7 @@ class Circuit:
     grid: GeoBox
     radius: int
     cores: gpd.GeoDataFrame | None
+    estimate: Estimate  # of one solve
 
     def record(self) -> dict[str, Any]:
         return {
@@ -61,7 +64,8 @@ class Connection:
 
     landscape: xr.Dataset
     layers: xr.Dataset
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame]
+    pinch_points_found: int
 
 
 def circuit_cells(section: sections.Connectivity, grid: GeoBox) -> tuple[float, int]:
@@ -81,26 +85,17 @@ def plan_circuit(section: sections.Connectivity, grid: GeoBox) -> Circuit:
             "or a finer resolution."
         )
     padded = cover(grid, resolution).pad(radius)
-    for path in (section.resistance or {}).values():
-        check_covers(path, section.band, grid)
     if section.table is not None:
         _positive(np.array(list(read_class_table(section.table).values())), section.table)
-    cores = None if section.cores is None else _read_cores(section, padded)
-    return Circuit(section, grid, padded, radius, cores)
-
-
-def _read_cores(section: sections.Connectivity, grid: GeoBox) -> gpd.GeoDataFrame:
-    assert section.cores is not None
-    shapes = shapes_on(section.cores, grid, {0, 2})
-    named = section.cores.names is not None or len(set(names_of(shapes, section.cores))) == len(
-        shapes
-    )
-    names = names_of(shapes, section.cores) if named else [str(i + 1) for i in shapes.index]
-    cores = gpd.GeoDataFrame({"core": names}, geometry=shapes.geometry.array)
-    cores = cores.dissolve("core", as_index=False, sort=False)
-    if len(cores) < 2:
-        raise InputError(f"{section.cores.path} holds one core area. Give two or more features.")
-    return cores
+    if section.cores is None:
+        cores, estimate = None, connectivity.window_estimate(padded.shape.yx, radius, section.block)
+        estimate.require("[connectivity]: the window", "Give a coarser `resolution`.")
+    else:
+        cores, estimate = plan_cores(section, padded, grid)
+    for path in dict.fromkeys((section.resistance or {}).values()):
+        check_covers(path, section.band, grid)
+        _check_scale(path, _read_own(path, section, padded))
+    return Circuit(section, grid, padded, radius, cores, estimate)
 
 
 def read_landscape(
@@ -117,11 +112,7 @@ def read_landscape(
         source = read(feature, convert=term.score)
         resistance = read(feature, convert=partial(_from_feature, term=term))
     if section.resistance is not None:
-        path = file_for(section.resistance, period)
-        table = None if section.table is None else read_class_table(section.table)
-        convert = partial(_from_own, path=path, table=table)
-        resistance = read(path, band=section.band or 1, convert=convert)
-        _check_scale(path, resistance)
+        resistance = _read_own(file_for(section.resistance, period), section, circuit.grid)
         if section.from_ is None:
             source = (1 / resistance).clip(max=1)
     return xr.Dataset({"resistance": resistance, "source": source.fillna(0)})
@@ -146,7 +137,7 @@ def connect(
     """Solve the circuit, and bring its layers back onto the study's grid."""
     files = write_scratch(landscape, scratch, f"Resistance for {label}")
     stored = xr.Dataset({name: read_raster(path, circuit.grid) for name, path in files.items()})
-    tables = {}
+    tables, found = {}, 0
     if circuit.cores is None:
         solved = connectivity.connectivity_index(
             stored["resistance"],
@@ -156,8 +147,9 @@ def connect(
             cache=cache,
         )
     else:
-        joined = connectivity.connect_cores(stored["resistance"], circuit.cores.set_index("core"))
-        solved = joined.layers
+        cores = circuit.cores.set_index("core")
+        joined = connectivity.connect_cores(stored["resistance"], cores, cache=cache)
+        solved, found = joined.layers, joined.pinch_points_found
         tables = {"core_resistances": joined.resistances, "pinch_points": joined.pinch_points}
     files |= write_scratch(solved, scratch, f"Connectivity for {label}")
     layers = {
@@ -165,11 +157,17 @@ def connect(
         for name in ("connectivity", "current", "resistance", "restoration")
         if name in files
     }
-    return Connection(stored, xr.Dataset(layers), tables)
+    return Connection(stored, xr.Dataset(layers), tables, found)
 
 
 def _from_feature(values: NDArray[Any], term: Term) -> NDArray[Any]:
     return connectivity.resistance_from_habitat(term.score(values))
+
+
+def _read_own(path: Path, section: sections.Connectivity, grid: GeoBox) -> xr.DataArray:
+    table = None if section.table is None else read_class_table(section.table)
+    convert = partial(_from_own, path=path, table=table)
+    return read_raster(path, grid, band=section.band or 1, convert=convert, smooth=False)
 
 
 def _from_own(values: NDArray[Any], path: Path, table: dict[float, float] | None) -> NDArray[Any]:

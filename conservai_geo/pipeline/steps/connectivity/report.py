@@ -32,7 +32,7 @@ from conservai_geo.export.wording import (
 )
 from conservai_geo.store.manifest import Record
 
-_MOST_PAIRS, _MOST_PINCH_POINTS = 100, 10
+_MOST_PAIRS, _MOST_PINCH_POINTS, _KEPT_PINCH_POINTS = 100, 10, 100
 
 
 def report(atlas: Atlas) -> Iterator[Part]:
@@ -48,9 +48,16 @@ def report(atlas: Atlas) -> Iterator[Part]:
         "road that the inputs do not show is missed."
     )
     how = "in a moving window" if atlas.table("cores").empty else "for each pair of core areas"
+    score = "the current, driven at equal power, divided by that of an ideal landscape"
+    # Results that lack this entry were scored by current with cores too.
+    if "pinch_points_found" in circuit:
+        score = (
+            "the square root of a cell's effective resistance to its two best-connected cores in "
+            "an ideal landscape, over that in the real one,"
+        )
     yield Method(
-        f"The landscape is a network of resistors (McRae et al. 2008), solved {how}. C is the "
-        "current, driven at equal power, divided by that of an ideal landscape and capped at 1.",
+        f"The landscape is a network of resistors (McRae et al. 2008), solved {how}. C is {score} "
+        "and capped at 1.",
         "Connectivity",
     )
 
@@ -63,9 +70,13 @@ def _findings(atlas: Atlas) -> Iterator[Finding]:
         f"{capital(roughly(float(np.mean(cells < 0.5))))} of the area scores under 0.5."
     )
     if len(pinches := atlas.rows("pinch_points")):
-        text += (
-            f" Movement between core areas squeezes through {counted(len(pinches), 'pinch point')}."
-        )
+        found = atlas.manifest["connectivity"].get("pinch_points_found", {}).get(atlas.latest)
+        count = counted(found or len(pinches), "pinch point")
+        if found is None and len(pinches) == _KEPT_PINCH_POINTS:
+            count = f"at least {count}"
+        text += f" Movement between core areas squeezes through {count}."
+        if found and found > len(pinches):
+            text += f" The maps and tables hold the {len(pinches)} tightest."
     pairs = atlas.rows("core_resistances")
     if len(pairs) and (apart := int((pairs["resistance"] < 0).sum())):
         text += f" No route joins {counted(apart, 'pair')} of core areas."
@@ -85,8 +96,19 @@ def _section(atlas: Atlas, circuit: Record) -> Section:
     text = (
         f"Movement is modelled as electric current that flows {reach}, over cells of "
         f"{distance(circuit['resolution_m'])}. How hard the ground is to cross comes from "
-        f"{origin}. Connectivity, C, compares that flow with the flow through unbroken habitat."
+        f"{origin}. "
     )
+    if "pinch_points_found" in circuit:
+        text += (
+            "Connectivity, C, says how easily an animal gets from one core area to another by way "
+            "of a place, compared with unbroken habitat."
+        )
+    else:
+        text += "Connectivity, C, compares that flow with the flow through unbroken habitat."
+    if "without_resistance" in circuit:
+        text += (
+            " Barriers cannot be crossed at all: they score 0, and are grey on the resistance map."
+        )
     if circuit["keep_first"] and len(atlas.periods) > 1:
         text += f" C is that of {atlas.periods[0]} in every period, so it adds nothing to change."
     others = [

@@ -1,0 +1,79 @@
+"""The land that a scenario changes, and what was drawn but changes nothing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from conservai_geo.errors import warn
+from conservai_geo.export.wording import counted, distance, hectares
+from conservai_geo.files.vectors import covered
+from conservai_geo.grid import cell_size
+from conservai_geo.habitat.scenarios import ACTIONS, Edit, count_cells, edits
+from conservai_geo.pipeline.area import Area, shapes_on
+from conservai_geo.pipeline.plan import Plan
+from conservai_geo.pipeline.steps import connectivity
+
+
+@dataclass(frozen=True)
+class Land:
+    """`hectares` are those of the study's cells that each action keeps, once all are applied."""
+
+    edits: list[Edit]
+    hectares: dict[str, float]
+
+
+def read_land(plan: Plan, name: str) -> Land:
+    scenario, section = plan.study.scenarios[name], f"[scenarios.{name}]"
+    files = {action: file for action in ACTIONS if (file := getattr(scenario, action))}
+    changes = [
+        edit
+        for action, file in files.items()
+        for edit in edits(action, shapes_on(file, plan.padded, {1, 2}).geometry, scenario.width)
+    ]
+    covers = _hectares(changes, plan.area)
+    for edit in changes:
+        _warn_if_narrow(f"{section} {edit.action}", edit, plan)
+    for action in files:
+        if not covers.loc[action].any():
+            warn(
+                f"{section} {action}: {files[action].path.name} changes no cell of the study area."
+            )
+    for action, advice in (("clear", ""), ("cut", " For a crossing, use `bridge`.")):
+        if undone := covers.loc["restore", action]:
+            warn(
+                f"{section} {action} is applied after restore, and undoes {hectares(undone)} ha of "
+                f"the restored land.{advice}"
+            )
+    if scenario.resistance is not None and not (scenario.cut and plan.study.connectivity):
+        warn(f"{section} resistance has no effect: it needs `cut`, and a [connectivity] section.")
+    return Land(changes, {action: covers.loc[action, action] for action in files})
+
+
+def _hectares(changes: list[Edit], area: Area) -> pd.DataFrame:
+    """Do `count_cells` in hectares, on only the part of the grid that the shapes reach."""
+    left, bottom, right, top = pd.concat([edit.shapes for edit in changes]).total_bounds
+    corners = [~area.grid.affine @ corner for corner in ((left, top), (right, bottom))]
+    columns, rows = (
+        slice(min(max(int(first) - 1, 0), size - 1), min(max(int(last) + 2, 1), size))
+        for first, last, size in zip(*corners, area.grid.shape.xy, strict=True)
+    )
+    inside = covered(area.boundary.geometry, area.grid[rows, columns])
+    return count_cells(changes, inside) * abs(area.grid.affine.determinant) / 1e4
+
+
+def _warn_if_narrow(place: str, edit: Edit, plan: Plan) -> None:
+    if edit.all_touched:
+        return
+    sizes = {"the study's": cell_size(plan.area.grid)}
+    if circuit := plan.inputs.get(connectivity.STEP):
+        sizes["the circuit's"] = cell_size(circuit.grid)
+    for whose, size in sizes.items():
+        if narrow := edit.shapes.buffer(-0.49 * size).is_empty.sum():
+            warn(
+                f"{place}: {counted(narrow, 'polygon is', 'polygons are')} narrower than {whose} "
+                f"cells of {distance(size)}, and a polygon changes only the cells whose centres it "
+                "holds. Draw a line and give its `width`, or use a finer resolution."
+            )
+            return

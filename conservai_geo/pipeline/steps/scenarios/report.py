@@ -1,0 +1,84 @@
+"""The report on scenarios. With core areas it leads with the resistance between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from conservai_geo.export.atlas import Atlas
+from conservai_geo.export.report.blocks import Block, Finding, Maps, Notes, Part, Section, Text
+from conservai_geo.export.wording import decimal, hectares, listed
+from conservai_geo.pipeline.steps.habitat.report import by_class, class_table
+from conservai_geo.pipeline.steps.scenarios.pairs import largest_changes, other_changes
+from conservai_geo.store.manifest import Manifest, Record
+
+_MOST_FINDINGS = 5
+_VERBS = {"restore": "restores", "clear": "clears", "cut": "puts a barrier on", "bridge": "bridges"}
+
+
+def summary(manifest: Manifest) -> Iterator[str]:
+    for name, scenario in manifest["scenarios"].items():
+        change = decimal(scenario["mean_habitat_change"], 3, signed=True)
+        line = f"mean H {scenario['mean']:.3f} ({change.replace('−', '-')})"
+        if pairs := scenario.get("core_resistances"):
+            line = f"would {largest_changes(pairs)}; {line}"
+        yield f"Scenario {name}: {line}"
+
+
+def report(atlas: Atlas) -> Iterator[Part]:
+    for name, scenario in list(atlas.manifest["scenarios"].items())[:_MOST_FINDINGS]:
+        yield _finding(name, scenario)
+    yield _section(atlas)
+
+
+def _finding(name: str, scenario: Record) -> Finding:
+    edited = scenario["edited_hectares"]
+    done = [f"{_VERBS[action]} {hectares(area)} ha" for action, area in edited.items() if area]
+    sentences = [f"It {listed(done) or 'changes no cell of the study area'}."]
+    headline = f"move the average score {_by(scenario['mean_habitat_change'])}"
+    if pairs := scenario.get("core_resistances"):
+        sentences = [other_changes(pairs), *sentences, f"It would {headline}."]
+        headline = largest_changes(pairs)
+    if (moved := scenario.get("mean_connectivity_change")) is not None:
+        sentences.append(f"Average connectivity would move {_by(moved)}.")
+    return Finding(" ".join(sentences).strip(), f"Scenario “{name}” would {headline}.")
+
+
+def _by(change: float) -> str:
+    return "by less than 0.001" if abs(change) < 0.001 else f"by {decimal(change, 3, signed=True)}"
+
+
+def _section(atlas: Atlas) -> Section:
+    scenarios, today = atlas.manifest["scenarios"], atlas.manifest["habitat"]
+    if not scenarios:
+        return Section("scenarios", "Scenarios", [Text("The study tries no scenario.")])
+    rows = []
+    for period in dict.fromkeys(own["period"] for own in scenarios.values()):
+        cases: list[tuple[str, Record]] = [(f"{period}, as it is", dict(today[period]))]
+        cases += [(name, own) for name, own in scenarios.items() if own["period"] == period]
+        rows += [
+            [
+                name,
+                *by_class(atlas, own["hectares_by_class"], own["mean"]),
+                decimal(own.get("mean_habitat_change"), 3, signed=True),
+            ]
+            for name, own in cases
+        ]
+    blocks: list[Block] = [
+        Text(
+            "A scenario restores, clears, cuts or bridges some land, and scores the area again. "
+            "Restored land is taken to become like the best tenth of the area. It is a what-if, "
+            "not a forecast"
+            + (", and wildlife stays as surveyed." if atlas.manifest["biodiversity"] else ".")
+        ),
+    ]
+    if between_cores := [
+        f"“{name}” would {largest_changes(pairs)}. {other_changes(pairs)}".strip()
+        for name, own in scenarios.items()
+        if (pairs := own.get("core_resistances"))
+    ]:
+        blocks.append(Notes(between_cores))
+    blocks.append(class_table(atlas, "Hectares under each scenario", "Scenario", rows, ["Change"]))
+    for name in scenarios:
+        names = "habitat_change", "connectivity_change" if atlas.find("connectivity") else "habitat"
+        blocks.append(Maps([atlas.find(layer, name, "scenario") for layer in names]))
+    return Section("scenarios", "Scenarios", blocks)
