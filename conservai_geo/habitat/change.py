@@ -12,9 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from conservai_geo.errors import InputError
 from conservai_geo.grid import thin
-from conservai_geo.habitat.index import Term, contributions, normalised, total
+from conservai_geo.habitat.index import Term, contributions, normalised, require_one_grid, total
 from conservai_geo.habitat.uncertainty import biodiversity_sd_in_h
 
 # A shift beyond this is more than season or haze can explain, and the rest of it counts as change.
@@ -87,10 +86,9 @@ def habitat_change(
     array([[ 0.,  0.,  0., -1.]], dtype=float32)
     """
     terms = normalised(terms, before, after)
-    try:
-        xr.align(before, after, join="exact")
-    except ValueError:
-        raise InputError("The two periods lie on different grids. Bring them onto one.") from None
+    periods = {"before": before, "after": after}
+    weighted = [name for name, term in terms.items() if term.weight]
+    require_one_grid({f"{x} {when}": own[x] for when, own in periods.items() for x in weighted})
     parts = contributions(after, terms) - contributions(before, terms)
     difference = total(parts)
     sampled = thin(parts)

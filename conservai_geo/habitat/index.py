@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
-import conservai_geo.grid  # noqa: F401  (adds the `odc` and `rio` accessors)
 from conservai_geo.errors import InputError, suggest
+from conservai_geo.grid import grid_of
+
+_ONE_GRID = "Bring them onto one first, for example with `.rio.reproject_match`."
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,8 @@ def habitat_index(layers: xr.Dataset, terms: Mapping[str, Term]) -> xr.DataArray
     Raises
     ------
     InputError
-        If a weighted term has no layer, a weight is negative, all are 0, or a scale has no width.
+        If a weighted term has no layer, a weight is negative, all are 0, a scale has no width,
+        or the layers come from different grids.
 
     Examples
     --------
@@ -104,7 +108,52 @@ def habitat_index(layers: xr.Dataset, terms: Mapping[str, Term]) -> xr.DataArray
     >>> habitat_index(layers, {"ndvi": Term(3, 0.2, 0.8), "cover": Term(1, 0, 100)}).values
     array([0.25 , 0.875], dtype=float32)
     """
-    return total(contributions(layers, normalised(terms, layers))).clip(0, 1).rename("habitat")
+    terms = normalised(terms, layers)
+    weighted = {name: layers[name] for name, term in terms.items() if term.weight}
+    require_one_grid(weighted)
+    joined = xr.Dataset(weighted)
+    if len(weighted) > 1:
+        joined = joined.map(_without_interleaving)
+    return total(contributions(joined, terms)).clip(0, 1).rename("habitat")
+
+
+def require_one_grid(layers: Mapping[str, xr.DataArray]) -> None:
+    """Refuse layers that differ in their dimensions, coordinates or CRS."""
+    widest = max(layers.values(), key=lambda layer: layer.ndim)
+    different = any(not set(layer.dims) <= set(widest.dims) for layer in layers.values())
+    grids = [grid_of(layer) for layer in layers.values() if layer.ndim > 1]
+    systems = [grid.crs for grid in grids if grid is not None and grid.crs]
+    different |= any(crs != systems[0] for crs in systems)
+    try:
+        xr.align(*layers.values(), join="exact", copy=False)
+    except ValueError:
+        different = True
+    # A Dataset that is made of layers on different grids takes the coordinates of all of them.
+    for axis in (systems and len(layers) > 1 and widest.odc.spatial_dims) or ():
+        steps = abs(np.diff(widest[axis].values))
+        different |= bool(steps.size and steps.max() > 1.2 * steps.min())
+    if different:
+        raise InputError(f"The layers {', '.join(layers)} lie on different grids. {_ONE_GRID}")
+
+
+def _without_interleaving(layer: xr.DataArray) -> xr.DataArray:
+    """Refuse, as it is computed, a layer that a Dataset has spread out over a finer grid."""
+
+    def checked(values: NDArray[Any]) -> NDArray[Any]:
+        known = np.isfinite(values).reshape(-1, *values.shape[-2:]).any(axis=0)
+        rows, columns = (np.flatnonzero(known.any(axis=axis)) for axis in (1, 0))
+        steps = [np.unique(np.diff(lines)) for lines in (rows, columns)]
+        is_lattice = all(step.size == 1 for step in steps) and max(step[0] for step in steps) > 1
+        if is_lattice and known.sum() >= max(4, rows.size * columns.size / 2):
+            raise InputError(
+                f"The layer {layer.name!r} has data only in evenly spaced rows or columns, so the "
+                f"layers came from different grids. {_ONE_GRID}"
+            )
+        return values
+
+    if layer.ndim < 2:
+        return layer
+    return xr.apply_ufunc(checked, layer, dask="parallelized", output_dtypes=[layer.dtype])
 
 
 def normalised(terms: Mapping[str, Term], *datasets: xr.Dataset) -> dict[str, Term]:

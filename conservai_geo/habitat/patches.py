@@ -20,6 +20,9 @@ from conservai_geo.scheduler import for_each_block
 
 _SMALLEST_CELLS = 3
 
+#: The rows, then the columns, at which blocks meet.
+Seams = list[NDArray[Any]]
+
 
 def change_patches(change: xr.Dataset, min_hectares: float | None = None) -> gpd.GeoDataFrame:
     """Outline the significant cells of a change, largest patch first.
@@ -41,7 +44,9 @@ def change_patches(change: xr.Dataset, min_hectares: float | None = None) -> gpd
 
     arrays = [change[name].data for name in ("significant", *terms)]
     for_each_block(arrays, trace, "Outlining change")
-    patches = _join(pd.concat([pieces[key] for key in sorted(pieces)], ignore_index=True), terms)
+    seams = [np.cumsum(sizes[:-1]) for sizes in arrays[0].chunks]
+    traced = pd.concat([pieces[key] for key in sorted(pieces)], ignore_index=True)
+    patches = _join(traced, terms, seams)
     patches = patches[patches["/cells"] >= smallest]
     patches = patches.sort_values("/cells", ascending=False, kind="stable", ignore_index=True)
     moved = patches[terms].to_numpy(float) * patches[["/sign"]].to_numpy(float)
@@ -79,16 +84,45 @@ def _trace(
     )
 
 
-def _join(pieces: pd.DataFrame, terms: list[str]) -> pd.DataFrame:
+def _join(pieces: pd.DataFrame, terms: list[str], seams: Seams) -> pd.DataFrame:
     edge = pieces[pieces["/at_edge"]]
-    if edge.empty:
+    parts, piece = shapely.get_parts(edge["/outline"].to_numpy(), return_index=True)
+    on_seam = _on_seam(parts, seams)
+    if not on_seam.any():
         return pieces
-    outlines, signs = edge["/outline"].to_numpy(), edge["/sign"].to_numpy()
-    first, second = shapely.STRtree(outlines).query(outlines, "intersects")
+    shells, signs = _filled(parts[on_seam]), edge["/sign"].to_numpy()
+    first, second = piece[on_seam][shapely.STRtree(shells).query(shells, "intersects")]
     alike = signs[first] == signs[second]
-    touching = sparse.coo_array((np.ones(alike.sum()), (first[alike], second[alike])))
+    links = np.ones(alike.sum()), (first[alike], second[alike])
+    touching = sparse.coo_array(links, shape=(len(edge), len(edge)))
     _, patch = sparse.csgraph.connected_components(touching, directed=False)
     rules: dict[str, Any] = dict.fromkeys((*terms, "/cells"), "sum")
-    rules |= {"/sign": "first", "/outline": lambda group: shapely.union_all(group.to_numpy())}
+    rules |= {"/sign": "first", "/outline": lambda group: _merged(group.to_numpy(), seams)}
     joined, inner = edge.groupby(patch).agg(rules), pieces[~pieces["/at_edge"]]
     return joined if inner.empty else pd.concat([inner, joined])
+
+
+def _merged(outlines: NDArray[Any], seams: Seams) -> shapely.MultiPolygon:
+    """Join the pieces of a patch along their outer rings, and then put their holes back.
+
+    A burn scar has tens of thousands of holes, which a plain union would test against each other.
+    """
+    parts = shapely.get_parts(outlines)
+    on_seam = _on_seam(parts, seams)
+    cut, shells = parts[on_seam], _filled(parts[on_seam])
+    wholes = shapely.get_parts(shapely.union_all(shells))
+    whole, part = shapely.STRtree(shapely.point_on_surface(shells)).query(wholes, "contains")
+    holes = [list(shapely.get_rings(own)) for own in wholes]
+    for number, own in zip(whole, cut[part], strict=True):
+        holes[number].extend(shapely.get_rings(own)[1:])
+    joined = [shapely.polygons(shell, rest or None) for shell, *rest in holes]
+    return shapely.multipolygons([*joined, *parts[~on_seam]])
+
+
+def _on_seam(parts: NDArray[Any], seams: Seams) -> NDArray[np.bool_]:
+    left, top, right, bottom = shapely.bounds(parts).T
+    return (np.isin([top, bottom], seams[0]) | np.isin([left, right], seams[1])).any(axis=0)
+
+
+def _filled(parts: NDArray[Any]) -> NDArray[Any]:
+    return shapely.polygons(shapely.get_exterior_ring(parts))

@@ -46,9 +46,10 @@ def test_change_in_an_uncertain_b_is_not_significant():
         assert abs(habitat_change(before, later, terms).layers["significant"]).sum() == cells
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_patches_across_block_edges_match_labelling_the_whole(seed):
-    sign = np.random.default_rng(seed).choice([-1, 0, 1], (60, 60), p=[0.3, 0.5, 0.2])
+@pytest.mark.parametrize(("seed", "lost"), [*enumerate([0.3, 0.3, 0.55, 0.65, 0.85])])
+def test_patches_across_block_edges_match_labelling_the_whole(seed, lost):
+    shares = [lost, 0.6 * (1 - lost), 0.4 * (1 - lost)]
+    sign = np.random.default_rng(seed).choice([-1, 0, 1], (60, 60), p=shares)
     patches = change_patches(
         layers(significant=sign, habitat=0.3 * sign, a=0.2 * sign, b=0.1 * sign)
     )
