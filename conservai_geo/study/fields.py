@@ -6,6 +6,7 @@ import re
 from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any
+from unicodedata import category
 
 from pydantic import (
     AfterValidator,
@@ -18,6 +19,8 @@ from pydantic import (
 )
 
 from conservai_geo.errors import suggest
+
+_JOINERS = "\u200c\u200d"
 
 
 class Section(BaseModel):
@@ -69,11 +72,19 @@ def _distinct_ends(ends: tuple[float, float]) -> tuple[float, float]:
 
 
 def _name(name: str) -> str:
-    if not re.fullmatch(r"\w([\w .-]{0,58}\w)?", name):
+    # In Hindi, Thai and many other scripts, a word also holds marks and invisible joiners.
+    letters = "".join("a" if category(c)[0] == "M" or c in _JOINERS else c for c in name)
+    if not re.fullmatch(r"\w([\w .-]{0,58}\w)?", letters):
         raise ValueError(
             f"{name!r} cannot name a file. Use up to 60 letters, digits, spaces, - and _."
         )
     return name
+
+
+def _band(band: Any) -> int | str:
+    if (type(band) is int and band >= 1) or (isinstance(band, str) and band):
+        return band
+    raise ValueError(f"give the band's number, counting from 1, or its name, not {band!r}.")
 
 
 def _keys_as_text(value: Any) -> Any:
@@ -92,6 +103,7 @@ NonNegative = Annotated[Number, Field(ge=0)]
 Metres = Annotated[Number, Field(ge=0.01, le=1e6)]
 Margin = Annotated[Number, Field(ge=0, le=1e6)]
 Count = Annotated[int, Field(strict=True, ge=1, le=100_000)]
+Band = Annotated[int | str, BeforeValidator(_band)]
 Day = Annotated[date, BeforeValidator(_day)]
 Range = Annotated[tuple[Number, Number], AfterValidator(_distinct_ends)]
 Name = Annotated[str, AfterValidator(_name)]

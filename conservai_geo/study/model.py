@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from unicodedata import normalize
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
@@ -29,13 +30,31 @@ STUDY_FORMAT = 1
 _MOST_PERIODS = 600
 # The other terms of format 1. An index added later yields to a feature that already has its name.
 _OTHER_TERMS = {"ndvi", "evi", "ndwi", "bsi", "biodiversity", "connectivity"}
-_COORDINATES = {"x", "y", "period", "spatial_ref"}
+_COORDINATES = {"x", "y", "period", "pair", "scenario", "spatial_ref"}
 
 
 class Study(Section):
     """A study, with the sections of a study file as its arguments.
 
     Use `load_study` to read one from a file. In code, paths start from the working directory.
+
+    Parameters
+    ----------
+    area, periods
+        Where and when, each as a dict of its section's keys.
+    imagery, features, biodiversity, connectivity
+        The terms of H. A study needs at least one.
+    weights, learn, ranges
+        How the terms are weighted and scaled.
+    habitat, change, scenarios, output, publish
+        The further sections. The manual's page on the study file lists every key.
+    name, seed, format
+        The report's title, the seed for anything random, and the version of the file format.
+
+    Raises
+    ------
+    ValueError
+        With each key that is unknown, missing or at odds with another.
 
     Examples
     --------
@@ -138,7 +157,7 @@ def _name_problems(study: Study) -> Iterator[str]:
             yield f"[periods] {name}: a folder of the result has that name. Choose another."
     groups = {"periods": periods, "features": feature_names(study), "scenarios": study.scenarios}
     for section, names in groups.items():
-        for name, count in Counter(name.lower() for name in names).items():
+        for name, count in Counter(normalize("NFC", name).lower() for name in names).items():
             if count > 1:
                 yield f"[{section}]: two are named {name!r}, letter case aside. Rename one."
 

@@ -57,7 +57,7 @@ def load_study(path: str | Path) -> Study:
 def _parse(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"There is no study file {path}. Check the path, or run `conservai init`.")
-    lines = read_text(path).splitlines()
+    lines = re.split(r"\r\n?|\n", read_text(path))
     try:
         return tomllib.loads("\n".join([*lines, ""]))
     except tomllib.TOMLDecodeError as error:

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_v
 from conservai_geo.errors import suggest
 from conservai_geo.imagery.indices import DEFAULT_INDICES, INDICES
 from conservai_geo.study.fields import (
+    Band,
     Count,
     Day,
     File,
@@ -50,8 +51,8 @@ class Area(Section):
         if bbox is not None:
             west, south, east, north = bbox
             # West may exceed east, for an area across 180°.
-            width = (east - west) % 360
-            if not (-90 <= south < north <= 90 and max(abs(west), abs(east)) <= 180 > width > 0):
+            is_longitude = min(west, east) >= -180 and max(west, east) <= 360
+            if not (-90 <= south < north <= 90 and is_longitude and 0 < (east - west) % 360 < 180):
                 raise ValueError("give west, south, east and north, in that order, in degrees.")
         return bbox
 
@@ -103,7 +104,7 @@ class Imagery(Section):
 
 class Feature(Section):
     path: FilePerPeriod
-    band: Count | None = None
+    band: Band | None = None
     range: Range | None = None
     table: File | None = None
     units: str = ""
@@ -134,7 +135,7 @@ class Biodiversity(Section):
 class Connectivity(Section):
     from_: str | None = Field(None, alias="from")
     resistance: FilePerPeriod | None = None
-    band: Count | None = None
+    band: Band | None = None
     table: File | None = None
     cores: VectorFile | None = None
     radius: Metres = 1000

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 
 import pandas as pd
 
-from conservai_geo.errors import warn
+from conservai_geo.errors import note, warn
 from conservai_geo.export.atlas import Atlas
 from conservai_geo.export.legends import GAIN, LOSS, NO_CHANGE, change_ramp
 from conservai_geo.export.places import positions, zone_of
@@ -30,6 +29,7 @@ from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.step import Copy, Outputs, Run, Step
 from conservai_geo.store.declarations import Classes, LayerSpec, Mark, TableSpec
 from conservai_geo.store.manifest import Manifest, Record, as_json
+from conservai_geo.study.pairs import alike_periods, compared_periods
 
 _MOST_PATCHES = 10
 _LABELS = "Clear loss", "Within the noise", "Clear gain"
@@ -46,7 +46,7 @@ _PATCHES = TableSpec(
     sharing="rebuild",
 )
 
-Pairs = list[tuple[str, str]]
+Pairs = dict[str, tuple[str, str]]
 
 
 def outputs(manifest: Manifest) -> Outputs:
@@ -64,24 +64,30 @@ def outputs(manifest: Manifest) -> Outputs:
 
 
 def check(plan: Plan) -> Pairs:
-    periods = [period.name for period in plan.periods]
-    pairs = list(pairwise(periods))
-    return [*pairs, (periods[0], periods[-1])] if len(pairs) > 1 else pairs
+    groups = alike_periods(plan.study)
+    if len(groups) > 1:
+        note("Each period is compared only with the same time of year in other years.")
+        if alone := [group[0].name for group in groups if len(group) == 1]:
+            warn(
+                f"No change is found for {', '.join(alone)}, as no other year has the same months. "
+                "Add a year. To compare different seasons, give each its own dates in [periods]."
+            )
+    return compared_periods(plan.study)
 
 
 def run(run: Run, pairs: Pairs) -> None:
     run.record(change_settings=run.plan.study.change.model_dump())
-    for first, second in pairs:
-        _compare(run, first, second)
+    for pair, (first, second) in pairs.items():
+        _compare(run, pair, first, second)
 
 
 def publish(copy: Copy) -> None:
-    for change in copy.source.manifest["change"].values():
-        _compare(copy, change["first"], change["second"])
+    for pair, change in copy.source.manifest["change"].items():
+        _compare(copy, pair, change["first"], change["second"])
 
 
-def _compare(draft: Draft, first: str, second: str) -> None:
-    settings, pair = draft.manifest["change_settings"], f"{first}_{second}"
+def _compare(draft: Draft, pair: str, first: str, second: str) -> None:
+    settings = draft.manifest["change_settings"]
     before, after = draft.layers[first], draft.layers[second]
     change = habitat_change(before, after, draft.terms, threshold=settings["threshold"])
     if abs(change.median) > LARGEST_SHIFT:
@@ -111,9 +117,9 @@ def summary(manifest: Manifest) -> Iterator[str]:
 
 def report(atlas: Atlas) -> Iterator[Part]:
     if not atlas.whole_span:
-        yield Section(
-            "change", "Change", [Text("The study has one period, so it shows no change.")]
-        )
+        alone = len(atlas.manifest["periods"]) == 1
+        reason = "one period" if alone else "no season in two different years"
+        yield Section("change", "Change", [Text(f"The study has {reason}, so it shows no change.")])
         return
     yield from _findings(atlas)
     yield _section(atlas)
@@ -182,7 +188,7 @@ def _section(atlas: Atlas) -> Section:
     ]
     patches = atlas.rows(_PATCHES.name, atlas.whole_span, "pair")
     found = change["loss_patches"] + change["gain_patches"]
-    note = f"The largest {len(patches):,} of {found:,} patches are outlined."
+    outlined = f"The largest {len(patches):,} of {found:,} patches are outlined."
     return Section(
         "change",
         "Change",
@@ -194,7 +200,7 @@ def _section(atlas: Atlas) -> Section:
             Maps(
                 [atlas.find("habitat", atlas.whole_span, "pair")],
                 1,
-                note if found > len(patches) else "",
+                outlined if found > len(patches) else "",
             ),
             Table("Loss and gain", ["Periods", *headers, "General shift", "Threshold"], pairs),
             _patch_table(atlas, patches, span),
