@@ -7,12 +7,14 @@ Importing this module gives every layer the `odc` and `rio` accessors.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import pyproj
+import rasterio.env
 import rioxarray  # noqa: F401  (adds the `rio` accessor)
 import xarray as xr
 from dask.base import tokenize
@@ -21,7 +23,35 @@ from odc.geo.crs import CRS
 from odc.geo.geobox import GeoBox
 from odc.geo.xr import xr_coords
 
+from conservai_geo.errors import InputError
+
 BLOCK = 1024
+
+
+def _use_own_proj_data() -> None:
+    """Ignore PROJ_DATA and PROJ_LIB where they point to data that rasterio cannot use.
+
+    PostGIS, OSGeo4W and ArcGIS set them for the whole machine, to another version's database.
+    """
+    names = [name for name in ("PROJ_DATA", "PROJ_LIB") if name in os.environ]
+    if not names:
+        return
+    try:
+        with rasterio.Env():
+            rasterio.CRS.from_epsg(4326)
+    except rasterio.errors.CRSError as error:
+        own = rasterio.env.PROJDataFinder().search_wheel()
+        if not own:
+            raise InputError(
+                f"The environment variable {names[0]} points to {os.environ[names[0]]}, which "
+                "does not hold this installation's coordinate systems. Unset it, and run again."
+            ) from error
+        for name in names:
+            del os.environ[name]
+        rasterio.env.set_proj_data_search_path(own)
+
+
+_use_own_proj_data()
 
 
 def grid_of(layer: xr.DataArray | xr.Dataset) -> GeoBox:

@@ -8,7 +8,7 @@ from affine import Affine
 from odc.geo.geobox import GeoBox
 
 from conservai_geo import InputError
-from conservai_geo.files import rasters
+from conservai_geo.files import resampling
 from conservai_geo.files.rasters import raster_grid, read_raster, regrid
 from conservai_geo.grid import as_layer, cell_centres
 from conservai_geo.tables.classes import reclassify
@@ -70,9 +70,14 @@ def test_thin_barrier_survives_coarsening_and_a_lone_barrier_cell_does_not(tmp_p
 
 def test_very_fine_source_is_read_in_parts_with_the_same_result(tmp_path, monkeypatch):
     values = np.random.default_rng(1).random((120, 120), np.float32)
-    monkeypatch.setattr(rasters, "_MOST_SOURCE_CELLS", 900)
+    monkeypatch.setattr(resampling, "_MOST_SOURCE_CELLS", 900)
     layer = read_raster(write_raster(tmp_path / "a.tif", values), utm_grid((30, 30), 120))
     np.testing.assert_allclose(layer, values.reshape(30, 4, 30, 4).mean((1, 3)), atol=1e-6)
+
+
+def test_coarse_cell_that_overhangs_a_fine_raster_keeps_its_value(tmp_path):
+    path = write_raster(tmp_path / "a.tif", np.full((16, 16), 7, np.uint8), utm_grid((16, 16), 3))
+    assert (read_raster(path, utm_grid((2, 2))) == 7).all()
 
 
 def test_layer_in_memory_is_brought_onto_a_grid():

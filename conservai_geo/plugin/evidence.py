@@ -57,6 +57,8 @@ def _on_grid(surfaces: Indicator | DensitySurfaces, field: str, grid: GeoBox) ->
     if set(raster.dims) != set(dims) or (by_species and "species" not in raster.coords):
         raise InputError(f"its {field} must have the coordinates {dims}, not {raster.dims}.")
     raster = raster.transpose(*dims)
+    if (nodata := raster.attrs.get("nodata", raster.attrs.get("_FillValue"))) is not None:
+        raster = raster.where(raster != nodata)
     if field != "values" and (raster < 0).any():
         raise InputError(f"its {field} has negative values. Use NaN for no data.")
     if not by_species:

@@ -203,8 +203,9 @@ def test_suspect_input_is_warned_of_and_recorded(tmp_path):
         result = run(
             tmp_path, cover_study(tmp_path, cover, weights={"cover": 1, "biodiversity": 1})
         )
-    assert "255" in result.manifest["warnings"][0]
-    assert "drops out" in result.manifest["warnings"][1]
+    unused, suspect = result.manifest["warnings"]
+    assert "drops out" in unused
+    assert "holds 255" in suspect
     assert set(result.manifest["warnings"]) <= {str(warning.message) for warning in shown}
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import conservai_geo as cg
 from conservai_geo.study.model import timeline
+from conservai_geo.study.unused import unused_settings
 from tests.studies import write_raster
 from tests.support import assert_refused, conservai
 
@@ -118,3 +119,35 @@ def test_init_writes_a_valid_study_and_never_overwrites(tmp_path):
     assert conservai("init", cwd=tmp_path).returncode == 0
     assert cg.load_study(tmp_path / "study.toml").imagery.catalog == "earth-search"
     assert_refused(conservai("init", cwd=tmp_path), "already exists")
+
+
+@pytest.mark.parametrize("name", ["2020→2025", "Río\u2028Negro", "森林"])
+def test_valid_utf8_is_read_as_it_is(load, name):
+    assert load(STUDY.replace("Forêt", name)).name == name
+
+
+@pytest.mark.parametrize("name", ["वन क्षेत्र", "ป่าไม้", "காடு", "جنگل\u200cها"])
+def test_names_may_be_in_any_script(load, name):
+    text = STUDY.replace("features.cover", f'features."{name}"').replace('"cover"', f'"{name}"')
+    assert list(load(text).features) == [name]
+
+
+@pytest.mark.parametrize("name", ["pair", "Scenario", "period"])
+def test_feature_cannot_take_the_name_of_a_dimension(load, name):
+    with pytest.raises(cg.InputError, match=f"Try 'own_{name}'"):
+        load(STUDY.replace("features.cover", f"features.{name}").replace('"cover"', f'"{name}"'))
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("[ranges]\nbiodiversity = [0, 2]", r"\[ranges\] biodiversity has no effect"),
+        ("[ranges]\ncover = [0, 50]", r"\[features.cover\] range has no effect"),
+        ("[weights]\ncover = 1\nbiodiversity = 1", "the term drops out"),
+        ("[change]\nthreshold = 0.1", r"\[change\] has no effect"),
+    ],
+)
+def test_check_warns_of_a_setting_with_no_effect(load, setting, message):
+    assert not list(unused_settings(load(STUDY)))
+    with pytest.warns(cg.DataWarning, match=message):
+        cg.check(load(STUDY + setting))

@@ -5,21 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import dask
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
 from conservai_geo.errors import InputError, warn
 from conservai_geo.export.wording import capital, figure
-from conservai_geo.files.rasters import overlaps, raster_grid, read_raster
-from conservai_geo.grid import BLOCK, thin
+from conservai_geo.files.coverage import check_raster, report_gap
+from conservai_geo.files.rasters import Convert, read_raster
+from conservai_geo.grid import BLOCK
 from conservai_geo.habitat.index import Term
 from conservai_geo.imagery import Scene, composite, find_scenes
 from conservai_geo.imagery.composites.trial import try_reading
 from conservai_geo.imagery.indices import INDICES
 from conservai_geo.imagery.read.download import download_estimate
+from conservai_geo.pipeline.area import Area
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.step import Cost, Outputs, Run, Step
 from conservai_geo.pipeline.steps.features.report import report
@@ -30,10 +34,10 @@ from conservai_geo.store.geotiff import open_layers, write_scratch
 from conservai_geo.store.manifest import Manifest, as_json
 from conservai_geo.study import Study, sections
 from conservai_geo.study.model import file_for
+from conservai_geo.study.unused import unused_settings
 from conservai_geo.tables.classes import read_class_table, reclassify
 
 _OWN_FEATURE_WEIGHT = 2.0
-_NOTABLE_SHARE = 0.05
 _SECONDS_PER_SCENE_CELL = 5e-8
 _DOWNLOAD_BYTES_PER_SECOND = 10e6
 
@@ -73,11 +77,16 @@ def _ramp(name: str, term: Term) -> Ramp:
 
 
 def check(plan: Plan) -> Scenes:
-    study, grid = plan.study, plan.area.grid
+    study = plan.study
     plan.terms |= feature_terms(study)
+    for message in unused_settings(study):
+        warn(message)
+    gaps = {}
     for name in study.features:
         with plan.checking():
-            _check_feature(name, study, grid)
+            gaps[name] = _check_feature(plan, name)
+    with plan.checking():
+        _check_overlap(plan, gaps)
     scenes: Scenes = {period.name: [] for period in plan.periods}
     if imagery := study.imagery:
         for period in plan.periods:
@@ -137,99 +146,101 @@ def feature_terms(study: Study) -> dict[str, Term]:
     return terms
 
 
-def own_raster(path: Path, band: int | None, table: Path | None, grid: GeoBox) -> xr.DataArray:
-    """Check a raster, and read it lazily, through its class table if it has one."""
-    check_covers(path, band, grid)
-    if table is None:
-        return read_raster(path, grid, band=band or 1)
-    convert = partial(reclassify, table=read_class_table(table), name=f"{path.name} ({table.name})")
-    return read_raster(path, grid, band=band or 1, convert=convert, smooth=False)
+def check_covers(path: Path, band: int | str | None, grid: GeoBox) -> None:
+    check_raster(path, grid, band=band)
 
 
-def check_covers(path: Path, band: int | None, grid: GeoBox) -> None:
-    own = raster_grid(path, band)
-    if not overlaps(own, grid):
-        raise InputError(
-            f"The study area ({_degrees(grid)}) lies outside {path} ({_degrees(own)}). "
-            "Check [area], and the raster's coordinate system."
-        )
-
-
-def _degrees(grid: GeoBox) -> str:
-    west, south, east, north = grid.geographic_extent.boundingbox
-    return f"{west:.3f} to {east:.3f}° east, {south:.3f} to {north:.3f}° north"
-
-
-def _check_feature(name: str, study: Study, grid: GeoBox) -> None:
-    feature: sections.Feature = study.features[name]
-    for path in feature.path.values():
-        check_covers(path, feature.band, grid)
-    if feature.table is not None:
+def _check_feature(plan: Plan, name: str) -> dict[Path, float]:
+    """Return the share of the study area that each of the feature's files leaves empty."""
+    feature, term = plan.study.features[name], plan.terms[name]
+    if feature.table is not None and feature.range is None and name not in plan.study.ranges:
         scores = np.array(list(read_class_table(feature.table).values()))
-        if feature.range is None and name not in study.ranges and (abs(scores - 0.5) > 0.5).any():
+        if (abs(scores - 0.5) > 0.5).any():
             raise InputError(
                 f"{feature.table} has scores outside 0 to 1. Under [features.{name}], add "
                 f"range = [{np.nanmin(scores):g}, {np.nanmax(scores):g}], or the ends you mean."
             )
+    return {
+        path: check_raster(
+            path,
+            plan.padded,
+            plan.area.boundary.geometry,
+            band=feature.band,
+            convert=_converter(feature, path),
+            ends=(term.low, term.high),
+        )
+        for path in dict.fromkeys(feature.path.values())
+    }
+
+
+def _check_overlap(plan: Plan, gaps: dict[str, dict[Path, float]]) -> None:
+    """Refuse weighted rasters whose gaps together cover the study area."""
+    weights = plan.saved.weights if plan.saved else plan.study.weights
+    weighted = {x: plan.study.features[x] for x in gaps if weights is None or weights.get(x)}
+    for period in plan.periods:
+        files = {name: file_for(feature.path, period) for name, feature in weighted.items()}
+        if sum(gaps[name][path] for name, path in files.items()) < 1 - 1e-9:
+            continue
+        known = plan.area.inside
+        for feature in weighted.values():
+            known = known & _read(feature, period, plan.area.grid).notnull()
+        if not known.any():
+            raise InputError(
+                f"H would have no value in period {period.name}: no cell has data in all of "
+                f"{', '.join(path.name for path in files.values())}. Check that they overlap."
+            )
+
+
+def _read(feature: sections.Feature, period: Period, grid: GeoBox) -> xr.DataArray:
+    path = file_for(feature.path, period)
+    convert, smooth = _converter(feature, path), feature.table is None
+    return read_raster(path, grid, band=feature.band or 1, convert=convert, smooth=smooth)
+
+
+def _converter(feature: sections.Feature, path: Path) -> Convert:
+    if feature.table is None:
+        return _finite
+    table = read_class_table(feature.table)
+    return partial(reclassify, table=table, name=f"{path.name} ({feature.table.name})")
+
+
+def _finite(values: NDArray[Any]) -> NDArray[Any]:
+    """Read infinity, which a division by zero leaves in an index, as no data."""
+    return np.where(np.isinf(values), np.nan, values)
 
 
 def _compute(run: Run, period: Period, scenes: Sequence[Scene]) -> dict[str, Path]:
     """Composite the period's scenes, and read the analyst's rasters, onto the padded grid."""
-    study, padded, inside = run.plan.study, run.plan.padded, run.area.inside
+    study, padded = run.plan.study, run.plan.padded
     layers = xr.Dataset()
     if study.imagery:
         indices, buffer = study.imagery.indices, study.imagery.cloud_buffer
         layers = composite(scenes, padded, indices=indices, cloud_buffer=buffer, cache=run.cache)
     for name, feature in study.features.items():
-        path = file_for(feature.path, period)
-        layers[name] = own_raster(path, feature.band, feature.table, padded)
+        layers[name] = _read(feature, period, padded)
     if not layers.data_vars:
         return {}
 
     doing = f"{'Compositing' if study.imagery else 'Reading rasters for'} {period.name}"
     files = write_scratch(run.described("period", period.name, layers), run.scratch, doing)
     layers = open_layers(files, run.area.grid)
-    _check_coverage(study, period, len(scenes), layers, inside)
-    for name in study.features:
-        _check_range(name, run.terms[name], layers[[name]].where(inside))
+    if study.imagery:
+        _check_clear(period, len(scenes), layers["clear_count"], run.area)
     run.add_layers(period.name, layers)
     return files
 
 
-def _check_coverage(
-    study: Study, period: Period, scenes: int, layers: xr.Dataset, inside: xr.DataArray
-) -> None:
-    known = {name: layers[name].notnull() for name in study.features}
-    if study.imagery:
-        known["clear_count"] = layers["clear_count"] > 0
-    counts = {name: (cells & inside).sum() for name, cells in known.items()}
-    whole, counts = dask.compute(inside.sum(), counts)
-    for name, count in counts.items():
-        if name == "clear_count":
-            gap = f"Period {period.name} ({period.start} to {period.end}) has no clear pixel"
-            fix = (
-                f"Its {scenes} scene(s) show cloud, shadow, snow or nothing there. Lengthen the "
-                "period, raise max_cloud or lower cloud_buffer."
-            )
-        else:
-            gap = f"{file_for(study.features[name].path, period).name} has no data"
-            fix = "Check [area], and the raster's extent and no-data value."
-        if not count:
-            raise InputError(f"{gap} in the study area. {fix}")
-        if (share := 1 - int(count) / max(int(whole), 1)) > _NOTABLE_SHARE:
-            warn(f"{gap} in {share:.0%} of the study area. {fix}")
-
-
-def _check_range(name: str, term: Term, layers: xr.Dataset) -> None:
-    values = thin(layers)[name].values
-    values = values[np.isfinite(values)]
-    far = values[abs((values - term.low) / (term.high - term.low) - 0.5) > 1.5]
-    if far.size > 0.01 * values.size:
-        warn(
-            f"[features.{name}]: {far.size / values.size:.0%} of its cells lie far outside its "
-            f"range of {term.low:g} to {term.high:g}, such as {np.median(far):g}, and score as the "
-            "nearer end. Check the range, and that the file declares its no-data value."
-        )
+def _check_clear(period: Period, scenes: int, clear_count: xr.DataArray, area: Area) -> None:
+    inside = area.inside
+    whole, clear = dask.compute(inside.sum(), ((clear_count > 0) & inside).sum())
+    report_gap(
+        f"Period {period.name} ({period.start} to {period.end}) has no clear pixel",
+        int(whole - clear),
+        int(whole),
+        area.grid,
+        f"Its {scenes} scene(s) show cloud, shadow, snow or nothing there. Lengthen the period, "
+        "raise max_cloud or lower cloud_buffer.",
+    )
 
 
 STEP = Step(outputs, check, run, cost, report, position=90)
