@@ -4,6 +4,7 @@ from conservai_geo.surveys.estimates.abundance import abundance_index
 from conservai_geo.surveys.estimates.activity import Activity, activity
 from conservai_geo.surveys.estimates.events import event_counts, events, trap_nights
 from conservai_geo.surveys.estimates.occupancy import Occupancy, occupancy
+from conservai_geo.surveys.estimates.occupancy_covariates import OccupancyModel, fit_occupancy
 from conservai_geo.surveys.estimates.summaries import species_table
 from conservai_geo.surveys.export import write_camtrap_dp
 from conservai_geo.surveys.pooling import pool
@@ -16,11 +17,13 @@ __all__ = [
     "Activity",
     "Doubt",
     "Occupancy",
+    "OccupancyModel",
     "Survey",
     "abundance_index",
     "activity",
     "event_counts",
     "events",
+    "fit_occupancy",
     "occupancy",
     "only_wildlife",
     "pool",
