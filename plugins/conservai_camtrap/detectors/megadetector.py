@@ -22,8 +22,9 @@ class MegaDetector:
             from megadetector.detection.run_detector import load_detector
         except ImportError as error:
             raise InputError(
-                "MegaDetector runs through its own package: pip install megadetector. "
-                "Or run it apart, and give its result file as --results."
+                "MegaDetector runs through its own package: pip install megadetector, on Python "
+                "3.13 or older and without the hsa extra, whose protobuf it cannot use. Or run it "
+                "in an environment of its own, and give its result file as --results."
             ) from error
         try:
             self._model = load_detector(name, detector_options={"device": str(device)})

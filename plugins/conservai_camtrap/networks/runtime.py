@@ -11,6 +11,7 @@ from conservai_geo import InputError, warn
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Network = Callable[[Sequence[Item]], Sequence[Result | None]]
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -69,29 +70,43 @@ def is_out_of_memory(error: Exception) -> bool:
 
 
 class Batcher:
-    """Calls a network on batches, and halves the batch for good when memory runs out."""
+    """Calls a network on batches. What fails is tried again in batches of half the size.
+
+    A network fails by running out of memory, or by returning None for an item, as MegaDetector
+    does when it catches that error itself. If smaller batches cure it, they stay small.
+    """
 
     def __init__(self, size: int) -> None:
         self.size = size
 
-    def map(
-        self, network: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item]
-    ) -> list[Result]:
-        results: list[Result] = []
+    def map(self, network: Network[Item, Result], items: Sequence[Item]) -> list[Result | None]:
+        results: list[Result | None] = []
         while len(results) < len(items):
             batch = items[len(results) : len(results) + self.size]
-            try:
-                results.extend(network(batch))
-                continue
-            except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
-                    raise
-                if len(batch) == 1:
-                    raise MemoryError(
-                        "One image does not fit in memory. Use a smaller model, or "
-                        "--device cpu --batch-size 1."
-                    ) from error
-            # Outside the handler, the traceback no longer holds the failed batch's tensors.
-            self.size = len(batch) // 2
-            torch.cuda.empty_cache()
+            found = _attempt(network, batch)
+            failed = [position for position, result in enumerate(found) if result is None]
+            if failed and len(batch) > 1:
+                torch.cuda.empty_cache()
+                smaller = Batcher(len(batch) // 2)
+                again = smaller.map(network, [batch[position] for position in failed])
+                for position, result in zip(failed, again, strict=True):
+                    found[position] = result
+                if all(result is not None for result in again):
+                    self.size = smaller.size
+            results += found
         return results
+
+
+def _attempt(network: Network[Item, Result], batch: Sequence[Item]) -> list[Result | None]:
+    """Returning lets go of the traceback, which holds a failed batch's tensors."""
+    try:
+        return list(network(batch))
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        if len(batch) == 1:
+            raise MemoryError(
+                "One image does not fit in memory. Use a smaller model, or "
+                "--device cpu --batch-size 1."
+            ) from error
+    return [None] * len(batch)
