@@ -25,6 +25,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_NO_DATA = 1e30
 
 
 class ImageError(InputError):
@@ -37,7 +38,7 @@ def read_image(path: str | Path, side: int | None = None) -> Image.Image:
     """Read a photograph, upright and in 8-bit RGB.
 
     A grey image of 16 or 32 bits, as from a thermal camera, is stretched from its lowest value
-    (black) to its highest (white).
+    (black) to its highest (white). NaN, and 0 and 65,535 in whole numbers, do not set that range.
 
     Parameters
     ----------
@@ -114,9 +115,15 @@ def _upright(image: Image.Image) -> Image.Image:
 
 def _stretched(image: Image.Image) -> Image.Image:
     """Thermal cameras fill a small part of 16 bits, which a plain conversion clips to white."""
-    values = np.nan_to_num(np.asarray(image, dtype=float))
-    greys = 255 * (values - values.min()) / (np.ptp(values) or 1)
-    return Image.fromarray(greys.round().astype(np.uint8))
+    values = np.asarray(image, dtype=float)
+    measured = np.abs(values) < _NO_DATA
+    if image.mode != "F":
+        # A dead pixel, a border or a caption would leave the scene only a grey or two.
+        scene = (values != 0) & (values != 2**16 - 1)
+        measured = scene if scene.any() and np.ptp(values[scene]) else measured
+    low, high = (values[measured].min(), values[measured].max()) if measured.any() else (0, 0)
+    greys = np.nan_to_num((values - low) / ((high - low) or 1)).clip(0, 1)
+    return Image.fromarray((255 * greys).round().astype(np.uint8))
 
 
 def _reason(path: Path, error: Exception) -> str:

@@ -15,8 +15,12 @@ CONFIDENCE, CATEGORY = 4, 5
 ANIMAL, PERSON, VEHICLE = 1, 2, 3
 CATEGORIES = {ANIMAL: "animal", PERSON: "person", VEHICLE: "vehicle"}
 LOWEST_CONFIDENCE = 0.02
-_PEOPLE = ("person", "human", "people", "homo sapiens")
-_VEHICLES = ("vehicle", "car", "truck", "bus", "motorcycle", "motorbike", "bicycle", "boat")
+ANY_ANIMAL = ("animal", "animals", "wildlife", "group")
+"""What detectors call an animal of no particular species."""
+_PEOPLE = ("person", "persons", "human", "humans", "people", "homo sapiens")
+_VEHICLES = (
+    "vehicle", "vehicles", "car", "truck", "bus", "motorcycle", "motorbike", "bicycle", "boat",
+)  # fmt: skip
 
 
 def category_of(name: str) -> int:
@@ -25,9 +29,9 @@ def category_of(name: str) -> int:
     return PERSON if key in _PEOPLE else VEHICLE if key in _VEHICLES else ANIMAL
 
 
-def as_boxes(rows: ArrayLike) -> Boxes:
-    """Clip rows to the image and sort them, the most confident first."""
-    boxes = np.array(rows, dtype=np.float32).reshape(-1, 6)
+def as_boxes(rows: ArrayLike, columns: int = 6) -> Boxes:
+    """Clip rows to the image and sort them, the most confident first. Extra columns follow."""
+    boxes = np.array(rows, dtype=np.float32).reshape(-1, columns)
     far = np.clip(boxes[:, :2] + boxes[:, 2:4], 0, 1)
     boxes[:, :2] = np.clip(boxes[:, :2], 0, 1)
     boxes[:, 2:4] = far - boxes[:, :2]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +12,12 @@ from typer import Argument, Option
 import conservai_camtrap as camtrap
 
 app = typer.Typer(help="From camera-trap images to species and individuals.", no_args_is_help=True)
+
+
+class Order(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+
 
 Images = Annotated[Path, Argument(help="A folder with a subfolder for each station.")]
 Out = Annotated[Path, Option(help="The folder to write.")]
@@ -30,6 +37,13 @@ Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
 Scheduler = Annotated[str | None, Option(help="A dask scheduler whose workers see the same files.")]
 Seed = Annotated[int, Option(min=0, help="The seed for anything random.")]
 Annotations = Annotated[Path, Argument(help="COCO boxes, or MegaDetector results.")]
+Columns = Annotated[
+    list[str] | None,
+    Option(metavar="FIELD=HEADER", help="An unusual header of the deployments. Repeat it."),
+]
+DateOrder = Annotated[
+    Order | None, Option(help="How to read 03/04/2020, if the dates do not settle it.")
+]
 _DINO = "facebook/dinov2-small"
 
 
@@ -47,6 +61,7 @@ def train(
     device: Device = "auto",
     scheduler: Scheduler = None,
     seed: Seed = 0,
+    date_order: DateOrder = None,
 ) -> None:
     """Train a species classifier, on whole frames or on a detector's crops."""
     print(camtrap.train(**locals()))
@@ -70,9 +85,11 @@ def run(
     device: Device = "auto",
     batch_size: Annotated[int | None, Option(help="The most images to compute at once.")] = None,
     scheduler: Scheduler = None,
+    columns: Columns = None,
+    date_order: DateOrder = None,
 ) -> None:
     """Label a folder of images. Run it again to resume."""
-    table = camtrap.run(**locals())
+    table = camtrap.run(**locals() | _headers(columns))
     _print_counts(table["label"].fillna("(failed)"))
     print(f"Wrote {out / 'predictions.csv'}")
 
@@ -128,6 +145,7 @@ def train_reid(
     cache: Cache = None,
     device: Device = "auto",
     seed: Seed = 0,
+    date_order: DateOrder = None,
 ) -> None:
     """Train a network that tells individuals of one species apart."""
     print(camtrap.train_reid(**locals()))
@@ -148,6 +166,7 @@ def identify(
     station_level: Level = 1,
     device: Device = "auto",
     scheduler: Scheduler = None,
+    date_order: DateOrder = None,
 ) -> None:
     """Match images to individuals, known or new, and write a sheet for review."""
     table = camtrap.identify(**locals())
@@ -162,12 +181,19 @@ def histories(
     deployments: Annotated[Path, Option(help="A table of stations, positions and dates.")],
     species: Annotated[str, Option(help="The species' name.")],
     crs: Crs = None,
+    columns: Columns = None,
+    date_order: DateOrder = None,
 ) -> None:
     """Write capture histories, as a survey that the secr plugin reads."""
-    records = camtrap.capture_histories(**locals()).detections
+    records = camtrap.capture_histories(**locals() | _headers(columns)).detections
     print(
         f"Wrote {len(records):,} captures of {records['individual'].nunique():,} animals to {out}"
     )
+
+
+def _headers(pairs: list[str] | None) -> dict[str, Any]:
+    fields = (pair.partition("=") for pair in pairs or ())
+    return {"columns": {field.strip(): header.split("+") for field, _, header in fields}}
 
 
 def _print_counts(names: Any) -> None:

@@ -8,20 +8,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from conservai_camtrap.options import DateOrder
 from conservai_geo import InputError
 from conservai_geo.tables import read_table
 
 _COLUMNS = {"folder": ["station"], "camera_time": [], "true_time": []}
 
 
-def correct_clocks(frames: pd.DataFrame, path: Path) -> pd.Series:
+def correct_clocks(frames: pd.DataFrame, path: Path, date_order: DateOrder | None) -> pd.Series:
     """Return the frames' true times.
 
     One check of a folder shifts its images. Several give a drift that is linear between them
     and constant beyond them. The deepest folder named wins, so a memory card with a reset
     clock can have a row of its own.
     """
-    checks = read_table(path, _COLUMNS, required=list(_COLUMNS), times=["camera_time", "true_time"])
+    times = ["camera_time", "true_time"]
+    checks = read_table(path, _COLUMNS, required=list(_COLUMNS), times=times, date_order=date_order)
     if (blank := checks.isna().any(axis=1)).any():
         raise InputError(
             f"{path}, row {blank.idxmax()}: fill in folder, camera_time and true_time."

@@ -23,16 +23,19 @@ class Placed:
     deployments: pd.DataFrame
     of_frame: pd.Series
 
+    def assigned(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Add ``deployment`` to rows that are indexed by frame, and drop those with none."""
+        return rows.assign(deployment=self.of_frame.reindex(rows.index)).dropna(subset="deployment")
+
     def survey(self, records: pd.DataFrame) -> Survey:
         """Make a survey of frames with ``species``, and optionally ``count`` and ``individual``."""
-        records = records.assign(deployment=self.of_frame.reindex(records.index))
         columns = ["deployment", "species", "timestamp", "count", "individual"]
-        return Survey(self.deployments, records.dropna(subset="deployment").filter(columns))
+        return Survey(self.deployments, self.assigned(records).filter(columns))
 
-    def with_images(self, usable: pd.Series) -> Placed:
+    def with_images(self, usable: pd.DataFrame) -> Placed:
         """Drop the stations with no usable frame, which would seem to have seen nothing."""
         stations = self.deployments["station"]
-        imaged = self.deployments["deployment"].isin(self.of_frame[usable[self.of_frame.index]])
+        imaged = self.deployments["deployment"].isin(self.assigned(usable)["deployment"])
         kept = stations.isin(stations[imaged])
         if not kept.all():
             warn(
@@ -100,10 +103,19 @@ def _gaps_s(times: pd.Series, candidates: pd.DataFrame) -> np.ndarray:
 
 
 def species_records(predictions: pd.DataFrame, exclude: Iterable[str] = ()) -> pd.DataFrame:
-    """Keep the frames that were identified to species, less those excluded by label or taxon."""
+    """Keep the rows that name a species, less those excluded by label, taxon or genus."""
     named = (predictions["kind"] == "animal") & predictions["rank"].isin(["species", "unranked"])
-    records, unwanted = predictions[named], {name_key(name): name for name in exclude}
-    keys = records[["label", "taxon"]].map(name_key)
-    if unseen := [name for key, name in unwanted.items() if not (keys == key).any(axis=None)]:
-        warn(f"No image was labelled {', '.join(unseen)}, so excluding it changes nothing.")
-    return records[~keys.isin(list(unwanted)).any(axis=1)].rename(columns={"taxon": "species"})
+    records, unwanted = predictions[named], np.zeros(named.sum(), bool)
+    for name in exclude:
+        unwanted |= (own := _is_named(records, name))
+        if not own.any():
+            warn(f"No image was labelled {name}, so excluding it changes nothing.")
+    return records[~unwanted].rename(columns={"taxon": "species"})
+
+
+def _is_named(predictions: pd.DataFrame, name: str) -> np.ndarray:
+    """Mark the rows with this label, or whose taxon is this species or of this genus."""
+    key, pairs = name_key(name), zip(predictions["label"], predictions["taxon"], strict=True)
+    return np.array(
+        [name_key(a) == key or f"{name_key(b)} ".startswith(f"{key} ") for a, b in pairs], bool
+    )

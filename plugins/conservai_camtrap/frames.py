@@ -10,13 +10,18 @@ import pandas as pd
 
 from conservai_camtrap.clocks import correct_clocks
 from conservai_camtrap.images import find_images, time_and_camera
+from conservai_camtrap.options import DateOrder
 from conservai_geo import InputError, progress_bar, warn
 
 SEQUENCE_GAP_S = 5
 
 
 def ingest(
-    images: str | Path, *, clock: str | Path | None = None, station_level: int = 1
+    images: str | Path,
+    *,
+    clock: str | Path | None = None,
+    station_level: int = 1,
+    date_order: DateOrder | None = None,
 ) -> pd.DataFrame:
     """List a folder's images with their stations, times and trigger sequences.
 
@@ -28,6 +33,8 @@ def ingest(
         A table of clock checks: ``folder``, ``camera_time`` and ``true_time``.
     station_level
         Which level of folders names the station. 0 makes `images` itself the one station.
+    date_order
+        How to read 03/04/2020 in `clock`, if its dates do not settle it: "dmy" or "mdy".
 
     Returns
     -------
@@ -65,7 +72,7 @@ def ingest(
     frames["station"] = [parts[min(station_level, len(parts) - 1)] for parts in folders]
     frames = with_exif(frames)
     if clock is not None:
-        frames["timestamp"] = correct_clocks(frames, Path(clock))
+        frames["timestamp"] = correct_clocks(frames, Path(clock), date_order)
     if (untimed := frames["timestamp"].isna()).any():
         warn(
             f"No EXIF time in {some(frames['file'][untimed])}. Such images are classified "

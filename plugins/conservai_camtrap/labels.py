@@ -11,6 +11,7 @@ import pandas as pd
 
 from conservai_camtrap.frames import some, with_exif, with_sequences
 from conservai_camtrap.images import require_any
+from conservai_camtrap.options import DateOrder
 from conservai_geo import InputError, warn
 from conservai_geo.tables import read_table
 
@@ -34,12 +35,20 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").casefold().split())
 
 
-def read_labels(path: Path, answer: str = "label") -> pd.DataFrame:
+def read_labels(
+    path: Path, answer: str = "label", date_order: DateOrder | None = None, *, timed: bool = True
+) -> pd.DataFrame:
     """Read a table with ``file`` and `answer`, indexed by row, with one spelling of each answer."""
     optional = ["flank"] if answer == "identity" else ["taxon"]
-    columns = {name: COLUMNS[name] for name in ["file", answer, *optional, "station", "timestamp"]}
+    optional += ["station", "timestamp"] if timed else []
+    columns = {name: COLUMNS[name] for name in ["file", answer, *optional]}
     table = read_table(
-        path, columns, required=["file", answer], times=["timestamp"], verbatim=["file"]
+        path,
+        columns,
+        required=["file", answer],
+        times=["timestamp"],
+        verbatim=["file"],
+        date_order=date_order,
     )
     table["file"] = table["file"].fillna("").astype(str).str.replace("\\", "/")
     if (blank := (table["file"] == "") | table[answer].isna()).any():
@@ -55,10 +64,15 @@ def read_labels(path: Path, answer: str = "label") -> pd.DataFrame:
     return table[~twice]
 
 
-def labelled_frames(path: Path, images: Path | None, answer: str = "label") -> pd.DataFrame:
+def labelled_frames(
+    path: Path,
+    images: str | Path | None,
+    answer: str = "label",
+    date_order: DateOrder | None = None,
+) -> pd.DataFrame:
     """Read a table of labels as frames. Its files are found from `images`, or its own folder."""
-    table = read_labels(path, answer)
-    root = (images or path.parent).absolute()
+    table = read_labels(path, answer, date_order)
+    root = Path(images or path.parent).absolute()
     table["path"] = [str(root / file) for file in table["file"]]
     require_any(table["path"], path, root)
     folders = pd.Series(map(_station_folder, table["path"], table[answer]), table.index)

@@ -111,9 +111,10 @@ def evaluate(predictions: str | Path, labels: str | Path) -> Scores:
     table = read_table(
         path, columns, required=list(columns), numbers=["best_confidence"], verbatim=["file"]
     ).dropna()
+    table = table.drop_duplicates("file")  # Of several species, the surest box's comes first.
     if (wrong := ~table["best_confidence"].between(0, 1)).any():
         raise InputError(f"{path}, row {wrong.idxmax()}: best_confidence must be from 0 to 1.")
-    truth = read_labels(Path(labels))
+    truth = read_labels(Path(labels), timed=False)
     found = pd.Series(match_files(truth["file"], list(table["file"])), truth.index, dtype=float)
     if found.isna().all():
         raise InputError(f"No file of {labels} has a prediction in {path}.")

@@ -1,4 +1,4 @@
-"""One answer a frame, from a classifier, another tool's guesses, or boxes alone."""
+"""A row for each species in a frame, from a classifier, another tool's labels, or boxes alone."""
 
 from __future__ import annotations
 
@@ -19,13 +19,17 @@ from conservai_camtrap.boxes import (
 )
 from conservai_camtrap.classifier.fitting import classify
 from conservai_camtrap.classifier.model import Classifier
+from conservai_camtrap.formats.results import Classification, Result
+from conservai_camtrap.frames import some
 from conservai_camtrap.inference.observing import Observations
 from conservai_camtrap.labels import name_key
-from conservai_camtrap.results import Result
 from conservai_camtrap.taxonomy import EMPTY_LABELS, UNKNOWN, Tree
+from conservai_geo import warn
 
 ANSWER = ["label", "rank", "confidence", "best_label", "best_confidence", "taxon"]
 COLUMNS = ["file", *ANSWER, "count", "station", "timestamp", "sequence", "failure"]
+
+Row = dict[str, Any]
 
 
 def predict(
@@ -36,34 +40,42 @@ def predict(
     threshold: float,
     tau: float,
 ) -> pd.DataFrame:
-    """Return the frames with `COLUMNS`, ``presence``, and ``kind``, which is "failed" or a
-    Camtrap DP observation type.
+    """Return the frames with `COLUMNS`. One with several species repeats, under the same index.
+
+    Also there are ``presence``; ``kind``, which is "failed" or a Camtrap DP observation type; and
+    ``boxes``, the score of each box by its position, where the label was given box by box.
     """
-    parts = [] if classifier is None else _classified(frames, seen, classifier, tau)
-    known: Any = (
-        [] if classifier is None else np.array(classifier.tree.labels)[classifier.tree.empty]
-    )
-    empty, others = next(iter(known), "empty"), {}
-    for i in np.flatnonzero(~seen.described).tolist():
-        boxes = seen.boxes[i]
-        if results and results[i].guesses and not (classifier or seen.failures[i]):
-            others[i] = _guessed(results[i], boxes, threshold, tau)
-        elif boxes is not None:
-            others[i] = _detected(boxes, threshold, empty)
-    parts += [pd.DataFrame.from_dict(others, "index")] if others else []
-    table = frames.join(pd.concat(parts)).assign(failure=seen.failures)
-    counts = [0 if b is None else len(confident(b, threshold, ANIMAL)) for b in seen.boxes]
-    table["kind"] = [
-        _kind(label, taxon) for label, taxon in zip(table["label"], table["taxon"], strict=True)
+    parts, empty = [], "empty"
+    if classifier is not None:
+        parts, results = _classified(frames, seen, classifier, tau), None
+        empty = next(iter(np.array(classifier.tree.labels)[classifier.tree.empty]), empty)
+    rows = [
+        row | {"frame": i}
+        for i in np.flatnonzero(~seen.described).tolist()
+        if not seen.failures[i]
+        for row in _rows(results[i] if results else Result(), seen.boxes[i], threshold, tau, empty)
     ]
+    if rows:
+        parts.append(pd.DataFrame(rows).set_index("frame").rename_axis(None))
+    animals = [0 if b is None else len(confident(b, threshold, ANIMAL)) for b in seen.boxes]
+    answers = pd.concat(parts).reindex(columns=[*ANSWER, "presence", "boxes"])
+    table = frames.assign(failure=seen.failures, count=animals).join(answers)
+    table["kind"] = list(map(_kind, table["label"], table["taxon"]))
+    is_animal = table["kind"] == "animal"
     # An animal's label with no lineage, such as a species code, has to stand for its taxon.
-    unplaced = (table["kind"] == "animal") & (table["taxon"] == "")
+    unplaced = is_animal & (table["taxon"] == "")
     table["rank"] = table["rank"].mask(unplaced, "unranked")
     table["taxon"] = table["taxon"].mask(unplaced, table["label"])
-    table["count"] = pd.Series(counts, dtype="Int64").where(
-        lambda n: (n > 0) & (table["kind"] == "animal")
-    )
-    return table
+    own = table["boxes"].map(len, na_action="ignore")
+    if (
+        mixed := own.isna() & is_animal & (table["count"] > 1) & (table["rank"] != "kingdom")
+    ).any():
+        warn(
+            f"Several animals share one label in {some(table['file'][mixed])}. The count is of "
+            "them all, and a second species among them is missed."
+        )
+    count = own.astype("Int64").fillna(table["count"])
+    return table.assign(count=count.where(is_animal & (count > 0)))
 
 
 def _classified(
@@ -80,33 +92,54 @@ def _classified(
     return parts
 
 
-def _detected(boxes: Boxes, threshold: float, empty: str) -> dict[str, Any]:
-    """Answer with the best box. An animal comes first, even beside a surer person or vehicle."""
-    sure = np.vstack([confident(boxes, threshold, ANIMAL), confident(boxes, threshold)])
-    if not len(sure):
-        return _answer(empty, "none", 1 - float(boxes[:, CONFIDENCE].max(initial=0)), "")
-    category, confidence = int(sure[0, CATEGORY]), float(sure[0, CONFIDENCE])
-    if category == ANIMAL:
-        return _answer("animal", "kingdom", confidence, "Animalia")
-    return _answer(CATEGORIES[category], "none", confidence, "")
+def _rows(
+    result: Result, boxes: Boxes | None, threshold: float, tau: float, empty: str
+) -> list[Row]:
+    """Answer for a frame that our own classifier did not see."""
+    if boxes is None or (result.of_image and result.of_image[0].final):
+        return [_labelled(result.of_image, tau)]
+    animals = confident(boxes, threshold, ANIMAL)
+    if not len(animals):
+        return [_without_animal(boxes, threshold, empty)]
+    if result.of_boxes:
+        return _by_species(result.of_boxes, confident(boxes, threshold), tau)
+    return [_labelled(result.of_image, tau) if result.of_image else _any_animal(animals[0])]
 
 
-def _guessed(result: Result, boxes: Boxes | None, threshold: float, tau: float) -> dict[str, Any]:
-    guesses = sorted(result.guesses, key=lambda guess: -guess.score)
-    labels = ["empty" if name_key(g.label) in EMPTY_LABELS else g.label for g in guesses]
-    if result.final:
-        rank, taxon = guesses[0].lineage[-1] if guesses[0].lineage else ("none", "")
-        return _answer(labels[0], rank, guesses[0].score, taxon)
-    if boxes is not None and not len(confident(boxes, threshold, ANIMAL)):
-        return _detected(boxes, threshold, "empty")
-    scores = np.array([[guess.score for guess in guesses]], np.float32)
-    answer = (
-        Tree(labels, [guess.lineage for guess in guesses]).answers(scores, tau).iloc[0].to_dict()
-    )
-    return answer | {"presence": answer["confidence"]}
+def _by_species(labels: Sequence[Sequence[Classification]], boxes: Boxes, tau: float) -> list[Row]:
+    """Group the animal boxes by label. The surest box of each gives the row its confidence."""
+    rows: dict[str, Row] = {}
+    for i in np.flatnonzero(boxes[:, CATEGORY] == ANIMAL).tolist():
+        row = _labelled(labels[i], tau) if labels[i] else _any_animal(boxes[i])
+        rows.setdefault(row["label"], row | {"boxes": {}})["boxes"][i] = row["confidence"]
+    # A classifier may find that an "animal" is a person, or nothing.
+    animals = [r for r in rows.values() if _kind(r["label"], r["taxon"]) in ("animal", UNKNOWN)]
+    return animals or [min(rows.values(), key=lambda row: row["label"] == "empty")]
 
 
-def _answer(label: str, rank: str, confidence: float, taxon: str) -> dict[str, Any]:
+def _any_animal(box: Boxes) -> Row:
+    return _row("animal", "kingdom", float(box[CONFIDENCE]), "Animalia")
+
+
+def _without_animal(boxes: Boxes, threshold: float, empty: str) -> Row:
+    if not len(confident(boxes, threshold)):
+        return _row(empty, "none", 1 - float(boxes[:, CONFIDENCE].max(initial=0)), "")
+    return _row(CATEGORIES[int(boxes[0, CATEGORY])], "none", float(boxes[0, CONFIDENCE]), "")
+
+
+def _labelled(classifications: Sequence[Classification], tau: float) -> Row:
+    ranked = sorted(classifications, key=lambda one: -one.score)
+    labels = ["empty" if name_key(one.label) in EMPTY_LABELS else one.label for one in ranked]
+    best = ranked[0]
+    if best.final or best.score >= tau > 0.5:
+        rank, taxon = best.lineage[-1] if best.lineage else ("none", "")
+        return _row(labels[0], rank, best.score, taxon)
+    scores = np.array([[one.score for one in ranked]], np.float32)
+    row = Tree(labels, [one.lineage for one in ranked]).answers(scores, tau).iloc[0].to_dict()
+    return row | {"presence": row["confidence"]}
+
+
+def _row(label: str, rank: str, confidence: float, taxon: str) -> Row:
     values = [label, rank, confidence, label, confidence, taxon]
     return dict(zip(ANSWER, values, strict=True)) | {"presence": confidence}
 

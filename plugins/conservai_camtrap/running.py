@@ -5,22 +5,25 @@ from __future__ import annotations
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from conservai_camtrap.boxes import Boxes
 from conservai_camtrap.classifier.model import Classifier
 from conservai_camtrap.deployments import place
+from conservai_camtrap.formats.camtrap_dp import write_package
+from conservai_camtrap.formats.megadetector import write_megadetector
+from conservai_camtrap.formats.results import Result
 from conservai_camtrap.frames import ingest
 from conservai_camtrap.inference.detection import Detection, short_name
 from conservai_camtrap.inference.engine import Engine
 from conservai_camtrap.inference.observing import observe
 from conservai_camtrap.inference.store import Store
+from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import claim, staging
-from conservai_camtrap.package import write_package
 from conservai_camtrap.predictions import COLUMNS, predict
-from conservai_camtrap.results import write_megadetector
-from conservai_geo import InputError
+from conservai_geo import InputError, note, warn
 from conservai_geo.surveys import read_deployments
 from conservai_geo.tables import write_csv
 
@@ -44,6 +47,12 @@ class Labeller:
         classifier = None if model is None else Classifier.load(Path(model))
         if classifier and classifier.crops and detection.name is None:
             raise InputError(f"{model} was trained on crops. Give a detector, or results, as well.")
+        if (file := detection.results) and file.has_labels:
+            if classifier:
+                note(f"{file.path.name} gives only the boxes. The model gives the labels.")
+            elif file.label_threshold not in (None, tau):
+                advice = f"{file.path.name} suggests {file.label_threshold:g}"
+                note(f"A label needs tau = {tau:g}. {advice}.")
         return cls(classifier, detection, tau)
 
     def engine(self, device: str, batch_size: int | None) -> Engine:
@@ -56,9 +65,13 @@ class Labeller:
         return Engine(self.detection.recipe(**options))
 
     def label(
-        self, frames: pd.DataFrame, engine: Engine, cache: Path, scheduler: str | None = None
+        self,
+        frames: pd.DataFrame,
+        results: list[Result] | None,
+        engine: Engine,
+        cache: Path,
+        scheduler: str | None = None,
     ) -> tuple[pd.DataFrame, list[Boxes | None]]:
-        results = self.detection.results_for(frames)
         with closing(Store(cache)) as store:
             seen = observe(frames, engine, store, results, scheduler)
             threshold = self.detection.threshold
@@ -83,6 +96,8 @@ def run(
     device: str = "auto",
     batch_size: int | None = None,
     scheduler: str | None = None,
+    columns: dict[str, Any] | str | Path | None = None,
+    date_order: DateOrder | None = None,
 ) -> pd.DataFrame:
     """Label a folder of images, and write the results to `out`.
 
@@ -101,6 +116,7 @@ def run(
         A MegaDetector or SpeciesNet result file. It gives boxes, and with no `model`, labels.
     threshold, temperature
         The confidence at which a box counts, after its log odds are divided by the temperature.
+        By default the threshold is the detector's usual one, or that which the results state.
     tau
         The probability that an answer needs. Below it, the answer falls back to a higher rank.
     deployments, crs, utc_offset
@@ -110,11 +126,15 @@ def run(
         "auto", "cpu", "mps", "cuda" or "cuda:N", and the most images to compute at once.
     scheduler
         The address of a dask scheduler whose workers see the same files.
+    columns
+        The deployments' unusual headers, as for `conservai_geo.read_survey`.
+    date_order
+        How to read 03/04/2020 in any table, if its dates do not settle it: "dmy" or "mdy".
 
     Returns
     -------
     pandas.DataFrame
-        The table of predictions.csv, with a row for each image.
+        The table of predictions.csv, with a row for each image, or for each species in it.
 
     Raises
     ------
@@ -126,20 +146,26 @@ def run(
     detection = Detection.of(detector, results, threshold, temperature)
     labeller, folder = Labeller.of(model, detection, tau), Path(out)
     engine = labeller.engine(device, batch_size)
-    frames = ingest(images, clock=clock, station_level=station_level)
+    frames = ingest(images, clock=clock, station_level=station_level, date_order=date_order)
     placed = None
     if deployments:
-        placed = place(frames, read_deployments(deployments, crs=crs), Path(deployments))
+        stations = read_deployments(deployments, columns=columns, crs=crs, date_order=date_order)
+        placed = place(frames, stations, Path(deployments))
+    elif columns or crs or utc_offset is not None:
+        warn("columns, crs and utc_offset have no effect without deployments.")
     claim(folder, [PREDICTIONS, MEGADETECTOR, *([PACKAGE] if placed else [])])
-    table, boxes = labeller.label(frames, engine, folder, scheduler)
+    table, boxes = labeller.label(frames, detection.results_for(frames), engine, folder, scheduler)
     names = {"detector": detection.name, "classifier": model and short_name(model)}
+    names = {role: name for role, name in names.items() if name}
+    recommended = {"detector_metadata": {"typical_detection_threshold": detection.threshold}}
     with staging(folder) as draft:
         write_csv(table[COLUMNS], draft / PREDICTIONS, float_format="%.4f")
-        info = {role: name for role, name in names.items() if name}
-        write_megadetector(draft / MEGADETECTOR, table, boxes, info)
+        write_megadetector(
+            draft / MEGADETECTOR, table, boxes, names | (recommended if detection.name else {})
+        )
     if placed:
         with staging(folder) as draft:
             write_package(
-                draft / PACKAGE, table, placed, " + ".join(map(str, info.values())), utc_offset
+                draft / PACKAGE, table, placed, " + ".join(map(str, names.values())), utc_offset
             )
-    return table[COLUMNS]
+    return table[COLUMNS].reset_index(drop=True)

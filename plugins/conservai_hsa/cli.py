@@ -3,9 +3,10 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from itertools import cycle, repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 from pydantic import ValidationError
@@ -21,6 +22,12 @@ app = typer.Typer(
     no_args_is_help=True, help="Train one species model across sites with different sensors."
 )
 
+
+class Order(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+
+
 _DEFAULT = Training()
 _ADDRESS = "127.0.0.1:9092"
 _BACKBONE = "A timm model's name, a folder that holds one, or untrained:NAME."
@@ -35,6 +42,9 @@ Visual = Annotated[str | None, typer.Option(help=_BACKBONE, show_default="effici
 Acoustic = Annotated[str | None, typer.Option(help=_BACKBONE, show_default="resnet18")]
 FineTune = Annotated[bool, typer.Option("--fine-tune", help="Train pretrained backbones too.")]
 EpsilonMax = Annotated[float | None, typer.Option(help="Epsilon at rank 6.", show_default="8")]
+DateOrder = Annotated[
+    Order | None, typer.Option(help="How to read 03/04/2020, if the dates do not settle it.")
+]
 Gamma = Annotated[float | None, typer.Option(help="How fast epsilon falls.", show_default="1")]
 
 
@@ -56,6 +66,7 @@ def simulate(
     ] = None,
     epsilon_max: EpsilonMax = None,
     gamma: Gamma = None,
+    date_order: DateOrder = None,
 ) -> None:
     """Train a federation of sites on this machine."""
     training = _training(rounds, local_steps, alignment, pair_minutes, seed)
@@ -67,7 +78,7 @@ def simulate(
 
     lists = cycle(red_list) if red_list else repeat(None)
     members = {
-        name: _site(path, declared, epsilon_max, gamma)
+        name: _site(path, date_order, declared, epsilon_max, gamma)
         for name, path, declared in zip(simulation.site_names(sites), sites, lists, strict=False)
     }
     claim_folder(out, replaceable="simulated model")
@@ -85,12 +96,13 @@ def predict(
     windows: Annotated[
         bool, typer.Option("--windows", help="A line for each window or sequence of a file.")
     ] = False,
+    date_order: DateOrder = None,
 ) -> None:
     """Print a CSV with a label and a confidence for each row."""
     from conservai_geo.tables import write_csv
     from conservai_hsa.records.observations import read_observations
 
-    table = read_observations(observations, inputs_only=True)
+    table = read_observations(observations, cast(Any, date_order), inputs_only=True)
     from conservai_hsa.model import prediction
     from conservai_hsa.model.storage import load_model
 
@@ -187,6 +199,7 @@ def site(
         Path | None,
         typer.Option(help="The record of what is spent.", show_default="SITE.privacy.json"),
     ] = None,
+    date_order: DateOrder = None,
 ) -> None:
     """Join a federation as a site. Its records stay on this machine."""
     from conservai_hsa.federation.keys import Identity
@@ -204,7 +217,7 @@ def site(
             "--red-list that protection is lost. Give it, or move the ledger away if that is meant."
         )
     with _locked(ledger if red_list else None):
-        member = _site(observations, red_list, epsilon_max, gamma, ledger, out)
+        member = _site(observations, date_order, red_list, epsilon_max, gamma, ledger, out)
         if out is not None:
             claim_folder(out)
         participate(member, identity, address, wait, _say)
@@ -225,6 +238,7 @@ def _training(*settings: float) -> Training:
 
 def _site(
     table: Path,
+    date_order: Any,
     red_list: Path | None,
     epsilon_max: float | None,
     gamma: float | None,
@@ -240,12 +254,12 @@ def _site(
     if red_list is None:
         if given:
             raise InputError("--epsilon-max and --gamma need --red-list, which turns privacy on.")
-        return Site(read_observations(table), out=out)
+        return Site(read_observations(table, date_order), out=out)
     declared = read_red_list(red_list)
     epsilon = declared.epsilon(**given)
     from conservai_hsa.model.privacy import Ledger
 
-    return Site(read_observations(table), (declared, Ledger(epsilon, ledger)), out)
+    return Site(read_observations(table, date_order), (declared, Ledger(epsilon, ledger)), out)
 
 
 @contextmanager

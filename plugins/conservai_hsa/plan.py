@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validato
 
 Modality = Literal["visual", "acoustic", "trajectory", "genomic"]
 MODALITIES: tuple[Modality, ...] = ("visual", "acoustic", "trajectory", "genomic")
+DateOrder = Literal["dmy", "mdy"]
 LONGEST_LABEL = 300
 SpeciesNames = Annotated[
     tuple[Annotated[str, Field(min_length=1, max_length=LONGEST_LABEL)], ...],

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field, field_validator
 
 from conservai_geo.plugin import Context, Options, Plugin
+from conservai_hsa.plan import DateOrder
 
 if TYPE_CHECKING:
     import typer
@@ -22,8 +23,10 @@ class HsaOptions(Options):
     )
     min_confidence: float = Field(0.8, ge=0, le=1, description="Less sure predictions are dropped")
     exclude: tuple[str, ...] = Field((), description="Labels, species or genera to leave out")
+    include: tuple[str, ...] = Field((), description="Names to keep that would be left out")
+    date_order: DateOrder | None = Field(None, description="How to read 03/04/2020")
 
-    @field_validator("observations", "exclude", mode="before")
+    @field_validator("observations", "exclude", "include", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str | Path) else value
@@ -51,7 +54,7 @@ class HsaPlugin(Plugin):
     def check(self, options: HsaOptions) -> None:
         from conservai_hsa.surveys import check_source
 
-        check_source(options.model, options.observations)
+        check_source(options.model, options.observations, options.date_order)
 
     def commands(self) -> typer.Typer:
         from conservai_hsa.cli import app

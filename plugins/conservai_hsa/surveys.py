@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from conservai_geo import InputError, warn
+from conservai_geo import InputError, note, warn
 from conservai_geo.surveys import Survey, only_wildlife, pool
 from conservai_hsa.model.network import Model
 from conservai_hsa.model.prediction import predict
 from conservai_hsa.model.storage import load_model, model_file, read_header
-from conservai_hsa.plan import Modality, species_key
+from conservai_hsa.plan import DateOrder, Modality, species_key
 from conservai_hsa.records.observations import Observations, read_observations
 
 # A track follows one animal and surveys no place, so it has no entry.
@@ -24,10 +24,12 @@ _POSITION = ["latitude", "longitude"]
 _SAME_PLACE_DEGREES = 0.003
 
 
-def check_source(model: Path, tables: Sequence[Path]) -> list[Observations]:
+def check_source(
+    model: Path, tables: Sequence[Path], date_order: DateOrder | None = None
+) -> list[Observations]:
     """Return the tables' rows that belong to stations, or raise for what cannot be used."""
     taught = read_header(model_file(model)).plan.taught
-    stationed = [_with_effort(read_observations(path)) for path in tables]
+    stationed = [_with_effort(read_observations(path, date_order)) for path in tables]
     for observations in stationed:
         for modality in set(observations.modalities) - set(taught):
             raise InputError(
@@ -42,9 +44,14 @@ def check_source(model: Path, tables: Sequence[Path]) -> list[Observations]:
 
 
 def predicted_surveys(
-    model: Path, observations: Sequence[Path], min_confidence: float, exclude: Sequence[str]
+    model: Path,
+    observations: Sequence[Path],
+    min_confidence: float,
+    exclude: Sequence[str],
+    include: Sequence[str] = (),
+    date_order: DateOrder | None = None,
 ) -> list[Survey]:
-    tables = check_source(model, observations)
+    tables = check_source(model, observations, date_order)
     loaded = load_model(model, {modality for table in tables for modality in table.modalities})
     known = [f"{species_key(name)} " for name in loaded.plan.species]
     for name in exclude:
@@ -54,7 +61,7 @@ def predicted_surveys(
     for modality in loaded.modalities:
         own = [table.where(table.rows["modality"] == modality) for table in tables]
         parts = [_survey(loaded, table, min_confidence) for table in own if len(table.rows)]
-        survey = only_wildlife(pool(parts), exclude=exclude)
+        survey = only_wildlife(pool(parts), exclude=exclude, include=include)
         if len(survey.detections):
             surveys.append(survey)
         else:
@@ -71,6 +78,10 @@ def _survey(model: Model, observations: Observations, min_confidence: float) -> 
     rows = rows.assign(deployment=rows["station"] + f" ({observations.path.stem} " + number + ")")
     windows = predict(model, observations).windows
     sure = windows[windows["confidence"] >= min_confidence].join(rows[["deployment", "timestamp"]])
+    note(
+        f"{observations.path.name}, {observations.modalities[0]}: {len(sure):,} of "
+        f"{len(windows):,} predictions reach min_confidence = {min_confidence:g}, and are used."
+    )
     sure = sure.rename(columns={"label": "species"})
     sure["timestamp"] += pd.to_timedelta(sure["seconds"], unit="s")
     survey = Survey(
@@ -85,6 +96,10 @@ def _survey(model: Model, observations: Observations, min_confidence: float) -> 
 
 def _with_effort(observations: Observations) -> Observations:
     """Give each row its station's name, position and dates, which one row may state for all."""
+    if tracks := len(observations.of("trajectory")):
+        note(
+            f"{observations.path.name}: its tracks ({tracks:,}) make no stations, and are not used."
+        )
     observations = observations.where(observations.rows["modality"].isin(SENSORS))
     if observations.rows.empty:
         return observations

@@ -1,5 +1,6 @@
 """Without the `camtrap` extra only test_extra.py is collected: it skips, or fails in CI."""
 
+import json
 import os
 import warnings
 from importlib.util import find_spec
@@ -38,6 +39,23 @@ def model(tmp_path_factory):
         warnings.simplefilter("error", UserWarning)
         camtrap.train(labels, folder / "model", taxonomy=taxonomy, **SMALL)
     return folder / "model"
+
+
+@pytest.fixture
+def results(tmp_path):
+    """Write a frame for each list of boxes, and their result file."""
+    from tests.camtrap.scenes import station
+
+    def write(*frames, **head):
+        paths = station(tmp_path / "images/A", ["empty"] * len(frames))
+        images = [
+            {"file": f"A/{path.name}", "detections": boxes}
+            for path, boxes in zip(paths, frames, strict=True)
+        ]
+        (tmp_path / "md.json").write_text(json.dumps({"images": images} | head))
+        return tmp_path / "md.json"
+
+    return write
 
 
 @pytest.fixture

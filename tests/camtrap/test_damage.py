@@ -8,11 +8,12 @@ import pandas as pd
 import pytest
 from conservai_camtrap.classifier.model import Classifier
 from conservai_camtrap.detectors.annotations import read_annotations
+from conservai_camtrap.formats.megadetector import write_megadetector
+from conservai_camtrap.formats.results import read_results
 from conservai_camtrap.inference.observing import Observations
 from conservai_camtrap.labels import labelled_frames
 from conservai_camtrap.outputs import LEDGER, claim, staging
 from conservai_camtrap.predictions import predict
-from conservai_camtrap.results import results_for, write_megadetector
 from conservai_camtrap.taxonomy import Tree, place_labels
 
 from conservai_geo.plugin.tools import read_image
@@ -22,11 +23,12 @@ from tests.fuzzing import assert_survives_damage
 PUMA, LYNX = "1;mammalia;carnivora;felidae;puma;concolor;puma", "2;mammalia;carnivora;felidae;;;cat"
 BOX = {"category": "1", "conf": 0.9, "bbox": [0.1, 0.2, 0.3, 0.4]}
 MEGADETECTOR = {
-    "detection_categories": {"1": "animal"},
+    "info": {"detector": "md", "detector_metadata": {"typical_detection_threshold": 0.3}},
+    "detection_categories": {"1": "animal", "2": "elk"},
     "classification_categories": {"0": "puma"},
     "classification_category_descriptions": {"0": PUMA},
     "images": [
-        {"file": "1.jpg", "detections": [BOX | {"classifications": [["0", 0.9]]}]},
+        {"file": "1.jpg", "detections": [BOX | {"classifications": [["0", 0.9]]}, BOX]},
         {"file": "2.jpg", "detections": []},
     ],
 }
@@ -56,7 +58,7 @@ def test_result_file(tmp_path, document):
     )
 
     def read():
-        results = results_for(frames, path)
+        results = read_results(path).of_frames(frames)
         failures, boxes = [r.failure for r in results], [r.boxes for r in results]
         if not all(failures):
             seen = Observations(failures, boxes, [None] * 2, None)

@@ -1,7 +1,5 @@
 import json
 import shutil
-import sys
-import types
 
 import conservai_camtrap as camtrap
 import numpy as np
@@ -9,16 +7,17 @@ import pytest
 import timm
 import torch
 from conservai_camtrap.boxes import as_boxes, overlaps, scale_confidence
+from conservai_camtrap.detectors import load_detector
 from conservai_camtrap.detectors.annotations import read_annotations
 from conservai_camtrap.detectors.deformable import DeformableDepthwise
 from conservai_camtrap.detectors.efficientdet import Shape, build
 from conservai_camtrap.detectors.folding import fold_frozen_norms
 from conservai_camtrap.detectors.scoring import score_boxes
 from conservai_camtrap.detectors.training import batches, fit_network
-from conservai_camtrap.results import read_results
+from conservai_camtrap.formats.results import read_results
 from torchvision.ops import deform_conv2d
 
-from conservai_geo import InputError
+from conservai_geo import DataWarning, InputError
 from tests.camtrap.scenes import station
 from tests.support import shared
 
@@ -83,7 +82,7 @@ def test_hugging_face_detector_boxes_a_real_animal_and_passes_an_empty_frame(tmp
     shutil.copy(shared("data/wildlife/nacti_ca01/images/CA-01_0006530.jpg"), tmp_path / "A/2.jpg")
     table = camtrap.run(tmp_path / "A", tmp_path / "out", detector="facebook/detr-resnet-50")
     assert list(table["label"]) == ["animal", "empty"]
-    found = read_results(tmp_path / "out/megadetector.json")["1.jpg"].boxes
+    found = read_results(tmp_path / "out/megadetector.json").by_name["1.jpg"].boxes
     assert overlaps(found[0], frame["boxes"]).max() > 0.8
 
 
@@ -141,27 +140,15 @@ def test_temperature_stays_1_when_it_does_not_carry_over_to_other_images():
     assert scores.temperature == 1
 
 
-def test_megadetector_adapter_speaks_the_packages_interface(tmp_path, monkeypatch):
-    """The official weights are out of reach, so this stand-in has the package's signatures."""
+def test_wildlife_detectors_species_are_not_dropped_silently(tmp_path):
+    from transformers import YolosConfig, YolosForObjectDetection, YolosImageProcessor
 
-    class Model:
-        def generate_detections_one_batch(
-            self, img_original, image_id=None, detection_threshold=1e-5
-        ):
-            assert isinstance(img_original, list) and len(image_id) == len(img_original) == 2
-            person = {"category": "2", "conf": 0.25, "bbox": [0.1, 0.2, 0.3, 0.4]}
-            return [{"detections": [person]}, {"detections": None, "failure": "inference failure"}]
-
-    station(tmp_path / "A", ["empty"] * 2)
-    options = {"detector": "megadetector:MDV5A", "batch_size": 2}
-    monkeypatch.setitem(sys.modules, "megadetector.detection.run_detector", None)
-    with pytest.raises(InputError, match="pip install megadetector"):
-        camtrap.run(tmp_path / "A", tmp_path / "out", **options)
-    module = types.SimpleNamespace(load_detector=lambda model_file, detector_options=None: Model())
-    monkeypatch.setitem(sys.modules, "megadetector.detection.run_detector", module)
-    table = camtrap.run(tmp_path / "A", tmp_path / "out", **options)
-    assert table["label"][0] == "person"
-    assert "detector failed" in table["failure"][1]
+    sizes = {"hidden_size": 12, "num_hidden_layers": 1, "intermediate_size": 12}
+    config = YolosConfig(id2label={0: "otter", 1: "mink", 2: "person"}, **sizes)
+    YolosForObjectDetection(config).save_pretrained(tmp_path)
+    YolosImageProcessor().save_pretrained(tmp_path)
+    with pytest.warns(DataWarning, match=r"classes \(otter, mink\) all count as 'animal'"):
+        load_detector(str(tmp_path), torch.device("cpu"))
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ def test_gallery_is_cropped_by_the_same_results_as_the_new_images(reid_model, tm
 def test_only_the_chosen_species_is_matched(reid_model, tmp_path):
     station(tmp_path / "images", [coat(20), coat(21)])
     (tmp_path / "p.csv").write_text(
-        "file,label,taxon\n000.jpg,elk,\n001.jpg,tiger,Panthera tigris\n"
+        "file,label,taxon\n000.jpg,elk,\n001.jpg,tiger,Panthera tigris\n001.jpg,elk,\n"
     )
     options = {"model": reid_model, "predictions": tmp_path / "p.csv"}
     table = camtrap.identify(tmp_path / "images", tmp_path, species="panthera tigris", **options)

@@ -3,7 +3,7 @@ import json
 import conservai_camtrap as camtrap
 import pytest
 from conservai_camtrap.detectors.annotations import read_annotations
-from conservai_camtrap.results import read_results
+from conservai_camtrap.formats.results import read_results
 
 from conservai_geo import InputError
 from tests.camtrap.scenes import SMALL, START, save, scene, station
@@ -34,7 +34,7 @@ def test_real_megadetector_output_filters_empties_and_keeps_its_boxes(tmp_path):
     original = folder / "megadetector_v5_output.json"
     table = camtrap.run(folder / "images", tmp_path, results=original)
     assert (len(table), (table["label"] != "empty").sum()) == (31, 17)
-    before, after = read_results(original), read_results(tmp_path / "megadetector.json")
+    before, after = (read_results(f).by_name for f in (original, tmp_path / "megadetector.json"))
     for file, result in before.items():
         assert after[file].boxes == pytest.approx(result.boxes, abs=2e-4)
 

@@ -279,3 +279,14 @@ def test_formula_in_a_name_stays_text(model, tmp_path):
 )
 def test_bad_options_are_refused(model, images, tmp_path, command, options, words):
     assert_refused(command("run", images, "--model", model, "--out", tmp_path, *options), words)
+
+
+@pytest.mark.filterwarnings("ignore:No EXIF time")
+def test_thermal_frame_is_seen_as_its_8_bit_copy_is(model, tmp_path):
+    greys = np.array(scene("cattle").convert("L"))
+    greys[0, :2] = 0, 255
+    Image.fromarray(greys).save(tmp_path / "8.png")
+    Image.fromarray(7000 + greys.astype(np.uint16)).save(tmp_path / "16.png")
+    table = camtrap.run(tmp_path, tmp_path / "out", model=model)
+    assert list(table["best_label"]) == ["cattle"] * 2
+    assert table["confidence"][0] == pytest.approx(table["confidence"][1], abs=1e-3)

@@ -120,6 +120,22 @@ def test_a_spreadsheets_table_gives_the_clean_tables_answers(tmp_path, hsa, simu
     assert answers[["row", "label"]].to_numpy().tolist() == [[4, IMPALA], [6, IMPALA]]
 
 
+def test_date_order_settles_a_sites_table_and_its_tracks(tmp_path, hsa, simulated):
+    fixes = "".join(f"04/03/2024 0{hour}:00,31.5{hour},-24.5\n" for hour in range(6))
+    (tmp_path / "a.csv").write_text(f"timestamp,longitude,latitude\n{fixes}")
+    rows = "".join(f"trajectory,a.csv,{name},04/03/2024\n" for name in (LION, ZEBRA))
+    (table := tmp_path / "site.csv").write_text(f"modality,input,label,timestamp\n{rows}")
+    simulate = ["simulate", table, "--out", tmp_path / "model", "--rounds", 1]
+    for command in (simulate, ["predict", simulated, table]):
+        assert_refused(hsa(*command), "--date-order")
+        assert hsa(*command, "--date-order", "dmy").returncode == 0
+    hsa("keys", tmp_path / "keys")
+    hsa("enrol", tmp_path / "keys", "a", "--out", tmp_path / "a.pem")
+    site = ["site", table, "--key", tmp_path / "a.pem", "--address", "no address"]
+    assert_refused(hsa(*site), "--date-order")
+    assert_refused(hsa(*site, "--date-order", "dmy"), "HOST:PORT")
+
+
 def test_a_label_is_never_a_formula(tmp_path, hsa):
     table = write_table(tmp_path / "site.csv", {"genomic": ["=1+1", "@A1"]}, each=1)
     hsa("simulate", table, "--out", tmp_path / "model", "--rounds", 1)

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from conservai_hsa.plugin import HsaPlugin
 from conservai_hsa.surveys import check_source, predicted_surveys
 
 import conservai_geo as cg
+from conservai_geo.errors import collect_notes
 from conservai_geo.plugin.testing import check_plugin
 from conservai_geo.surveys import trap_nights
 from tests.hsa.synthetic import IMPALA, LION, OWL, ZEBRA, call, record
@@ -81,6 +83,20 @@ def test_unsure_and_excluded_predictions_are_dropped(tmp_path, simulated):
     ]
     with pytest.warns(cg.DataWarning), pytest.raises(cg.InputError, match="min_confidence = 1"):
         surveys(simulated, table, min_confidence=1)
+
+
+@pytest.mark.parametrize(("order", "day"), [("dmy", "2024-03-04"), ("mdy", "2024-04-03")])
+def test_date_order_is_a_key_and_what_was_used_is_said(tmp_path, simulated, order, day):
+    dates = {"timestamp": "04/03/2024", "start": None, "end": None}
+    table = observations(tmp_path, [("genomic", LION, dates), ("trajectory", LION, dates)])
+    keys = {"model": simulated, "observations": table, "min_confidence": 0.5}
+    with pytest.raises(cg.InputError, match="date_order"):
+        HsaPlugin().check(HsaPlugin.options(**keys))
+    with collect_notes() as notes:
+        (survey,) = check_plugin("hsa", keys | {"date_order": order})
+    assert survey.detections["timestamp"].item() == pd.Timestamp(day)
+    assert "field.csv: its tracks (1) make no stations, and are not used." in notes
+    assert "genomic: 1 of 1 predictions reach min_confidence = 0.5" in " ".join(notes)
 
 
 def test_a_mistyped_sequence_is_left_out_of_the_survey(tmp_path, simulated):

@@ -53,6 +53,14 @@ def test_grey_and_thermal_images_keep_their_contrast(tmp_path, name, values):
 
 
 @pytest.mark.parametrize(
+    ("kind", "odd", "greys"), [("u2", [0, 65_535], [0, 255]), ("f4", [np.nan, -3e38], [0, 0])]
+)
+def test_dead_pixels_do_not_flatten_a_thermal_image(tmp_path, kind, odd, greys):
+    Image.fromarray(np.array([[*odd, 7000, 7020, 7100]], kind)).save(tmp_path / "a.tif")
+    assert np.asarray(read_image(tmp_path / "a.tif"))[0, :, 0].tolist() == [*greys, 0, 51, 255]
+
+
+@pytest.mark.parametrize(
     ("content", "words"),
     [(None, "gone"), (b"", "empty"), (b"a note", "not an image"), ("cut", "truncated")],
 )

@@ -26,6 +26,7 @@ from conservai_camtrap.learning import (
     training_store,
 )
 from conservai_camtrap.model_folder import BACKBONE, card
+from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import staging
 from conservai_camtrap.taxonomy import Lineage, Tree, place_labels
 from conservai_geo import InputError, progress_bar, warn
@@ -47,6 +48,7 @@ def train(
     device: str = "auto",
     scheduler: str | None = None,
     seed: int = 0,
+    date_order: DateOrder | None = None,
 ) -> str:
     """Train and calibrate a species classifier, and return its card.
 
@@ -71,6 +73,8 @@ def train(
         As for `run`.
     seed
         The seed for anything random.
+    date_order
+        How to read 03/04/2020 in `labels`, if its dates do not settle it: "dmy" or "mdy".
 
     Returns
     -------
@@ -85,7 +89,7 @@ def train(
     """
     check_side(side)
     detection, table = Detection.of(detector, results), Path(labels)
-    frames = labelled_frames(table, Path(images) if images else None)
+    frames = labelled_frames(table, images, date_order=date_order)
     lineages = place_labels(frames, table, Path(taxonomy) if taxonomy else None)
     _tree(frames, lineages, table)
     crops = detection.name is not None

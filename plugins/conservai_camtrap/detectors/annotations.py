@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 
 from conservai_camtrap.boxes import Boxes, as_boxes, category_of, confident
+from conservai_camtrap.formats.results import MALFORMED, read_json, read_results
 from conservai_camtrap.frames import some
 from conservai_camtrap.images import require_any
 from conservai_camtrap.labels import name_key
-from conservai_camtrap.results import MALFORMED, read_json, read_results
 from conservai_camtrap.taxonomy import EMPTY_LABELS
 from conservai_geo import InputError, warn
 
@@ -72,13 +72,11 @@ def _coco(document: dict[str, Any]) -> dict[str, Boxes | None]:
 
 def _from_results(path: Path) -> dict[str, Boxes | None]:
     """Take sure boxes as true. An image with only uncertain ones is neither empty nor boxed."""
-    by_file: dict[str, Boxes | None] = {}
-    for file, result in read_results(path).items():
-        boxes = result.boxes
-        if boxes is None or (
-            len(confident(boxes, _UNCERTAIN)) and not len(confident(boxes, _SURE))
-        ):
-            by_file[file] = None
-        else:
-            by_file[file] = confident(boxes, _SURE)
+    file, by_file = read_results(path), dict[str, Boxes | None]()
+    for name, result in file.by_name.items():
+        by_file[name] = None
+        if result.boxes is not None:
+            sure = confident(result.boxes, max(_SURE, file.box_threshold or 0))
+            if len(sure) or not len(confident(result.boxes, _UNCERTAIN)):
+                by_file[name] = sure
     return by_file

@@ -12,13 +12,22 @@ import numpy as np
 import torch
 from PIL import Image
 
-from conservai_camtrap.boxes import ANIMAL, LOWEST_CONFIDENCE, Boxes, category_of, from_corners
+from conservai_camtrap.boxes import (
+    ANIMAL,
+    ANY_ANIMAL,
+    LOWEST_CONFIDENCE,
+    Boxes,
+    category_of,
+    from_corners,
+)
 from conservai_camtrap.detectors.folding import fold_frozen_norms
 from conservai_camtrap.detectors.suppression import without_overlaps
+from conservai_camtrap.frames import some
 from conservai_camtrap.labels import name_key
 from conservai_camtrap.networks.pretrained import load_pretrained
 from conservai_camtrap.networks.runtime import in_mixed_precision
 from conservai_camtrap.taxonomy import EMPTY_LABELS
+from conservai_geo import warn
 
 _EVERYDAY_OBJECTS = {"chair", "bottle", "bicycle"}
 _EVERYDAY_ANIMALS = {
@@ -49,6 +58,12 @@ class HuggingFaceDetector:
         fold_frozen_norms(model)
         self.model, self._device = model.to(device), device
         self._categories = categories_of(model.config.id2label)
+        names = [model.config.id2label[n] for n, kind in self._categories.items() if kind == ANIMAL]
+        if not set(map(name_key, names)) <= {*ANY_ANIMAL, *_EVERYDAY_ANIMALS}:
+            warn(
+                f"The detector's classes ({some(names)}) all count as 'animal'. Species come from "
+                "a model, or from results in MegaDetector's format."
+            )
         size = dict(self._processor.size)
         self.side = size.get("shortest_edge") or size.get("height") or size.get("max_height") or 800
 

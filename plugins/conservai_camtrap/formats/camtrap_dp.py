@@ -1,4 +1,4 @@
-"""Camtrap DP with a media file and a machine's observation for each frame."""
+"""Camtrap DP with a media file for each frame, and an observation for each species in it."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def write_package(
     )
     starts = pd.read_csv(folder / "deployments.csv", dtype=str)["deploymentStart"]
     zones = dict(zip(placed.deployments["deployment"], starts.str[-_OFFSET_LENGTH:], strict=True))
-    frames = predictions.assign(deployment=placed.of_frame).dropna(subset="deployment")
+    frames = placed.assigned(predictions)
     stamps = frames["timestamp"].dt.strftime("%Y-%m-%dT%H:%M:%S") + frames["deployment"].map(zones)
     shared = {"deploymentID": frames["deployment"], "mediaID": frames.index + 1}
     media = {
@@ -33,10 +33,10 @@ def write_package(
         "filePublic": "false",
         "fileMediatype": [mimetypes.guess_type(f)[0] or "image/webp" for f in frames["file"]],
     }
-    _refill(folder / "media.csv", shared | media)
+    _refill(folder / "media.csv", pd.DataFrame(shared | media).drop_duplicates("mediaID"))
     animal = frames["kind"] == "animal"
     observations = {
-        "observationID": frames.index + 1,
+        "observationID": range(1, len(frames) + 1),
         "eventID": frames["sequence"],
         "eventStart": stamps,
         "eventEnd": stamps,
@@ -48,7 +48,7 @@ def write_package(
         "classifiedBy": model,
         "classificationProbability": frames["confidence"].round(4),
     }
-    _refill(folder / "observations.csv", shared | observations)
+    _refill(folder / "observations.csv", pd.DataFrame(shared | observations))
     package = json.loads(descriptor.read_bytes())
     package["project"]["observationLevel"] = ["media"]
     package["taxonomic"] = [
@@ -58,6 +58,6 @@ def write_package(
     descriptor.write_text(json.dumps(package, indent=2) + "\n", "utf-8")
 
 
-def _refill(path: Path, columns: dict[str, object]) -> None:
+def _refill(path: Path, table: pd.DataFrame) -> None:
     header = pd.read_csv(path, nrows=0).columns
-    write_csv(pd.DataFrame(columns).reindex(columns=header), path)
+    write_csv(table.reindex(columns=header), path)

@@ -10,15 +10,15 @@ from typing import Any
 import pandas as pd
 
 from conservai_camtrap.detectors import default_threshold, own_temperature
+from conservai_camtrap.formats.results import Result, ResultFile, read_results
 from conservai_camtrap.inference.engine import Recipe
-from conservai_camtrap.results import Result, results_for
-from conservai_geo import InputError
+from conservai_geo import InputError, note, warn
 
 
 @dataclass(frozen=True)
 class Detection:
     detector: str | None
-    results: Path | None
+    results: ResultFile | None
     threshold: float
     temperature: float
 
@@ -38,16 +38,19 @@ class Detection:
         if temperature is not None and not 0 < temperature < math.inf:
             raise InputError(f"The temperature must be above 0, not {temperature}.")
         source = None if detector is None else name_or_folder(detector)
-        return cls(
-            source,
-            None if results is None else Path(results),
-            default_threshold(source) if threshold is None else threshold,
-            temperature or own_temperature(source),
-        )
+        file = None if results is None else read_results(Path(results))
+        if not (source or file) and (threshold is not None or temperature is not None):
+            warn("threshold and temperature have no effect without a detector or results.")
+        if threshold is None and file and file.box_threshold is not None:
+            threshold = file.box_threshold
+            note(f"{file.path.name}: boxes count from its detector's threshold, {threshold:g}.")
+        if threshold is None:
+            threshold = default_threshold(source)
+        return cls(source, file, threshold, temperature or own_temperature(source))
 
     @property
     def name(self) -> str | None:
-        source = self.detector or self.results
+        source = self.detector or (self.results.path if self.results else None)
         return None if source is None else short_name(source)
 
     def recipe(self, **rest: Any) -> Recipe:
@@ -56,7 +59,7 @@ class Detection:
         )
 
     def results_for(self, frames: pd.DataFrame) -> list[Result] | None:
-        return None if self.results is None else results_for(frames, self.results)
+        return None if self.results is None else self.results.of_frames(frames)
 
 
 def name_or_folder(source: str | Path) -> str:

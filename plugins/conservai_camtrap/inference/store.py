@@ -91,4 +91,6 @@ def file_key(path: str) -> bytes:
         status = os.stat(path)  # noqa: PTH116
     except (OSError, ValueError):
         return key_of(path)
-    return key_of(path, status.st_size, status.st_mtime_ns)
+    key = key_of(path, status.st_size, status.st_mtime_ns)
+    # Only these may hold 16 bits, and an older cache has what was made of their upper 8.
+    return key_of(key, "stretched") if path.lower().endswith((".png", ".tif", ".tiff")) else key

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from conservai_camtrap.deployments import place
 from conservai_camtrap.frames import some
 from conservai_camtrap.labels import name_key
+from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import staging
 from conservai_geo import InputError, warn
 from conservai_geo.surveys import Survey, read_deployments
@@ -22,6 +24,8 @@ def capture_histories(
     deployments: str | Path,
     species: str,
     crs: str | int | None = None,
+    columns: dict[str, Any] | str | Path | None = None,
+    date_order: DateOrder | None = None,
 ) -> Survey:
     """Write deployments.csv and detections.csv, with a record for each animal in each sequence.
 
@@ -31,7 +35,7 @@ def capture_histories(
         The matches.csv of `identify`, corrected or not. Rows with no individual are left out.
     out
         The folder to give the secr plugin as its ``survey``.
-    deployments, crs
+    deployments, crs, columns, date_order
         As for `run`. Every station counts as effort, whether or not it has a match.
     species
         The name of the species.
@@ -46,8 +50,10 @@ def capture_histories(
     InputError
         If no row names an individual, or none of their stations is among the deployments.
     """
-    columns: dict[str, list[str]] = {name: [] for name in [*_NEEDED, "sequence"]}
-    table = read_table(matches, columns, required=_NEEDED, times=["timestamp"])
+    headers = dict.fromkeys([*_NEEDED, "sequence"], ())
+    table = read_table(
+        matches, headers, required=_NEEDED, times=["timestamp"], date_order=date_order
+    )
     table = table.dropna(subset="individual")
     if table.empty:
         raise InputError(f"{matches} names no individual.")
@@ -62,7 +68,7 @@ def capture_histories(
         table = table[
             ~table.duplicated(["station", "sequence", "individual"]) | table["sequence"].isna()
         ]
-    stations = read_deployments(deployments, crs=crs)
+    stations = read_deployments(deployments, columns=columns, crs=crs, date_order=date_order)
     survey = place(table, stations, Path(deployments)).survey(table.assign(species=species))
     with staging(Path(out)) as draft:
         effort = survey.deployments[

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from conservai_camtrap.boxes import ANIMAL, confident
+from conservai_camtrap.formats.results import Result, ResultFile
 from conservai_camtrap.frames import ingest
 from conservai_camtrap.inference.detection import Detection
 from conservai_camtrap.inference.engine import Engine
@@ -25,11 +26,11 @@ from conservai_camtrap.model_folder import (
     load_weights,
     read_settings,
 )
+from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import claim, staging
 from conservai_camtrap.reid.matching import Match, match
 from conservai_camtrap.reid.network import Embedder
 from conservai_camtrap.reid.review import write_review
-from conservai_camtrap.results import Result, matching_results
 from conservai_geo import InputError, warn
 from conservai_geo.tables import read_table, write_csv
 
@@ -52,12 +53,13 @@ def identify(
     station_level: int = 1,
     device: str = "auto",
     scheduler: str | None = None,
+    date_order: DateOrder | None = None,
 ) -> pd.DataFrame:
     """Name the individual in each trigger sequence, and write matches.csv and review.html.
 
     Parameters
     ----------
-    images, out, detector, results, clock, station_level, device, scheduler
+    images, out, detector, results, clock, station_level, device, scheduler, date_order
         As for `run`. Without a detector or results, the images must already be crops.
     model
         A folder from `train_reid`.
@@ -95,9 +97,11 @@ def identify(
         device=device,
     )
     frames = _of_species(
-        ingest(images, clock=clock, station_level=station_level), predictions, species
+        ingest(images, clock=clock, station_level=station_level, date_order=date_order),
+        predictions,
+        species,
     )
-    known = labelled_frames(Path(gallery), None, "identity") if gallery else None
+    known = labelled_frames(Path(gallery), None, "identity", date_order) if gallery else None
     claim(folder, [MATCHES, REVIEW])
     with closing(Store(folder)) as store:
         engine = Engine(replace(recipe, skip_empty=True))
@@ -128,13 +132,14 @@ def identify(
     return table
 
 
-def _gallery_boxes(known: pd.DataFrame, path: Path | None) -> list[Result] | None:
+def _gallery_boxes(known: pd.DataFrame, file: ResultFile | None) -> list[Result] | None:
     """Crop the gallery like the new images. A photo that the results lack must be a crop."""
-    if path is None:
+    if file is None:
         return None
-    found = [Result(one.boxes if one else None) for one in matching_results(known, path)]
+    found = [Result(one.boxes if one else None) for one in file.matching(known)]
     if whole := sum(result.boxes is None for result in found):
-        warn(f"{path.name} has no box for {whole:,} gallery photos, so they are taken to be crops.")
+        name = file.path.name
+        warn(f"{name} has no box for {whole:,} gallery photos, so they are taken to be crops.")
     return found if whole < len(found) else None
 
 
@@ -148,9 +153,9 @@ def _of_species(
     columns: dict[str, list[str]] = {"file": [], "label": [], "taxon": []}
     table = read_table(predictions, columns, required=["file", "label"], verbatim=["file"])
     names = table.filter(["label", "taxon"]).fillna("").map(name_key)
-    wanted = (names == name_key(species)).any(axis=1).to_numpy()
-    found = match_files(frames["file"], table["file"].fillna("").tolist())
-    chosen = [position is not None and wanted[position] for position in found]
+    wanted = (names == name_key(species)).any(axis=1).groupby(table["file"]).any()
+    found = match_files(frames["file"], wanted.index.tolist())
+    chosen = [position is not None and wanted.iloc[position] for position in found]
     if not any(chosen):
         labels = ", ".join(sorted(set(table["label"].dropna())))
         raise InputError(

@@ -20,6 +20,7 @@ from conservai_camtrap.learning import (
     training_store,
 )
 from conservai_camtrap.model_folder import BACKBONE, card, write_model
+from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import staging
 from conservai_camtrap.reid.network import STEPS, fit_embedder
 from conservai_geo import InputError
@@ -42,6 +43,7 @@ def train_reid(
     cache: str | Path | None = None,
     device: str = "auto",
     seed: int = 0,
+    date_order: DateOrder | None = None,
 ) -> str:
     """Train a network that tells individuals of one species apart, and return its card.
 
@@ -50,7 +52,7 @@ def train_reid(
     labels
         A table with ``file`` and ``identity``, and optionally ``flank``. An animal's two flanks
         are learned as two patterns.
-    out, images, backbone, side, cache, device, seed
+    out, images, backbone, side, cache, device, seed, date_order
         As for `train`.
     detector, results
         Give one, as for `run`, unless the images are already crops.
@@ -68,7 +70,7 @@ def train_reid(
     """
     check_side(side)
     detection = Detection.of(detector, results)
-    frames = labelled_frames(Path(labels), Path(images) if images else None, "identity")
+    frames = labelled_frames(Path(labels), images, "identity", date_order)
     _patterns(frames, labels)
     recipe = detection.recipe(
         backbone=name_or_folder(backbone),

@@ -19,7 +19,7 @@ from torch import Tensor
 from conservai_geo import InputError, progress_bar
 from conservai_geo.plugin.tools import ImageError, read_image
 from conservai_hsa.model.network import Model
-from conservai_hsa.plan import Modality, Plan
+from conservai_hsa.plan import DateOrder, Modality, Plan
 from conservai_hsa.records.observations import Observations
 from conservai_hsa.sensors.barcodes import read_barcodes
 from conservai_hsa.sensors.tracks import read_tracks
@@ -57,14 +57,16 @@ def _each_window(
         for row, text in inputs.items():
             source = observations.source(modality, text)
             try:
-                for seconds, window in _read(plan, modality, source):
+                for seconds, window in _read(plan, modality, source, observations.date_order):
                     yield row, seconds, window
             except _UNREADABLE as error:
                 problems[row] = _describe(error, modality, text)
             advance(1)
 
 
-def _read(plan: Plan, modality: Modality, source: Any) -> Iterator[tuple[float, NDArray[Any]]]:
+def _read(
+    plan: Plan, modality: Modality, source: Any, date_order: DateOrder | None
+) -> Iterator[tuple[float, NDArray[Any]]]:
     # Path.is_file raises for a mistyped sequence, which is too long for a file's name.
     if isinstance(source, Path) and not os.path.isfile(source):  # noqa: PTH113
         raise FileNotFoundError(source)
@@ -78,8 +80,8 @@ def _read(plan: Plan, modality: Modality, source: Any) -> Iterator[tuple[float, 
 
         yield from read_audio(source, plan.backbones[modality].size)
     else:
-        read = read_barcodes if modality == "genomic" else read_tracks
-        yield from ((0.0, window) for window in read(source))
+        own = read_barcodes(source) if modality == "genomic" else read_tracks(source, date_order)
+        yield from ((0.0, window) for window in own)
 
 
 def _describe(error: Exception, modality: Modality, text: str) -> str:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
 from conservai_geo import InputError, tables, warn
-from conservai_hsa.plan import LONGEST_LABEL, MODALITIES, Modality
+from conservai_hsa.plan import LONGEST_LABEL, MODALITIES, DateOrder, Modality
 from conservai_hsa.sensors.barcodes import is_sequence
 
 _COLUMNS = {
@@ -41,10 +41,14 @@ _SHOWN = 10
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """The rows of one file, indexed by row number. Every column is there, if only empty."""
+    """The rows of one file, indexed by row number. Every column is there, if only empty.
+
+    `date_order` also holds for the track files that the rows name.
+    """
 
     path: Path
     rows: pd.DataFrame
+    date_order: DateOrder | None = None
 
     @property
     def modalities(self) -> list[Modality]:
@@ -54,7 +58,7 @@ class Observations:
         return self.rows[self.rows["modality"] == modality]
 
     def where(self, keep: pd.Series) -> Observations:
-        return Observations(self.path, self.rows[keep])
+        return replace(self, rows=self.rows[keep])
 
     def source(self, modality: Modality, text: str) -> Path | str:
         """Return an inline sequence, or a file's path from the table's folder."""
@@ -95,7 +99,9 @@ class Observations:
         self.leave_out(pd.Index(problems)[_SHOWN:], "the input cannot be used")
 
 
-def read_observations(path: Path, *, inputs_only: bool = False) -> Observations:
+def read_observations(
+    path: Path, date_order: DateOrder | None = None, *, inputs_only: bool = False
+) -> Observations:
     """Read a site's table. With `inputs_only`, a fault in any other column does not matter."""
     table = tables.read_table(
         path,
@@ -104,6 +110,7 @@ def read_observations(path: Path, *, inputs_only: bool = False) -> Observations:
         times=_TIMES,
         numbers=_NUMBERS,
         verbatim=("input",),
+        date_order=date_order,
     )
     if table.empty:
         raise InputError(f"{path} has a header, but no rows.")
@@ -114,7 +121,7 @@ def read_observations(path: Path, *, inputs_only: bool = False) -> Observations:
     stations = rows["station"].map(lambda name: spellings[name.casefold()], na_action="ignore")
     rows["station"] = stations.astype(object)
     rows["modality"] = [_modality(text, path, row) for row, text in rows["modality"].items()]
-    return Observations(path, rows)
+    return Observations(path, rows, date_order)
 
 
 def _modality(text: object, path: Path, row: object) -> str:

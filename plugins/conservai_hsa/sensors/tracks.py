@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pyproj import Geod
 
 from conservai_geo import InputError, tables, warn
+from conservai_hsa.plan import DateOrder
 
 WINDOW = 24  # steps
 FEATURES = 6
@@ -29,9 +30,9 @@ _COLUMNS = {
 }
 
 
-def read_tracks(path: Path) -> NDArray[np.float32]:
+def read_tracks(path: Path, date_order: DateOrder | None = None) -> NDArray[np.float32]:
     """Return (window, step, feature) for every animal in a file. Short windows end in zeros."""
-    fixes, in_degrees = _read_fixes(path)
+    fixes, in_degrees = _read_fixes(path, date_order)
     windows = [
         window
         for _, track in fixes.groupby("animal")
@@ -43,9 +44,11 @@ def read_tracks(path: Path) -> NDArray[np.float32]:
     return np.stack(windows).astype(np.float32)
 
 
-def _read_fixes(path: Path) -> tuple[pd.DataFrame, bool]:
+def _read_fixes(path: Path, date_order: DateOrder | None) -> tuple[pd.DataFrame, bool]:
     numbers = ("t_seconds", "longitude", "latitude", "x_m", "y_m")
-    table = tables.read_table(path, _COLUMNS, times=("timestamp",), numbers=numbers)
+    table = tables.read_table(
+        path, _COLUMNS, times=("timestamp",), numbers=numbers, date_order=date_order
+    )
     table = table.dropna(axis="columns", how="all")
     if "taxon" in table and table["taxon"].str.casefold().nunique() > 1:
         raise InputError("it holds several species. Give each a file and a row of its own.")
