@@ -64,16 +64,3 @@ def rescaled(boxes: Boxes, temperature: float) -> Boxes:
 def confident(boxes: Boxes, threshold: float, category: int | None = None) -> Boxes:
     boxes = boxes[boxes[:, CONFIDENCE] >= np.float32(threshold)]
     return boxes if category is None else boxes[boxes[:, CATEGORY] == category]
-
-
-def best_animal(boxes: Boxes, threshold: float) -> Boxes | None:
-    animals = confident(boxes, threshold, ANIMAL)
-    return animals[0] if len(animals) else None
-
-
-def overlaps(box: Boxes, others: Boxes) -> NDArray[np.float32]:
-    """Return a box's intersection over union with each of the others."""
-    low = np.maximum(box[:2], others[:, :2])
-    high = np.minimum(box[:2] + box[2:4], others[:, :2] + others[:, 2:4])
-    shared = np.clip(high - low, 0, None).prod(1)
-    return shared / (box[2:4].prod() + others[:, 2:4].prod(1) - shared)

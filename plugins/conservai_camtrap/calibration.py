@@ -49,7 +49,7 @@ def calibrate_detector(
     if detector is None and results is None:
         raise InputError("Say what to calibrate, with --detector or --results.")
     detection = Detection.of(detector, results, threshold=0, temperature=1.0)
-    frames = read_annotations(Path(annotations), Path(images) if images else None)
+    frames = read_annotations(Path(annotations), images)
     with tempfile.TemporaryDirectory() as cache, closing(Store(Path(cache))) as store:
         engine = Engine(detection.recipe(device=device))
         found = observe(frames, engine, store, detection.results_for(frames)).boxes

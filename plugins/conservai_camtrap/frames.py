@@ -85,8 +85,7 @@ def with_exif(frames: pd.DataFrame) -> pd.DataFrame:
     """Add ``camera``, and fill ``timestamp`` where the table does not give it."""
     times, cameras = [], []
     with progress_bar("Reading image times", len(frames)) as advance:
-        for path in frames["path"]:
-            time, camera = time_and_camera(path)
+        for time, camera in map(time_and_camera, frames["path"]):
             times.append(time)
             cameras.append(camera)
             advance(1)

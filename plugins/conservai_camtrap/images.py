@@ -45,12 +45,15 @@ def _warn_unlisted(error: OSError) -> None:
     warn(f"{error.filename} cannot be listed ({error.strerror}), so its images are left out.")
 
 
-def require_any(paths: Iterable[str], table: Path, root: Path) -> None:
-    """Refuse a table none of whose images exists."""
+def image_paths(files: Iterable[str], table: Path, images: str | Path | None) -> list[str]:
+    """Find a table's files from `images`, or from its own folder. Refuse it if none exists."""
+    root = Path(images or table.parent).absolute()
+    paths = [str(root / file.replace("\\", "/")) for file in files]
     if not any(map(os.path.isfile, paths)):
         raise InputError(
             f"{table}: none of its images is in {root}. Say where their paths start with --images."
         )
+    return paths
 
 
 def time_and_camera(path: str | Path) -> tuple[datetime | None, str]:

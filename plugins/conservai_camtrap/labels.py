@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from conservai_camtrap.frames import some, with_exif, with_sequences
-from conservai_camtrap.images import require_any
+from conservai_camtrap.images import image_paths
 from conservai_camtrap.options import DateOrder
 from conservai_geo import InputError, warn
 from conservai_geo.tables import read_table
@@ -72,9 +72,7 @@ def labelled_frames(
 ) -> pd.DataFrame:
     """Read a table of labels as frames. Its files are found from `images`, or its own folder."""
     table = read_labels(path, answer, date_order)
-    root = Path(images or path.parent).absolute()
-    table["path"] = [str(root / file) for file in table["file"]]
-    require_any(table["path"], path, root)
+    table["path"] = image_paths(table["file"], path, images)
     folders = pd.Series(map(_station_folder, table["path"], table[answer]), table.index)
     table["station"] = table["station"].fillna(folders) if "station" in table else folders
     return with_sequences(with_exif(table.sort_values("file").rename_axis("row").reset_index()))

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from enum import StrEnum
 from itertools import cycle, repeat
 from pathlib import Path
@@ -69,7 +69,7 @@ def simulate(
     date_order: DateOrder = None,
 ) -> None:
     """Train a federation of sites on this machine."""
-    training = _training(rounds, local_steps, alignment, pair_minutes, seed)
+    training = _training(locals())
     if red_list and len(red_list) not in (1, len(sites)):
         raise InputError(f"Give --red-list once, or once for each of the {len(sites)} sites.")
     from conservai_hsa.federation import simulation
@@ -171,7 +171,7 @@ def coordinator(
     fine_tune: FineTune = False,
 ) -> None:
     """Coordinate the enrolled sites. Run it again to resume from the last round."""
-    training = _training(rounds, local_steps, alignment, pair_minutes, seed)
+    training = _training(locals())
     from conservai_hsa.federation.coordinator import Coordinator, WaitLimits
     from conservai_hsa.model.backbones import BackboneChoice
     from conservai_hsa.model.storage import claim_folder
@@ -216,7 +216,7 @@ def site(
             f"{observations} was trained on privately before, as {ledger} records. Without "
             "--red-list that protection is lost. Give it, or move the ledger away if that is meant."
         )
-    with _locked(ledger if red_list else None):
+    with _locked(ledger) if red_list else nullcontext():
         member = _site(observations, date_order, red_list, epsilon_max, gamma, ledger, out)
         if out is not None:
             claim_folder(out)
@@ -227,10 +227,9 @@ def site(
     _say("Training has finished." + (f" The model is in {out}." if out else ""))
 
 
-def _training(*settings: float) -> Training:
-    names = ("rounds", "local_steps", "alignment", "pair_minutes", "seed")
+def _training(options: dict[str, Any]) -> Training:
     try:
-        return Training.model_validate(dict(zip(names, settings, strict=True)))
+        return Training(**{key: options[key] for key in Training.model_fields if key in options})
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"--{str(first['loc'][0]).replace('_', '-')}: {first['msg']}.") from error
@@ -263,13 +262,10 @@ def _site(
 
 
 @contextmanager
-def _locked(path: Path | None) -> Iterator[None]:
+def _locked(path: Path) -> Iterator[None]:
     """Keep a second process from a ledger or a checkpoint."""
     from filelock import FileLock, Timeout
 
-    if path is None:
-        yield
-        return
     try:
         with FileLock(path.with_name(f".{path.name}.lock"), timeout=0):
             yield

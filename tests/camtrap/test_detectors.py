@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 import timm
 import torch
-from conservai_camtrap.boxes import as_boxes, overlaps, scale_confidence
-from conservai_camtrap.detectors import load_detector
+from conservai_camtrap.boxes import as_boxes, scale_confidence
 from conservai_camtrap.detectors.annotations import read_annotations
+from conservai_camtrap.detectors.choice import load_detector
 from conservai_camtrap.detectors.deformable import DeformableDepthwise
 from conservai_camtrap.detectors.efficientdet import Shape, build
 from conservai_camtrap.detectors.folding import fold_frozen_norms
+from conservai_camtrap.detectors.overlap import overlaps
 from conservai_camtrap.detectors.scoring import score_boxes
 from conservai_camtrap.detectors.training import batches, fit_network
 from conservai_camtrap.formats.results import read_results
@@ -83,7 +84,7 @@ def test_hugging_face_detector_boxes_a_real_animal_and_passes_an_empty_frame(tmp
     table = camtrap.run(tmp_path / "A", tmp_path / "out", detector="facebook/detr-resnet-50")
     assert list(table["label"]) == ["animal", "empty"]
     found = read_results(tmp_path / "out/megadetector.json").by_name["1.jpg"].boxes
-    assert overlaps(found[0], frame["boxes"]).max() > 0.8
+    assert overlaps(found[:1], frame["boxes"]).max() > 0.8
 
 
 @torch.no_grad()

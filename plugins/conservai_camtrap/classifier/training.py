@@ -15,16 +15,10 @@ from conservai_camtrap.classifier.fitting import CALIBRATION_FOLDS, Fit, Trainer
 from conservai_camtrap.classifier.head import Design
 from conservai_camtrap.classifier.model import Classifier
 from conservai_camtrap.frames import some
-from conservai_camtrap.inference.detection import Detection, name_or_folder, short_name
-from conservai_camtrap.inference.engine import Engine
+from conservai_camtrap.inference.detection import Detection, short_name
 from conservai_camtrap.inference.observing import Observations, observe
 from conservai_camtrap.labels import labelled_frames
-from conservai_camtrap.learning import (
-    DEFAULT_BACKBONE,
-    check_side,
-    checked_backbone,
-    training_store,
-)
+from conservai_camtrap.learning import DEFAULT_BACKBONE, training_engine, training_store
 from conservai_camtrap.model_folder import BACKBONE, card
 from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import staging
@@ -87,15 +81,12 @@ def train(
         If there are fewer than two labels, an input cannot be used, or a file in `out` would be
         lost.
     """
-    check_side(side)
     detection, table = Detection.of(detector, results), Path(labels)
     frames = labelled_frames(table, images, date_order=date_order)
     lineages = place_labels(frames, table, Path(taxonomy) if taxonomy else None)
     _tree(frames, lineages, table)
-    crops = detection.name is not None
-    source = name_or_folder(backbone)
-    engine = Engine(detection.recipe(backbone=source, side=side, crops=crops, device=device))
-    network = checked_backbone(engine)
+    engine = training_engine(detection, backbone, side, device, summary_only=False)
+    crops = engine.recipe.crops
     with training_store(Path(out), cache) as store:
         seen = observe(frames, engine, store, detection.results_for(frames), scheduler)
         frames = frames[seen.described].reset_index(drop=True)
@@ -110,7 +101,7 @@ def train(
         text = _card(frames, fit, f"{short_name(backbone)}, frozen, on {view} at {side} pixels")
         with staging(Path(out)) as folder:
             Classifier(folder, tree, fit.head, side, crops).write(fit.steps, text)
-            network.save(folder / BACKBONE)
+            engine.backbone.save(folder / BACKBONE)
     return text
 
 

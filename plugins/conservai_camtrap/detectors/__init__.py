@@ -1,10 +1,1 @@
-"""Detectors behind one interface."""
-
-from conservai_camtrap.detectors.choice import (
-    Detector,
-    default_threshold,
-    load_detector,
-    own_temperature,
-)
-
-__all__ = ["Detector", "default_threshold", "load_detector", "own_temperature"]
+"""Detectors behind one interface, and training and scoring them."""

@@ -11,7 +11,7 @@ import pandas as pd
 from conservai_camtrap.boxes import Boxes, as_boxes, category_of, confident
 from conservai_camtrap.formats.results import MALFORMED, read_json, read_results
 from conservai_camtrap.frames import some
-from conservai_camtrap.images import require_any
+from conservai_camtrap.images import image_paths
 from conservai_camtrap.labels import name_key
 from conservai_camtrap.taxonomy import EMPTY_LABELS
 from conservai_geo import InputError, warn
@@ -19,7 +19,7 @@ from conservai_geo import InputError, warn
 _SURE, _UNCERTAIN = 0.5, 0.2
 
 
-def read_annotations(path: Path, images: Path | None) -> pd.DataFrame:
+def read_annotations(path: Path, images: str | Path | None) -> pd.DataFrame:
     """Return ``file``, ``path`` and ``boxes`` for each image whose boxes are all known."""
     document = read_json(path)
     try:
@@ -33,16 +33,11 @@ def read_annotations(path: Path, images: Path | None) -> pd.DataFrame:
         ) from error
     if unknown := [file for file, boxes in by_file.items() if boxes is None]:
         warn(f"{path}: images with missing or uncertain boxes are left out: {some(unknown)}.")
-    root = (images or path.parent).absolute()
-    rows = [
-        (file, str(root / file.replace("\\", "/")), boxes)
-        for file, boxes in by_file.items()
-        if boxes is not None
-    ]
-    if not any(len(boxes) for _, _, boxes in rows):
+    known = [(file, boxes) for file, boxes in by_file.items() if boxes is not None]
+    if not any(len(boxes) for _, boxes in known):
         raise InputError(f"{path} holds no usable box.")
-    require_any((image for _, image, _ in rows), path, root)
-    return pd.DataFrame(rows, columns=["file", "path", "boxes"])
+    frames = pd.DataFrame(known, columns=["file", "boxes"])
+    return frames.assign(path=image_paths(frames["file"], path, images))
 
 
 def _coco(document: dict[str, Any]) -> dict[str, Boxes | None]:

@@ -17,7 +17,7 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 from conservai_camtrap.boxes import CATEGORIES, LOWEST_CONFIDENCE, Boxes, from_corners
 from conservai_camtrap.detectors.deformable import DeformableDepthwise
-from conservai_camtrap.detectors.suppression import without_overlaps
+from conservai_camtrap.detectors.overlap import without_overlaps
 from conservai_camtrap.images import square
 from conservai_camtrap.model_folder import load_weights, read_settings
 from conservai_camtrap.networks.runtime import first_line, in_mixed_precision

@@ -21,7 +21,7 @@ from conservai_camtrap.boxes import (
     from_corners,
 )
 from conservai_camtrap.detectors.folding import fold_frozen_norms
-from conservai_camtrap.detectors.suppression import without_overlaps
+from conservai_camtrap.detectors.overlap import without_overlaps
 from conservai_camtrap.frames import some
 from conservai_camtrap.labels import name_key
 from conservai_camtrap.networks.pretrained import load_pretrained

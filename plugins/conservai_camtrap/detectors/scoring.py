@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from conservai_camtrap.boxes import CATEGORY, CONFIDENCE, Boxes, overlaps, scale_confidence
+from conservai_camtrap.boxes import CATEGORY, CONFIDENCE, Boxes, scale_confidence
+from conservai_camtrap.detectors.overlap import overlaps
 from conservai_camtrap.metrics import best_temperature
 
 _FOLDS = 5
@@ -65,8 +66,9 @@ def score_boxes(found: Sequence[Boxes], true: Sequence[Boxes]) -> DetectorScores
 def _hits(found: Boxes, true: Boxes) -> NDArray[np.bool_]:
     """Mark the boxes that are right. Each true box goes to the most confident that overlaps it."""
     hits, free = np.zeros(len(found), bool), np.ones(len(true), bool)
-    for position, box in enumerate(found):
-        overlap = overlaps(box, true) * free * (true[:, CATEGORY] == box[CATEGORY])
+    alike = overlaps(found, true) * (found[:, [CATEGORY]] == true[:, CATEGORY])
+    for position, own in enumerate(alike):
+        overlap = own * free
         if overlap.max(initial=0) >= 0.5:
             hits[position], free[overlap.argmax()] = True, False
     return hits

@@ -91,7 +91,7 @@ def train_detector(
     if epochs < 1 or batch_size < 2:
         raise InputError("Training needs at least one epoch, and batches of at least two images.")
     shape, place = Shape.of(size, backbone, side), choose_device(device)
-    frames = _readable(read_annotations(Path(annotations), Path(images) if images else None))
+    frames = _readable(read_annotations(Path(annotations), images))
     claim(Path(out), FILES)
     # Neighbouring files are often near copies, so those held out are one unbroken stretch.
     held = min(len(frames) // 7, _MOST_SCORED) if len(frames) >= _FEWEST_TO_HOLD_OUT else 0

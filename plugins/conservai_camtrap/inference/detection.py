@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from conservai_camtrap.detectors import default_threshold, own_temperature
+from conservai_camtrap.detectors.choice import default_threshold, own_temperature
 from conservai_camtrap.formats.results import Result, ResultFile, read_results
 from conservai_camtrap.inference.engine import Recipe
 from conservai_geo import InputError, note, warn

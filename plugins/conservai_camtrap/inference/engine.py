@@ -6,7 +6,7 @@ import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,8 +15,8 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from conservai_camtrap.boxes import Boxes, best_animal, rescaled
-from conservai_camtrap.detectors import Detector, load_detector
+from conservai_camtrap.boxes import ANIMAL, Boxes, confident, rescaled
+from conservai_camtrap.detectors.choice import Detector, load_detector
 from conservai_camtrap.images import crop, square
 from conservai_camtrap.networks.backbone import Backbone
 from conservai_camtrap.networks.runtime import Batcher, choose_device
@@ -50,7 +50,9 @@ class Recipe:
     def animal(self, boxes: Boxes | None) -> Boxes | None:
         if boxes is None:
             return None
-        return best_animal(rescaled(boxes, self.temperature), self.threshold)
+        return next(
+            iter(confident(rescaled(boxes, self.temperature), self.threshold, ANIMAL)), None
+        )
 
     def describes(self, boxes: Boxes | None) -> bool:
         skipped = self.skip_empty and boxes is not None and self.animal(boxes) is None
@@ -153,7 +155,7 @@ class Engine:
     def _decode(self, job: Job, detector: Detector | None) -> _Decoded:
         recipe = self.recipe
         # The caller's list outlives the batch, so results go into a copy of the job.
-        decoded = _Decoded(Job(job.position, job.path, job.boxes))
+        decoded = _Decoded(replace(job))
         detector = detector if self._undetected(job) else None
         side = max(
             _CROP_SOURCE_SIDE if recipe.crops else recipe.side, detector.side if detector else 0
@@ -185,9 +187,8 @@ class Engine:
         pictures = [
             self._picture(i.uncropped, i.job.boxes) if i.uncropped else i.picture for i in todo
         ]
-        for item, features in zip(
-            todo, self._describing.map(self._describe, pictures), strict=True
-        ):
+        described = self._describing.map(self._describe, pictures)
+        for item, features in zip(todo, described, strict=True):
             item.job.features = features
         return [item.job for item in batch]
 

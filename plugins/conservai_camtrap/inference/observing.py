@@ -69,8 +69,8 @@ def observe(
     if recipe.crops and results and all(result.boxes is None for result in results):
         raise InputError("The result file has no boxes to crop. Give one from a detector.")
     keys = _Keys(recipe, frames["path"])
-    failures = [results[i].failure if results else None for i in range(count)]
-    boxes = [results[i].boxes if results else None for i in range(count)]
+    given = results or [Result()] * count
+    failures, boxes = [one.failure for one in given], [one.boxes for one in given]
     jobs = []
     for i, path in enumerate(frames["path"]):
         if recipe.detector and keys.boxes(i) in store:
@@ -84,9 +84,8 @@ def observe(
     title = f"Reading {len(jobs):,} images" + (f" ({reused:,} cached)" if reused else "")
     with use_scheduler(scheduler) as client, progress_bar(title, len(jobs)) as advance:
         version = keys.detector + keys.describer
-        for batch in (
-            work_on_cluster(client, recipe, version, jobs) if client else engine.work(jobs)
-        ):
+        batches = work_on_cluster(client, recipe, version, jobs) if client else engine.work(jobs)
+        for batch in batches:
             store.put(entry for job in batch for entry in _entries(job, keys))
             for job in batch:
                 failures[job.position], boxes[job.position] = job.failure, job.boxes

@@ -9,16 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
-from conservai_camtrap.inference.detection import Detection, name_or_folder, short_name
-from conservai_camtrap.inference.engine import Engine
+from conservai_camtrap.inference.detection import Detection, short_name
 from conservai_camtrap.inference.observing import observe
 from conservai_camtrap.labels import labelled_frames
-from conservai_camtrap.learning import (
-    DEFAULT_BACKBONE,
-    check_side,
-    checked_backbone,
-    training_store,
-)
+from conservai_camtrap.learning import DEFAULT_BACKBONE, training_engine, training_store
 from conservai_camtrap.model_folder import BACKBONE, card, write_model
 from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import staging
@@ -68,19 +62,10 @@ def train_reid(
         If fewer than four individuals were seen twice, an input cannot be used, or a file in
         `out` would be lost.
     """
-    check_side(side)
     detection = Detection.of(detector, results)
     frames = labelled_frames(Path(labels), images, "identity", date_order)
     _patterns(frames, labels)
-    recipe = detection.recipe(
-        backbone=name_or_folder(backbone),
-        side=side,
-        crops=detection.name is not None,
-        summary_only=True,
-        device=device,
-    )
-    engine = Engine(recipe)
-    network = checked_backbone(engine)
+    engine = training_engine(detection, backbone, side, device, summary_only=True)
     with training_store(Path(out), cache) as store:
         seen = observe(frames, engine, store, detection.results_for(frames))
         summaries, frames = seen.features(np.flatnonzero(seen.described)), frames[seen.described]
@@ -101,7 +86,7 @@ def train_reid(
         }
         with staging(Path(out)) as folder:
             write_model(folder, "reid", settings, fit_embedder(summaries, patterns, seed), text)
-            network.save(folder / BACKBONE)
+            engine.backbone.save(folder / BACKBONE)
     return text
 
 

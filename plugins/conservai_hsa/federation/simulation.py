@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import cast
 
-from flwr.common import DisconnectRes, FitIns, FitRes
+from flwr.common import FitIns, FitRes
 from flwr.server import SimpleClientManager
 from flwr.server.client_proxy import ClientProxy
 
@@ -18,27 +19,15 @@ from conservai_hsa.model.network import new_model
 from conservai_hsa.plan import Training
 
 
-class _DirectProxy(ClientProxy):
-    """Hands Flower's instructions to a site in this process."""
+@dataclass
+class _LocalProxy:
+    """The part of Flower's ClientProxy that a round uses, for a site in this process."""
 
-    def __init__(self, name: str, site: Site) -> None:
-        super().__init__(name)
-        self.site = site
+    cid: str
+    site: Site
 
     def fit(self, ins: FitIns, timeout: float | None, group_id: int | None) -> FitRes:
         return self.site.fit(ins)
-
-    def get_properties(self, ins: Any, timeout: float | None, group_id: int | None) -> Any:
-        return self.site.get_properties(ins)
-
-    def get_parameters(self, ins: Any, timeout: float | None, group_id: int | None) -> Any:
-        return self.site.get_parameters(ins)
-
-    def evaluate(self, ins: Any, timeout: float | None, group_id: int | None) -> Any:
-        return self.site.evaluate(ins)
-
-    def reconnect(self, ins: Any, timeout: float | None, group_id: int | None) -> DisconnectRes:
-        return DisconnectRes("")
 
 
 def prepare(
@@ -60,7 +49,7 @@ def train(strategy: ModalityStrategy, sites: Mapping[str, Site], until: int | No
     """Run the remaining rounds, or those up to `until`."""
     manager = SimpleClientManager()
     for name, site in sites.items():
-        manager.register(_DirectProxy(name, site))
+        manager.register(cast(ClientProxy, _LocalProxy(name, site)))
     rounds = (until or strategy.plan.training.rounds) - strategy.round
     with progress_bar("Training", rounds) as advance:
         for _ in range(rounds):

@@ -46,7 +46,11 @@ class BackboneNetwork(nn.Module):
             pooled = self.network.forward_head(maps, pre_logits=True)
         return nn.functional.layer_norm(pooled, pooled.shape[1:])
 
-    def load_pretrained(self, weights: dict[str, Tensor], source: str) -> None:
+    def load_pretrained(self, file: Path, source: str) -> None:
+        try:
+            weights = load_file(file)
+        except (OSError, SafetensorError) as error:
+            raise InputError(f"{file} cannot be read as safetensors ({error}).") from error
         wanted = self.network.state_dict()
         for name, tensor in wanted.items():
             if name not in weights or weights[name].shape != tensor.shape:
@@ -150,13 +154,6 @@ class BackboneChoice:
             mean=config["mean"],
             std=config["std"],
         )
-
-
-def read_weights(file: Path) -> dict[str, Tensor]:
-    try:
-        return load_file(file)
-    except (OSError, SafetensorError) as error:
-        raise InputError(f"{file} cannot be read as safetensors ({error}).") from error
 
 
 def _untrained(name: str) -> Backbone:

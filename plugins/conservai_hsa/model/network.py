@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from conservai_geo import InputError
-from conservai_hsa.model.backbones import BackboneChoice, read_weights
+from conservai_hsa.model.backbones import BackboneChoice
 from conservai_hsa.model.encoders import (
     DIMENSIONS,
     BarcodeEncoder,
@@ -68,8 +68,7 @@ def new_model(
         model = Model(plan, modalities)
     for modality, (backbone, file) in fetched.items():
         if file is not None:
-            network = getattr(model, modality).backbone
-            network.load_pretrained(read_weights(file), str(backbone.weights))
+            getattr(model, modality).backbone.load_pretrained(file, str(backbone.weights))
     return model
 
 
