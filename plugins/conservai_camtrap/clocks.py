@@ -24,6 +24,8 @@ def correct_clocks(frames: pd.DataFrame, path: Path, date_order: DateOrder | Non
     """
     times = ["camera_time", "true_time"]
     checks = read_table(path, _COLUMNS, required=list(_COLUMNS), times=times, date_order=date_order)
+    if checks.empty:
+        raise InputError(f"{path} has a header, but no clock check.")
     if (blank := checks.isna().any(axis=1)).any():
         raise InputError(
             f"{path}, row {blank.idxmax()}: fill in folder, camera_time and true_time."

@@ -71,6 +71,9 @@ def test_clock_check_for_no_folder_is_refused(tmp_path):
     (tmp_path / "c.csv").write_text("station,camera_time,true_time\nB,2024-03-01,2024-03-02\n")
     with pytest.raises(InputError, match="row 2: no image is in 'B'"):
         camtrap.ingest(tmp_path, clock=tmp_path / "c.csv")
+    (tmp_path / "c.csv").write_text("station,camera_time,true_time\n")
+    with pytest.raises(InputError, match="no clock check"):
+        camtrap.ingest(tmp_path, clock=tmp_path / "c.csv")
 
 
 def test_labels_get_one_spelling_and_conflicts_are_left_out(tmp_path):

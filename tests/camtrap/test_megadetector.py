@@ -139,6 +139,12 @@ def test_empty_and_unlisted_categories_are_no_detection(results):
         assert list(run(file)["label"]) == ["empty", "empty", "animal"]
 
 
+@pytest.mark.parametrize("names", [{}, {FOX: None}, {FOX: ""}])
+def test_classification_with_no_name_is_refused(results, names):
+    with pytest.raises(InputError, match="image 1: classification_categories has no name for '7'"):
+        run(results([box(0.9, FOX)], classification_categories=names))
+
+
 def test_what_a_run_does_not_use_is_said(results, tmp_path):
     info = {"classifier_metadata": {"typical_classification_threshold": 0.6}}
     file = results([box(0.9, FOX)], [], info=info, **SPECIES)

@@ -184,7 +184,8 @@ class _Parser:
     def _classifications(self, found: Json, category: str) -> list[Classification]:
         labels = []
         for code, score, *_ in found.get("classifications") or ():
-            label = str(self._labels[str(code)])
+            if not (label := str(self._labels.get(str(code)) or "").strip()):
+                raise ValueError(f"classification_categories has no name for {code!r}")
             described = _classification(self._descriptions.get(str(code)) or label, score)
             labels.append(replace(described, label=label))
         if labels or name_key(category) in ANY_ANIMAL:
