@@ -32,6 +32,11 @@ def cache_key(*inputs: Any) -> str:
     return digest.hexdigest()
 
 
+def entry_path(folder: Path, key: str) -> Path:
+    """Return the file in which `cached` keeps a key's arrays."""
+    return folder / f"v{CACHE_FORMAT}" / f"{key}.npz"
+
+
 def cached(folder: Path | None, key: str, compute: Callable[[], Arrays]) -> Arrays:
     """Return the arrays kept under `key`, or compute and keep them. No folder means no cache.
 
@@ -40,7 +45,7 @@ def cached(folder: Path | None, key: str, compute: Callable[[], Arrays]) -> Arra
     """
     if folder is None:
         return compute()
-    entry = folder / f"v{CACHE_FORMAT}" / f"{key}.npz"
+    entry = entry_path(folder, key)
     try:
         with entry.open("rb") as file, np.load(file, allow_pickle=False) as stored:
             return dict(stored)

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import folium
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
-from affine import Affine
-from rasterio.warp import calculate_default_transform, reproject
+from odc.geo.geobox import GeoBox
+from odc.geo.warp import rio_reproject
+from rasterio.warp import calculate_default_transform
 
 from conservai_geo.export.atlas import Atlas, Layer, Overlay, data_url, paint
 from conservai_geo.export.legends import Legend
@@ -64,24 +66,16 @@ def as_text(text: object) -> str:
 
 def _in_web_mercator(atlas: Atlas, cells: Any, middle: float) -> tuple[Any, list[list[float]]]:
     """Leaflet only stretches an image. Centring on the area keeps one across 180° in one piece."""
-    grid, (height, width) = atlas.result.grid, cells.shape
-    source = atlas.manifest["grid"]["crs"]
+    grid = atlas.result.grid
     target = f"+proj=webmerc +datum=WGS84 +lon_0={middle}"
     # Finer pixels than a small grid's own keep its cells square once they are turned.
-    fine = max(1, _PIXELS // 2 // max(height, width))
+    height, width = np.multiply(cells.shape, max(1, _PIXELS // 2 // max(cells.shape)))
     placed, columns, rows = calculate_default_transform(
-        source, target, width * fine, height * fine, *atlas.bounds
+        atlas.manifest["grid"]["crs"], target, width, height, *atlas.bounds
     )
     warped = np.full((rows, columns), np.nan, np.float32)
-    reproject(
-        cells,
-        warped,
-        src_transform=grid.affine @ Affine.scale(grid.width / width, grid.height / height),
-        src_crs=source,
-        src_nodata=np.nan,
-        dst_transform=placed,
-        dst_crs=target,
-        dst_nodata=np.nan,
+    rio_reproject(
+        cells, warped, grid.zoom_to(cells.shape), GeoBox(warped.shape, placed, target), "nearest"
     )
     x, y = np.array([placed @ (0, rows), placed @ (columns, 0)]).T / _EARTH_RADIUS
     latitudes, longitudes = np.degrees(np.arctan(np.sinh(y))), middle + np.degrees(x)
@@ -97,15 +91,7 @@ def _geojson(overlay: Overlay, tolerance: float, middle: float) -> folium.GeoJso
     simple = shapes.simplify(tolerance, preserve_topology=False)
     simple = simple.where(~simple.is_empty, shapes.envelope)
     outlines = shapely.transform(simple.to_crs(4326).to_numpy(), unwrapped)
-    features = [
-        {
-            "type": "Feature",
-            "id": str(number),
-            "geometry": outline.__geo_interface__,
-            "properties": {field: _cell(shapes[field].iloc[number]) for field in fields},
-        }
-        for number, outline in enumerate(outlines)
-    ]
+    cells = {field: list(map(_cell, shapes[field])) for field in fields}
     style = {
         "color": mark.colour,
         "weight": 1 if mark.dot_fill else 2 * mark.width,
@@ -115,7 +101,7 @@ def _geojson(overlay: Overlay, tolerance: float, middle: float) -> folium.GeoJso
     }
     aliases = [capital(field.replace("_", " ")) for field in fields]
     return folium.GeoJson(
-        {"type": "FeatureCollection", "features": features},
+        gpd.GeoDataFrame(cells, geometry=outlines).to_geo_dict(),
         name=mark.label,
         style_function=lambda feature: style,
         marker=folium.CircleMarker(radius=mark.width if mark.dot_fill else 5),

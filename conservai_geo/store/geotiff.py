@@ -70,17 +70,12 @@ def write_layers(
     from, which every file states.
     """
     plain = write_scratch(layers, scratch, doing)
-    with progress_bar("Compressing", len(files)) as advance:
-
-        def compress(name: str) -> None:
-            _compress(plain[name], *files[name], tag)
+    with (
+        progress_bar("Compressing", len(files)) as advance,
+        ThreadPoolExecutor(min(core_count(), 8)) as pool,
+    ):
+        for _ in pool.map(lambda name: _compress(plain[name], *files[name], tag), files):
             advance(1)
-
-        pool = ThreadPoolExecutor(min(core_count(), 8))
-        try:
-            list(pool.map(compress, files))
-        finally:
-            pool.shutdown(cancel_futures=True)
     return open_layers({name: path for name, (path, _) in files.items()}, grid_of(layers))
 
 

@@ -198,13 +198,12 @@ class Fit:
         arviz.InferenceData
             For ``"ml"``, the draws are from the normal approximation.
         """
-        links, captures = self._draws.links, self._model.captures
-        values = self._model.reported(links.reshape(-1, links.shape[2]))
+        chains_and_draws = self._draws.links.shape[:2]
         return inference.load_arviz().from_dict(
-            posterior={name: column.reshape(links.shape[:2]) for name, column in values.items()},
+            posterior={name: own.reshape(chains_and_draws) for name, own in self._values.items()},
             sample_stats=self._draws.sample_stats or None,
             posterior_predictive={k: v.to_numpy()[None] for k, v in self._replicates.items()},
-            observed_data=checks.statistics(captures),
+            observed_data=checks.statistics(self._model.captures),
             posterior_attrs={"method": self.method, "format": FORMAT, **self.diagnostics},
         )
 
@@ -217,15 +216,13 @@ class Fit:
         """
         from conservai_secr.results.plots import draw
 
-        links = self._draws.links
-        values = self._model.reported(links.reshape(-1, links.shape[2]))
         flag = "" if self.converged else ": NOT CONVERGED"
         return draw(
             f"{self._model.captures.name}, fitted by {self.method}{flag}",
             self._model.captures,
             self.surfaces,
             self.estimates,
-            values,
+            self._values,
             self._replicates,
             is_posterior=self.method != "ml",
         )
@@ -243,12 +240,12 @@ class Fit:
         InputError
             If `folder` is a file, or the mask is too wide to map.
         """
-        import rasterio
+        import rioxarray  # noqa: F401  (adds the `rio` accessor)
 
         from conservai_geo.plugin.tools import atomic_write
 
         check_folder(folder := Path(folder))
-        grid, layers = self.surfaces.odc.geobox, self.surfaces.to_array().to_numpy()
+        surfaces = self.surfaces  # A mask too wide to map is refused before any file is replaced.
         record = {
             "format": FORMAT,
             "method": self.method,
@@ -265,17 +262,17 @@ class Fit:
         (folder / "fit.json").unlink(missing_ok=True)
         self.to_arviz().to_netcdf(str(folder / "posterior.nc"))
         self.plot().savefig(folder / "fit.png", dpi=110)
-        profile = {"count": len(layers), "dtype": "float32", "nodata": math.nan}
-        profile |= {"crs": grid.crs and grid.crs.wkt, "transform": grid.affine}
-        with rasterio.open(folder / "density.tif", "w", "GTiff", *grid.shape.xy, **profile) as file:
-            file.write(layers)
-            file.descriptions = tuple(self.surfaces.data_vars)
+        surfaces.rio.to_raster(folder / "density.tif")
         with atomic_write(folder / "fit.json") as draft:
             draft.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
     @property
     def _sigma(self) -> float:
         return float(self.estimates["estimate"]["sigma_m"])
+
+    @property
+    def _values(self) -> dict[str, Floats]:
+        return self._model.reported(self._draws.links.reshape(-1, self._model.size))
 
     @cached_property
     def _replicates(self) -> pd.DataFrame:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
-from conservai_geo.cache import CACHE_FORMAT, cached
+from conservai_geo.cache import cached, entry_path
 from conservai_geo.imagery.composites.median import masked_median
 from conservai_geo.imagery.composites.mosaic import Mosaic
 from conservai_geo.imagery.indices import INDICES, SCL, bands_for
@@ -55,7 +55,7 @@ class Block:
     @property
     def is_cached(self) -> bool:
         """Whether the cache holds this block, so that it needs no file."""
-        return bool(self.cache and (self.cache / f"v{CACHE_FORMAT}" / f"{self.key}.npz").exists())
+        return bool(self.cache and entry_path(self.cache, self.key).exists())
 
     def _compute(self) -> Layer:
         height, width = self.grid.shape.yx
