@@ -14,7 +14,7 @@ from conservai_geo.errors import InputError, note, warn
 from conservai_geo.surveys.names import one_spelling, species_key
 from conservai_geo.surveys.scientific_names import binomials
 from conservai_geo.tables.files import files_by_depth
-from conservai_geo.tables.flags import Doubts
+from conservai_geo.tables.flags import Flags
 from conservai_geo.tables.labels import has_value, relabel, where
 from conservai_geo.tables.numbers import parse_degrees, parse_numbers
 from conservai_geo.tables.reading import choose_table
@@ -86,7 +86,7 @@ def read_records(
     """
     if not (max_uncertainty >= 0 and 0 < spacing < np.inf):
         raise InputError("max_uncertainty and spacing are in metres, and must be above 0.")
-    problems = Doubts()
+    problems = Flags()
     with _table_file(Path(path)) as file:
         table, columns = choose_table(file, _HEADERS, ("species", "latitude", "longitude"))
         cells = table.read(columns, problems)

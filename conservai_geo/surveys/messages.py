@@ -25,30 +25,30 @@ def some(names: Sequence[str], most: int = 8) -> str:
     return f"{', '.join(names[:most])} and {len(names) - most:,} more"
 
 
-def warn_briefly(doubts: Iterable[Doubt]) -> None:
+def warn_briefly(flags: Iterable[Doubt]) -> None:
     """Issue the first few warnings of each kind, and count the rest."""
     by_kind = defaultdict(list)
-    for doubt in doubts:
-        by_kind[doubt.kind].append(doubt)
+    for flag in flags:
+        by_kind[flag.kind].append(flag)
     for kind, alike in by_kind.items():
         shown = len(alike) if len(alike) <= _SHOWN_PER_KIND + 1 else _SHOWN_PER_KIND
-        for doubt in alike[:shown]:
-            warn(str(doubt))
+        for flag in alike[:shown]:
+            warn(str(flag))
         if rest := alike[shown:]:
-            files = ", ".join(dict.fromkeys(doubt.file for doubt in rest))
+            files = ", ".join(dict.fromkeys(flag.file for flag in rest))
             warn(
                 f"{files}: {len(rest):,} more warnings of the kind '{kind}', in "
-                f"{sum(len(doubt.rows) for doubt in rest):,} rows. "
+                f"{sum(len(flag.rows) for flag in rest):,} rows. "
                 "`conservai survey PATH --doubts FILE.csv` lists every row."
             )
 
 
-def warning_table(doubts: Iterable[Doubt]) -> pd.DataFrame:
+def warning_table(flags: Iterable[Doubt]) -> pd.DataFrame:
     """List the warnings with one line for each row of input."""
-    doubts = list(doubts)
+    flags = list(flags)
     columns = ["file", "kind", "left_out", "reason"]
-    table = pd.DataFrame([[getattr(d, c) for c in columns] for d in doubts], columns=columns)
-    rows = [doubt.rows if len(doubt.rows) else np.zeros(1, np.int64) for doubt in doubts]
+    table = pd.DataFrame([[getattr(d, c) for c in columns] for d in flags], columns=columns)
+    rows = [flag.rows if len(flag.rows) else np.zeros(1, np.int64) for flag in flags]
     table = table.loc[table.index.repeat([len(each) for each in rows])].reset_index(drop=True)
     numbers = pd.Series(np.concatenate(rows) if rows else [], dtype="Int64")
     table.insert(1, "row", numbers.mask(numbers == 0))

@@ -58,7 +58,7 @@ def pool(surveys: Iterable[Survey]) -> Survey:
         pd.concat([frame for frame in frames if len(frame)] or frames),
         stack([frame[RECORD_COLUMNS] for frame in detections]),
         sensors[0],
-        doubts=tuple(doubt for survey in surveys for doubt in survey.doubts),
+        doubts=tuple(flag for survey in surveys for flag in survey.doubts),
         files=tuple(dict.fromkeys(file for survey in surveys for file in survey.files)),
     )
 

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import union_categoricals
 
-from conservai_geo.tables.flags import Doubts
+from conservai_geo.tables.flags import Flags
 from conservai_geo.tables.labels import tidy
 from conservai_geo.tables.table import Table
 
@@ -29,17 +29,15 @@ class Cells:
 
     frame: pd.DataFrame
     tables: Sequence[Table]
-    doubts: Doubts
+    flags: Flags
 
     @classmethod
-    def gather(
-        cls, tables: Sequence[Table], frames: Sequence[pd.DataFrame], doubts: Doubts
-    ) -> Cells:
+    def gather(cls, tables: Sequence[Table], frames: Sequence[pd.DataFrame], flags: Flags) -> Cells:
         """Join what was read from each table. A column that one lacks is missing in its rows."""
         labels = [f.index.to_numpy(np.int64) + n * _STRIDE for n, f in enumerate(frames)]
         frame = stack(frames)
         frame.index = np.concatenate(labels)
-        return cls(frame, tables, doubts)
+        return cls(frame, tables, flags)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -68,17 +66,20 @@ class Cells:
         cells = [cell for name in columns if name in self for cell in self[name].iloc[first]]
         return "'" + " ".join(tidy(cell)[:60] for cell in cells if pd.notna(cell)) + "'"
 
-    def doubt(self, rows: Selection, kind: str, reason: str, *, left_out: bool = False) -> None:
+    def flag(self, rows: Selection, kind: str, reason: str, *, left_out: bool = False) -> None:
         numbers, lines = np.divmod(self.frame.index.to_numpy()[self._positions(rows)], _STRIDE)
         for number in np.flatnonzero(np.bincount(numbers)).tolist():
             name = self.tables[number].name
-            self.doubts.add(name, lines[numbers == number], kind, reason, left_out=left_out)
+            self.flags.add(name, lines[numbers == number], kind, reason, left_out=left_out)
+
+    def flag_table(self, kind: str, reason: str) -> None:
+        self.flags.add_for_file(self.name, kind, reason)
 
     def keep(self, rows: NDArray[np.bool_]) -> Cells:
         return self if rows.all() else self.holding(self.frame[rows])
 
     def leave_out(self, rows: NDArray[np.bool_], kind: str, reason: str) -> Cells:
-        self.doubt(rows, kind, reason, left_out=True)
+        self.flag(rows, kind, reason, left_out=True)
         return self.keep(~rows)
 
     def holding(self, frame: pd.DataFrame) -> Cells:

@@ -39,7 +39,7 @@ class Doubt:
         return f"{place}: {self.reason}"
 
 
-class Doubts(list[Doubt]):
+class Flags(list[Doubt]):
     """The warnings that are collected while input is read."""
 
     def add(

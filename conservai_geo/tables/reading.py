@@ -10,7 +10,7 @@ import pandas as pd
 
 from conservai_geo.errors import InputError, note, suggest, warn
 from conservai_geo.tables.files import single_file
-from conservai_geo.tables.flags import Doubts
+from conservai_geo.tables.flags import Flags
 from conservai_geo.tables.headers import Headers, find_columns, header_key
 from conservai_geo.tables.labels import has_value
 from conservai_geo.tables.numbers import parse_numbers
@@ -70,8 +70,8 @@ def read_table(
     """
     headers = {name: (name, *others) for name, others in columns.items()}
     table, positions = choose_table(path, headers, required)
-    doubts = Doubts()
-    cells = table.read(positions, doubts, varied=verbatim)
+    flags = Flags()
+    cells = table.read(positions, flags, varied=verbatim)
     frame = cells.astype(object)
     for name in positions.keys() & verbatim:
         frame[name] = [unguarded(text.strip()) or np.nan for text in frame[name].fillna("")]
@@ -94,8 +94,8 @@ def read_table(
         for name, column in zip(dated, parsed, strict=True):
             refuse(column.unreadable, name, "a date or time such as 2020-03-31 14:05:00")
             frame[name] = column.clock
-    for doubt in doubts:
-        warn(str(doubt))
+    for flag in flags:
+        warn(str(flag))
     return frame.rename_axis("row")
 
 

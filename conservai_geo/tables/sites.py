@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from conservai_geo.errors import InputError, warn
-from conservai_geo.tables.flags import Doubts
+from conservai_geo.tables.flags import Flags
 from conservai_geo.tables.numbers import parse_degrees, parse_numbers
 from conservai_geo.tables.reading import choose_table
 
@@ -50,8 +50,8 @@ def read_sites(path: str | Path, column: str) -> pd.DataFrame:
     """
     headers = {"latitude": LATITUDE, "longitude": LONGITUDE, "value": (column,)}
     table, positions = choose_table(path, headers, required=headers)
-    doubts = Doubts()
-    cells = table.read(positions, doubts)
+    flags = Flags()
+    cells = table.read(positions, flags)
     sites = pd.DataFrame(
         {
             "latitude": parse_degrees(cells["latitude"], "NS"),
@@ -66,10 +66,10 @@ def read_sites(path: str | Path, column: str) -> pd.DataFrame:
             text = cells[name].astype(object).fillna("")[wrong[0]]
             expected = "a number" if name == "value" else f"in degrees from -{limit} to {limit}"
             reason = f"{table.header[positions[name]]} is not {expected}: '{text}'. Left out."
-            doubts.add(table.name, wrong, "unreadable site", reason, left_out=True)
+            flags.add(table.name, wrong, "unreadable site", reason, left_out=True)
             sites = sites.drop(wrong)
     if sites.empty:
-        raise InputError(" ".join([f"{table.name} holds no usable site.", *map(str, doubts)]))
-    for doubt in doubts:
-        warn(str(doubt))
+        raise InputError(" ".join([f"{table.name} holds no usable site.", *map(str, flags)]))
+    for flag in flags:
+        warn(str(flag))
     return sites

@@ -12,7 +12,7 @@ import pandas as pd
 from conservai_geo.errors import InputError
 from conservai_geo.tables.delimited import DelimitedSheet, delimited_sheets
 from conservai_geo.tables.files import WORKBOOK_SUFFIXES, File
-from conservai_geo.tables.flags import Doubts
+from conservai_geo.tables.flags import Flags
 from conservai_geo.tables.headers import TOP_ROWS, bare_key, find_column, header_key
 from conservai_geo.tables.labels import is_no_value, relabel, tidy
 from conservai_geo.tables.workbook import WorkbookSheet, workbook_sheets
@@ -53,20 +53,20 @@ class Table:
         )
 
     def read(
-        self, columns: Mapping[str, int], doubts: Doubts, varied: Collection[str] = ()
+        self, columns: Mapping[str, int], flags: Flags, varied: Collection[str] = ()
     ) -> pd.DataFrame:
         """Read columns as tidy text, indexed by row number, without the empty rows.
 
         Each is a categorical in which an empty cell is missing. Those named in `varied`, whose
         values seldom repeat, stay plain text as written.
         """
-        self._flag_repeated_headers(columns.values(), doubts)
+        self._flag_repeated_headers(columns.values(), flags)
         shared = {position for name, position in columns.items() if name not in varied}
         plain = set(columns.values()) - shared
         cells = self.sheet.cells(self.header_row, sorted(shared | plain), plain)
         if getattr(self.sheet, "encodings", set()) & {"cp1252", "latin-1"}:
             reason = "read as Western European text. If names look wrong, save it as CSV UTF-8."
-            doubts.add_for_file(self.name, "encoding", reason)
+            flags.add_for_file(self.name, "encoding", reason)
         filled = np.zeros(len(cells), dtype=bool)
         for position in set(cells) - plain:
             labels = [unguarded(tidy(text)) or None for text in cells[position].cat.categories]
@@ -77,24 +77,24 @@ class Table:
         if not filled.all():
             cells = cells[filled]
         if len(self.header) in cells:
-            self._flag_long_rows(cells[len(self.header)].notna(), doubts)
+            self._flag_long_rows(cells[len(self.header)].notna(), flags)
         named = {name: cells[position] for name, position in columns.items()}
         return pd.DataFrame(named, copy=False)
 
-    def _flag_repeated_headers(self, positions: Collection[int], doubts: Doubts) -> None:
+    def _flag_repeated_headers(self, positions: Collection[int], flags: Flags) -> None:
         for name in {self.header[position] for position in positions}:
             if self.header.count(name) > 1:
                 reason = f"several columns are headed '{name}'. The first is used."
-                doubts.add(self.name, [self.header_row + 1], "repeated header", reason)
+                flags.add(self.name, [self.header_row + 1], "repeated header", reason)
 
-    def _flag_long_rows(self, long: pd.Series, doubts: Doubts) -> None:
+    def _flag_long_rows(self, long: pd.Series, flags: Flags) -> None:
         problem = "more cells than the header has, so values may sit in the wrong columns."
         if len(long) and long.mean() > 0.5:
             raise InputError(
                 f"{self.name}, row {long.idxmax()} and most others: {problem} Name every column, "
                 "and put quotes round values that hold the separator, such as a decimal comma."
             )
-        doubts.add(self.name, long.index[long], "too many cells", problem)
+        flags.add(self.name, long.index[long], "too many cells", problem)
 
 
 def find_tables(file: File, is_known: Callable[[str], bool]) -> list[Table]:

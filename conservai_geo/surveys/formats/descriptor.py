@@ -10,7 +10,7 @@ from typing import Any
 
 from conservai_geo.files.text import decode
 from conservai_geo.tables.files import File
-from conservai_geo.tables.flags import Doubts
+from conservai_geo.tables.flags import Flags
 
 SENSOR_PROPERTY = "conservai:sensor"
 _LARGEST_BYTES = 50_000_000
@@ -39,7 +39,7 @@ class Descriptor:
         return self.resources.get("observations" if role == "detections" else role, ())
 
 
-def read_descriptor(files: Iterable[File], doubts: Doubts) -> Descriptor:
+def read_descriptor(files: Iterable[File], flags: Flags) -> Descriptor:
     """Read the first of the files that is a descriptor, if any is."""
     for file in files:
         if not file.ends_with(".json") or file.size > _LARGEST_BYTES:
@@ -54,7 +54,7 @@ def read_descriptor(files: Iterable[File], doubts: Doubts) -> Descriptor:
         except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             if file.ends_with("datapackage.json"):
                 reason = f"cannot be read ({error}), so what it says of the survey is not used."
-                doubts.add_for_file(file.name, "unread file", reason)
+                flags.add_for_file(file.name, "unread file", reason)
     return Descriptor()
 
 

@@ -35,7 +35,7 @@ from conservai_geo.surveys.reading.stations import settle_stations
 from conservai_geo.surveys.survey import Survey
 from conservai_geo.surveys.wildlife import note_species
 from conservai_geo.tables.cells import Cells
-from conservai_geo.tables.flags import Doubts
+from conservai_geo.tables.flags import Flags
 from conservai_geo.tables.times import DateOrder
 
 _DEPLOYMENT_COLUMNS = [
@@ -107,15 +107,15 @@ def read_survey(
     if effort not in ("dates", "records"):
         raise InputError(f"effort is 'dates' or 'records', not {effort!r}.")
     filters = species.Filters(taxon_class, as_list(exclude), as_list(include))
-    doubts, from_records = Doubts(), effort == "records"
+    flags, from_records = Flags(), effort == "records"
     found = find_survey(
         Path(path),
         ColumnMapping.parse(columns),
-        doubts,
+        flags,
         with_classes=bool(taxon_class),
         dates_optional=from_records,
     )
-    deployments = _deployments(found, crs, date_order, doubts, will_fill_dates=from_records)
+    deployments = _deployments(found, crs, date_order, flags, will_fill_dates=from_records)
     records = read_records(found, deployments, date_order)
     links = records.links[records.usable]
     if from_records:
@@ -136,7 +136,7 @@ def read_survey(
     files += [Path(columns)] if isinstance(columns, str | Path) else []
     sensor, name = found.descriptor.sensor, records.cells.name
     del records, links  # to free their memory before the survey copies its own
-    survey = Survey(table, detections, sensor, doubts=tuple(doubts), files=(*dict.fromkeys(files),))
+    survey = Survey(table, detections, sensor, doubts=tuple(flags), files=(*dict.fromkeys(files),))
     note_species(survey, name)
     return survey
 
@@ -167,17 +167,17 @@ def read_deployments(
     InputError
         If no such table is found, or it cannot be read without guessing.
     """
-    doubts = Doubts()
-    found = find_survey(Path(path), ColumnMapping.parse(columns), doubts, needed=["deployments"])
-    cells = _deployments(found, crs, date_order, doubts, will_fill_dates=False)
+    flags = Flags()
+    found = find_survey(Path(path), ColumnMapping.parse(columns), flags, needed=["deployments"])
+    cells = _deployments(found, crs, date_order, flags, will_fill_dates=False)
     return Survey(_with_stations(found, cells, None), pd.DataFrame()).deployments
 
 
 def _deployments(
-    found: SurveyTables, crs: Any, order: DateOrder | None, doubts: Doubts, *, will_fill_dates: bool
+    found: SurveyTables, crs: Any, order: DateOrder | None, flags: Flags, *, will_fill_dates: bool
 ) -> Cells:
-    cells = read_fields(found.deployments, None, doubts)
-    stations = read_fields(found.stations, None, doubts) if found.stations else None
+    cells = read_fields(found.deployments, None, flags)
+    stations = read_fields(found.stations, None, flags) if found.stations else None
     if found.in_one_table:
         cells, stations = _distinct_deployments(found, cells, stations)
     positions = read_positions(
@@ -211,7 +211,7 @@ def _species(found: SurveyTables, records: Records, filters: species.Filters) ->
     taxa = list(found.descriptor.taxa)
     if found.species_lists:
         listed = read_fields(
-            found.species_lists, ("species", "genus", "class"), records.cells.doubts
+            found.species_lists, ("species", "genus", "class"), records.cells.flags
         )
         taxa = [*species.listed_taxa(listed), *taxa]
     table, fields = found.detections[0]
@@ -235,5 +235,5 @@ def _with_stations(
         deployments, found.stations, [*chain(found.problems, *read.values())]
     )
     unused.note_columns(read)
-    warn_briefly(deployments.doubts)
+    warn_briefly(deployments.flags)
     return table.filter(_DEPLOYMENT_COLUMNS)

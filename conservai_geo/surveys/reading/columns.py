@@ -15,7 +15,7 @@ from conservai_geo.files.text import read_text
 from conservai_geo.surveys.formats import LAYOUTS
 from conservai_geo.surveys.reading.first_rows import holds_file_names, spans_days
 from conservai_geo.tables.cells import Cells
-from conservai_geo.tables.flags import Doubts
+from conservai_geo.tables.flags import Flags
 from conservai_geo.tables.headers import bare_key, header_key
 from conservai_geo.tables.labels import join, relabel
 from conservai_geo.tables.table import Table
@@ -138,7 +138,7 @@ def load_mapping(path: Path) -> dict[str, Any]:
 
 
 def read_fields(
-    tables: Sequence[MappedTable], wanted: Collection[str] | None, doubts: Doubts
+    tables: Sequence[MappedTable], wanted: Collection[str] | None, flags: Flags
 ) -> Cells:
     """Read fields from tables that are parts of one whole."""
     frames = []
@@ -148,13 +148,13 @@ def read_fields(
         # These have nearly as many values as rows, so categories would only cost time and memory.
         varied = ["event"] if "time" in fields else ["event", "date"]
         varied = [f"{name} 0" for name in varied if len(fields.get(name, ())) == 1]
-        cells = table.read(parts, doubts, varied)
+        cells = table.read(parts, flags, varied)
         columns = {
             name: _joined(name, [cells[f"{name} {i}"] for i in range(len(found))])
             for name, found in fields.items()
         }
         frames.append(pd.DataFrame(columns, copy=False))
-    return Cells.gather([table for table, _ in tables], frames, doubts)
+    return Cells.gather([table for table, _ in tables], frames, flags)
 
 
 def _joined(field: str, parts: Sequence[pd.Series]) -> pd.Series:

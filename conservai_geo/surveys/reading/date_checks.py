@@ -32,7 +32,7 @@ def flag_record_dates(
             f"dated outside the deployment '{label}', up to {' and '.join(sides)}. "
             "Kept. Check the dates and the camera's clock."
         )
-        records.doubt(rows, "outside deployment", reason)
+        records.flag(rows, "outside deployment", reason)
     _flag_long_silences(deployments, end - start, np.fmax(first - start, end - last))
 
 
@@ -49,7 +49,7 @@ def flag_overlaps(deployments: Cells, stations: pd.Series) -> None:
             f"overlaps an earlier deployment at '{station}'. Both count as effort, which is "
             "right only if two cameras ran."
         )
-        deployments.doubt(np.asarray(rows), "overlap", reason)
+        deployments.flag(np.asarray(rows), "overlap", reason)
 
 
 def _days(count: float) -> str:
@@ -71,4 +71,4 @@ def _flag_long_silences(
             f"where {usual:,.0f} is usual, and has no record for "
             f"{_days(min(silence[row], length[row]))} of them. Counted as written. Check the year."
         )
-        deployments.doubt(row, "long deployment", reason)
+        deployments.flag(row, "long deployment", reason)

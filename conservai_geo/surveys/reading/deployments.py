@@ -63,16 +63,16 @@ def parse_deployments(
     repeats = frame.duplicated([*names, "start", "end", "latitude", "longitude"]).to_numpy()
     repeats = repeats | _restated(frame, list(names), cells.table_numbers)
     nameless = (frame[[name for name in KEYS if name in names]] == "").all(axis=1).to_numpy()
-    cells.doubt(nameless, "no name", "no deployment or station is named. Left out.", left_out=True)
+    cells.flag(nameless, "no name", "no deployment or station is named. Left out.", left_out=True)
     reason = "these repeat earlier deployments, which count once."
-    cells.doubt(repeats & ~nameless, "repeated deployment", reason, left_out=True)
+    cells.flag(repeats & ~nameless, "repeated deployment", reason, left_out=True)
     wanted = ~(repeats | nameless)
     if not wanted.any():
         raise InputError(f"{cells.name}: no row names its deployment or station.")
     if not (times["start"].empty & times["end"].empty).all():
         _flag_dates(cells, frame, times, wanted, will_fill_dates)
     elif not will_fill_dates:
-        cells.doubts.add_for_file(cells.name, "no effort", _NO_EFFORT)
+        cells.flag_table("no effort", _NO_EFFORT)
     _flag_camera_faults(cells, frame, wanted)
     if not problems:
         return cells.holding(frame[wanted])
@@ -98,7 +98,7 @@ def dates_from_records(
         )
     else:
         reason = 'no missing date can be taken from a record, so effort = "records" has no effect.'
-    deployments.doubts.add_for_file(deployments.name, "effort from records", reason)
+    deployments.flag_table("effort from records", reason)
     return deployments.holding(frame)
 
 
@@ -154,17 +154,17 @@ def _flag_dates(
                 else f"has the {field} {text}, which is not a date"
             )
             done = "It is taken from the records, if there are any." if will_fill_dates else outcome
-            cells.doubt(row, f"no {field}", f"'{frame['label'].iloc[row]}' {problem}. {done}")
+            cells.flag(row, f"no {field}", f"'{frame['label'].iloc[row]}' {problem}. {done}")
     for row in np.flatnonzero((frame["end"] < frame["start"]) & wanted):
         label, start, end = frame[["label", "start", "end"]].iloc[row]
         reason = f"'{label}' ends on {end}, before its start on {start}. {outcome}"
-        cells.doubt(row, "end before start", reason)
+        cells.flag(row, "end before start", reason)
 
 
 def _flag_camera_faults(cells: Cells, frame: pd.DataFrame, wanted: np.ndarray) -> None:
     if "clock_wrong" in cells:
         reason = "flagged as having wrong timestamps, which are used as written."
-        cells.doubt(where(cells["clock_wrong"], is_yes) & wanted, "flagged clock", reason)
+        cells.flag(where(cells["clock_wrong"], is_yes) & wanted, "flagged clock", reason)
     if "functioning" in cells:
         failed = wanted & where(
             cells["functioning"],
@@ -174,4 +174,4 @@ def _flag_camera_faults(cells: Cells, frame: pd.DataFrame, wanted: np.ndarray) -
             f"the camera failed (the first says {cells.quote(failed, 'functioning')}). Effort "
             "still runs to the end date, so check that this is when it stopped."
         )
-        cells.doubt(failed, "failed camera", reason)
+        cells.flag(failed, "failed camera", reason)

@@ -27,7 +27,7 @@ from conservai_geo.surveys.reading.roles import (
     what_is_lacking,
 )
 from conservai_geo.tables.files import MAX_TABLES, File, TooLargeError, files_by_depth
-from conservai_geo.tables.flags import Doubts
+from conservai_geo.tables.flags import Flags
 from conservai_geo.tables.table import Table, find_tables
 
 _COPY = re.compile(
@@ -128,7 +128,7 @@ class _Search:
 def find_survey(
     path: Path,
     mapping: ColumnMapping,
-    doubts: Doubts,
+    flags: Flags,
     *,
     needed: Collection[str] = tuple(NEEDS),
     with_classes: bool = False,
@@ -142,19 +142,19 @@ def find_survey(
     search = _Search(mapping)
     search.look_in(path, needed)
     given_first = sorted(search.files, key=lambda file: file.path != path)
-    descriptor = read_descriptor(given_first, doubts)
+    descriptor = read_descriptor(given_first, flags)
     roles = search.roles
     problems, roles["deployments"] = downtime.set_problems_aside(roles["deployments"])
     for role in ROLES:
-        roles[role] = _originals(_listed(roles[role], role, descriptor, doubts), role, doubts)
+        roles[role] = _originals(_listed(roles[role], role, descriptor, flags), role, flags)
     if "detections" in needed and not roles["detections"]:
         raise search.error(path, [role for role in NEEDS if not roles[role]])
-    layout, detections = _detections(roles["detections"], doubts)
+    layout, detections = _detections(roles["detections"], flags)
     in_one_table = not roles["deployments"]
     if in_one_table:
         deployments = list(_among_detections(detections, mapping))
     else:
-        deployments = _one_survey(path, roles["deployments"], detections, doubts)
+        deployments = _one_survey(path, roles["deployments"], detections, flags)
     dated = bool(deployments) and "start" in deployments[0][1]
     if not dated and "detections" not in needed:
         raise search.error(path, ["deployments"])
@@ -163,7 +163,7 @@ def find_survey(
         advice = 'To go on without deployment dates, set effort = "records" (--effort records).'
         raise search.error(path, ["deployments"], advice)
     placed = has_position(deployments[0][1])
-    stations = [] if placed else _alike_parts(roles["stations"], "stations", deployments, doubts)
+    stations = [] if placed else _alike_parts(roles["stations"], "stations", deployments, flags)
     problems += downtime.problem_tables(others, mapping)
     found = SurveyTables(
         layout,
@@ -179,7 +179,7 @@ def find_survey(
     mapping.check_used({role: [table for table, _ in getattr(found, role)] for role in ROLES})
     extras = [*layout.other_files, *descriptor.files_of("media")]
     used = found.tables + [table for table, _ in detections]
-    unused.report_tables(search.files, search.tables, used, search.unread, extras, doubts)
+    unused.report_tables(search.files, search.tables, used, search.unread, extras, flags)
     return found
 
 
@@ -188,7 +188,7 @@ def _is_descriptor(path: Path) -> bool:
 
 
 def _listed(
-    parts: list[MappedTable], role: str, descriptor: Descriptor, doubts: Doubts
+    parts: list[MappedTable], role: str, descriptor: Descriptor, flags: Flags
 ) -> list[MappedTable]:
     """Keep the tables that the descriptor lists for a role, if any of them is there."""
     names = descriptor.files_of(role)
@@ -197,20 +197,20 @@ def _listed(
     if descriptor.file and len(listed) < len(names):
         absent = [name for name in names if name not in {table.file.name for table, _ in listed}]
         reason = f"lists {some(absent)} as {role}, but that is not there or is not read as such."
-        doubts.add_for_file(descriptor.file.name, "unread file", reason)
+        flags.add_for_file(descriptor.file.name, "unread file", reason)
     return listed or parts
 
 
-def _originals(parts: list[MappedTable], role: str, doubts: Doubts) -> list[MappedTable]:
+def _originals(parts: list[MappedTable], role: str, flags: Flags) -> list[MappedTable]:
     """Leave out the tables that are named as copies, unless all are."""
     originals = [part for part in parts if not _COPY.search(part[0].name.lower())]
     for table, _ in (part for part in parts if originals and part not in originals):
         reason = f"is named as a copy or an old version. Not read. {how_to_choose(role)}"
-        doubts.add_for_file(table.name, "unread file", reason)
+        flags.add_for_file(table.name, "unread file", reason)
     return originals or parts
 
 
-def _detections(parts: Sequence[MappedTable], doubts: Doubts) -> tuple[Layout, list[MappedTable]]:
+def _detections(parts: Sequence[MappedTable], flags: Flags) -> tuple[Layout, list[MappedTable]]:
     def layout_of(table: Table) -> Layout:
         return next((layout for layout in LAYOUTS if layout.recognises(table.keys)), plain.LAYOUT)
 
@@ -218,12 +218,12 @@ def _detections(parts: Sequence[MappedTable], doubts: Doubts) -> tuple[Layout, l
     own = [part for part in parts if layout_of(part[0]) is layout]
     for table, _ in (part for part in parts if part not in own):
         reason = f"also holds detections, in another format than {own[0][0].name}. Not read."
-        doubts.add_for_file(table.name, "unread file", f"{reason} {how_to_choose('detections')}")
-    return layout, own if layout.reads_every_table else _alike_parts(own, "detections", [], doubts)
+        flags.add_for_file(table.name, "unread file", f"{reason} {how_to_choose('detections')}")
+    return layout, own if layout.reads_every_table else _alike_parts(own, "detections", [], flags)
 
 
 def _one_survey(
-    path: Path, parts: Sequence[MappedTable], detections: Sequence[MappedTable], doubts: Doubts
+    path: Path, parts: Sequence[MappedTable], detections: Sequence[MappedTable], flags: Flags
 ) -> list[MappedTable]:
     folders = sorted({str(table.file.folder) for table, _ in parts})
     if len(folders) > 1:
@@ -231,7 +231,7 @@ def _one_survey(
             f"{path} holds several surveys, in {some(folders)}. "
             "Give each folder as a source of its own; they are then pooled."
         )
-    return _alike_parts(parts, "deployments", detections, doubts)
+    return _alike_parts(parts, "deployments", detections, flags)
 
 
 def _among_detections(
@@ -269,7 +269,7 @@ def _species_lists(tables: Sequence[Table], mapping: ColumnMapping) -> list[Mapp
 
 
 def _alike_parts(
-    parts: Sequence[MappedTable], role: str, joined_to: Sequence[MappedTable], doubts: Doubts
+    parts: Sequence[MappedTable], role: str, joined_to: Sequence[MappedTable], flags: Flags
 ) -> list[MappedTable]:
     """Choose tables with the same fields, which are parts of one whole, and name the others."""
     groups: dict[frozenset[str], list[MappedTable]] = {}
@@ -295,8 +295,8 @@ def _alike_parts(
     first, advice = chosen[0][0].name, how_to_choose(role)
     for table, _ in (part for group in groups.values() for part in group):
         reason = f"also holds {role}, with other columns than {first}. Not read. {advice}"
-        doubts.add_for_file(table.name, "unread file", reason)
+        flags.add_for_file(table.name, "unread file", reason)
     for table, _ in chosen[1:]:
         reason = f"also holds {role}, and is read together with {first}. {advice}"
-        doubts.add_for_file(table.name, "several tables", reason)
+        flags.add_for_file(table.name, "several tables", reason)
     return chosen

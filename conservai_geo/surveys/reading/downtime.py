@@ -88,13 +88,13 @@ def gaps_in_row(cells: Cells, times: Mapping[str, Times], row: int) -> Iterator[
             yield first, last if times[fields[1]].has_clock[row] else last + _DAY
         elif not np.isnat(first) and (fields[1] not in times or times[fields[1]].empty[row]):
             reason = f"no effort is counted after {cells.quote(row, fields[0])}: no end is given."
-            cells.doubt(row, "problem dates", reason)
+            cells.flag(row, "problem dates", reason)
             yield first, _NEVER
         else:
             reason = (
                 f"the problem dates {cells.quote(row, *fields)} are no period, and are ignored."
             )
-            cells.doubt(row, "problem dates", reason)
+            cells.flag(row, "problem dates", reason)
 
 
 def without_gaps(deployments: pd.DataFrame, gaps: Mapping[int, Sequence[Gap]]) -> pd.DataFrame:
@@ -139,7 +139,7 @@ def subtract_downtime(
 def _listed_gaps(
     deployments: Cells, part: MappedTable, order: DateOrder | None
 ) -> Iterator[tuple[int, Gap]]:
-    cells = read_fields([part], None, deployments.doubts)
+    cells = read_fields([part], None, deployments.flags)
     times = read_times(cells, problem_fields(cells), order)
     names = cells.frame.filter(KEYS).astype(object).fillna("")
     starts = deployments["start"].to_numpy()
@@ -159,7 +159,7 @@ def _matrix_gaps(
     # R's write.csv may put row numbers, under an empty header, before the names.
     label = next((position for position in labels if matrix.header[position]), labels[0])
     fields: Fields = {"name": (label,), **{str(position): (position,) for position in dates.index}}
-    cells = read_fields([(matrix, fields)], None, deployments.doubts)
+    cells = read_fields([(matrix, fields)], None, deployments.flags)
     if not len(cells):
         return
     texts = cells["name"].astype(object).fillna("")
@@ -202,5 +202,5 @@ def _deployments_named(cells: Cells, names: pd.DataFrame, deployments: Cells) ->
     )
     unknown = np.array([not rows for rows in matches], dtype=bool)
     reason = f"these name no deployment in {deployments.name}, so their downtime is not used."
-    cells.doubt(unknown, "unknown deployment", reason, left_out=True)
+    cells.flag(unknown, "unknown deployment", reason, left_out=True)
     return matches

@@ -123,7 +123,7 @@ def _nearest(
 
 def _flag_unlinked(records: Cells, links: NDArray[np.int32], deployments: Cells, way: Join) -> None:
     reason = f"these fit deployments at two stations at once in {deployments.name}. Left out."
-    records.doubt(links == AMBIGUOUS, "ambiguous deployment", reason, left_out=True)
+    records.flag(links == AMBIGUOUS, "ambiguous deployment", reason, left_out=True)
     unknown = links == UNKNOWN
     if not unknown.any():
         return
@@ -147,4 +147,4 @@ def _flag_unlinked(records: Cells, links: NDArray[np.int32], deployments: Cells,
         hint = suggest(name, known) if name and count < 20 else ""
         problem = f"{ours} '{name}' is not in {deployments.name}" if name else f"no {ours} is named"
         reason = f"{problem}. Left out. {hint if hint.startswith('Did') else ''}".strip()
-        records.doubt(rows, "unknown deployment", reason, left_out=True)
+        records.flag(rows, "unknown deployment", reason, left_out=True)

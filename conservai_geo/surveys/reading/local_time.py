@@ -24,14 +24,14 @@ def read_times(cells: Cells, fields: Sequence[str], order: DateOrder | None) -> 
             # A deployment's date alone still gives its effort.
             untimed = np.isnat(times[field].clock) & ~np.isnat(dates.clock)
             reason = f"{cells.quote(untimed, apart)} is not a time of day. The date alone is used."
-            cells.doubt(untimed, "unreadable time", reason)
+            cells.flag(untimed, "unreadable time", reason)
             times[field].clock[untimed] = dates.clock[untimed]
             times[field].has_clock[untimed] = False
         short = dates.short_year & ~np.isnat(dates.clock)
         if short.any():
             read_as = dates.clock[short.argmax()].astype("M8[D]")
             reason = f"the year has two digits: {cells.quote(short, field)} is read as {read_as}."
-            cells.doubt(short, "two-digit year", reason)
+            cells.flag(short, "two-digit year", reason)
     return times
 
 
@@ -66,5 +66,5 @@ def to_local(
         offset[unknown & (times.utc | (abs(commonest) > _SUMMER_MINUTES))] = commonest
     elif np.isnan(times.offset[~np.isnat(times.clock)]).any():
         reason = "marked as UTC among times that are not, with no offset to go by. Kept as written."
-        cells.doubt(unknown, "UTC", reason)
+        cells.flag(unknown, "UTC", reason)
     return times.clock + (np.nan_to_num(offset) * 60).astype(np.int64).astype("m8[s]")

@@ -42,11 +42,11 @@ def from_stations(deployments: Cells, stations: Cells, positions: pd.DataFrame) 
     names = stations[theirs].astype(object).fillna("")
     moved = names.duplicated() & ~positions.assign(name=names).duplicated() & (names != "")
     reason = "these stations are listed before with another position. The first is used."
-    stations.doubt(moved, "repeated station", reason, left_out=True)
+    stations.flag(moved, "repeated station", reason, left_out=True)
     wanted = [(name,) for name in deployments[ours].astype(object).fillna("")]
     rows = np.array([[*found, -1][0] for found in matching_rows(wanted, names.to_frame())], int)
     reason = f"{deployments.quote(rows < 0, ours)} is not in {stations.name}. {_UNKNOWN}"
-    deployments.doubt(rows < 0, "no position", reason)
+    deployments.flag(rows < 0, "no position", reason)
     return positions.reset_index(drop=True).reindex(rows).set_axis(deployments.frame.index)
 
 
@@ -59,7 +59,7 @@ def _degrees(cells: Cells, crs: Any) -> tuple[Floats, Floats]:
             "has no latitude and longitude, so its stations cannot be placed on a map. If they "
             'have other headers, give --columns "latitude=HEADER" --columns "longitude=HEADER".'
         )
-        cells.doubts.add_for_file(cells.name, "no position", reason)
+        cells.flag_table("no position", reason)
         return unknown, unknown.copy()
     north, east = pairs[-1] if crs is not None else pairs[0]
     y, x = parse_degrees(cells[north], "NS"), parse_degrees(cells[east], "EW")
@@ -74,7 +74,7 @@ def _degrees(cells: Cells, crs: Any) -> tuple[Floats, Floats]:
             'degrees. To place the stations on a map, name their system, as in crs = "EPSG:32650" '
             "(--crs)."
         )
-        cells.doubts.add_for_file(cells.name, "no position", reason)
+        cells.flag_table("no position", reason)
         return unknown, unknown.copy()
     x = np.where((x > 180) & (x <= 360), x - 360, x)
     wrong = ~((abs(y) <= 90) & (abs(x) <= 180)) | ((y == 0) & (x == 0) & (np.sum(abs(x) < 1) < 2))
@@ -82,7 +82,7 @@ def _degrees(cells: Cells, crs: Any) -> tuple[Floats, Floats]:
         problem = f"{north} {cells.quote(row, north)} and {east} {cells.quote(row, east)}"
         swapped = abs(x[row]) <= 90 < abs(y[row]) <= 180
         problem += " look swapped." if swapped else " are not a position."
-        cells.doubt(row, "no position", f"{problem} {_UNKNOWN}")
+        cells.flag(row, "no position", f"{problem} {_UNKNOWN}")
     return np.where(wrong, np.nan, y), np.where(wrong, np.nan, x)
 
 
@@ -98,7 +98,7 @@ def _to_wgs84(cells: Cells, crs: Any, xy: list[Floats], in_metres: bool) -> tupl
         raise InputError(f"{cells.name} has positions in metres, but crs '{crs}' is in degrees.")
     if not source.is_geographic and not in_metres:
         reason = f"has positions in degrees, so crs '{crs}' is not applied."
-        cells.doubts.add_for_file(cells.name, "crs", reason)
+        cells.flag_table("crs", reason)
         return xy[0], xy[1]
     x, y = (np.array(axis) for axis in transformer.transform(*(axis.tolist() for axis in xy)))
     area = source.area_of_use
@@ -107,7 +107,7 @@ def _to_wgs84(cells: Cells, crs: Any, xy: list[Floats], in_metres: bool) -> tupl
         outside = (x < area.west - margin) | (x > area.east + margin)
         outside |= (y < area.south - margin) | (y > area.north + margin)
         reason = f"outside the area where crs '{crs}' is used. Check it, and the order of x and y."
-        cells.doubt(outside & np.isfinite(x), "crs", reason)
+        cells.flag(outside & np.isfinite(x), "crs", reason)
     return x, y
 
 
@@ -120,7 +120,7 @@ def _flag_outliers(cells: Cells, latitude: Floats, longitude: Floats) -> None:
     places = np.unique(points.round(), axis=0)
     if len(places) == 2 and (apart := distance_m(*places)) > 1_000_000:
         reason = f"the two stations are {apart / 1000:,.0f} km apart. Check for swapped columns."
-        cells.doubt(known, "far position", reason)
+        cells.flag(known, "far position", reason)
     if len(places) < 3:
         return
     centre = np.median(places, axis=0)
@@ -145,7 +145,7 @@ def _flag_outliers(cells: Cells, latitude: Floats, longitude: Floats) -> None:
             "",
         )
         if typo or lonely[index]:
-            cells.doubt(
+            cells.flag(
                 row,
                 "far position",
                 f"latitude is {y:.6g} and longitude {x:.6g} for {_name(cells, row)}, which is "
@@ -165,7 +165,7 @@ def _uncertainty(cells: Cells, latitude: Floats, longitude: Floats, precision: f
     if "coordinate_uncertainty" in cells:
         metres = parse_numbers(cells["coordinate_uncertainty"], large=True)
         wrong = ~(metres >= 0) & has_value(cells["coordinate_uncertainty"])
-        cells.doubt(wrong, "uncertainty", "the coordinate uncertainty is not in metres. Ignored.")
+        cells.flag(wrong, "uncertainty", "the coordinate uncertainty is not in metres. Ignored.")
         metres[wrong] = np.nan
     step = np.maximum(_rounding(latitude, longitude), precision)
     if "fuzzed" in cells:
@@ -178,7 +178,7 @@ def _uncertainty(cells: Cells, latitude: Floats, longitude: Floats, precision: f
             f"the coordinates are fuzzed or rounded, to within {metres[coarse].max() / 1000:.1f} "
             "km, so they say nothing of finer pixels."
         )
-        cells.doubt(coarse, "fuzzed position", reason)
+        cells.flag(coarse, "fuzzed position", reason)
     return metres
 
 

@@ -45,7 +45,7 @@ def read_records(found: SurveyTables, deployments: Cells, order: DateOrder | Non
     layout = found.layout
     ways = linking.joins(found.detections[0][1], deployments)
     wanted = {*_FIELDS, *species.FIELDS, *layout.own_fields, *(key for way in ways for key in way)}
-    cells = layout.select(read_fields(found.detections, wanted, deployments.doubts))
+    cells = layout.select(read_fields(found.detections, wanted, deployments.flags))
     cells = stations_from_paths(cells, deployments)
     times = read_times(cells, ["date"], order)["date"]
     _flag_clock(cells, times, deployments)
@@ -61,7 +61,7 @@ def detection_table(records: Records, names: pd.Categorical) -> pd.DataFrame:
     cells, kept = records.cells, records.usable & ~names.isna()
     if not kept.any():
         reason = "has no record of a wild species that can be used."
-        cells.doubts.add_for_file(cells.name, "no records", reason)
+        cells.flag_table("no records", reason)
     _flag_unused_fields(cells, records.usable)
     columns = {"deployment": records.links, "species": names, "timestamp": records.times}
     if "count" in cells:
@@ -80,14 +80,14 @@ def _flag_unused_fields(records: Cells, usable: NDArray[np.bool_]) -> None:
             f"a second species is named (the first is {records.quote(rows, 'second_species')}), "
             "and is not counted. Give it a row of its own."
         )
-        records.doubt(rows, "unused column", reason)
+        records.flag(rows, "unused column", reason)
     if "field_of_view" in records:
         rows = where(records["field_of_view"], lambda text: fold(text).startswith(("oor", "out")))
         reason = (
             "the camera's field of view is marked as out of range. The records are kept, and "
             "those days still count as effort unless you give them as problem dates."
         )
-        records.doubt(rows & usable, "unused column", reason)
+        records.flag(rows & usable, "unused column", reason)
 
 
 def _flag_clock(records: Cells, times: Times, deployments: Cells) -> None:
@@ -101,8 +101,8 @@ def _flag_clock(records: Cells, times: Times, deployments: Cells) -> None:
             f"{headers(records.tables[0])}"
         )
     reason = f"not a valid date and time (the first is {example}). Left out."
-    records.doubt(times.unreadable, "unreadable time", reason, left_out=True)
-    records.doubt(times.empty, "no time", "no date is given. Left out.", left_out=True)
+    records.flag(times.unreadable, "unreadable time", reason, left_out=True)
+    records.flag(times.empty, "no time", "no date is given. Left out.", left_out=True)
     if not dated.any():
         return
     if not (times.clock[dated].astype(np.int64) % 86_400).any():
@@ -110,9 +110,9 @@ def _flag_clock(records: Cells, times: Times, deployments: Cells) -> None:
             "every time is midnight, so only dates are known. A species gives at most one event a "
             "day at a station, and activity cannot be estimated."
         )
-        records.doubts.add_for_file(records.name, "midnight", reason)
+        records.flag_table("midnight", reason)
         return
-    records.doubt(dated & ~times.has_clock, "midnight", "no time of day, so taken as midnight.")
+    records.flag(dated & ~times.has_clock, "midnight", "no time of day, so taken as midnight.")
     no_offset = (deployments["utc_offset"].fillna(0) == 0).all()
     if (
         no_offset
@@ -123,7 +123,7 @@ def _flag_clock(records: Cells, times: Times, deployments: Cells) -> None:
             "every time is marked as UTC, and no deployment gives the local offset. They are used "
             "as written: if they really are UTC, activity is shifted from the local clock."
         )
-        records.doubts.add_for_file(records.name, "UTC", reason)
+        records.flag_table("UTC", reason)
 
 
 def _counts(records: Cells, usable: NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -133,5 +133,5 @@ def _counts(records: Cells, usable: NDArray[np.bool_]) -> NDArray[np.float64]:
         f"the count is not a number above 0 (the first is {records.quote(wrong, 'count')}). "
         "The record is kept, without it."
     )
-    records.doubt(wrong, "count", reason)
+    records.flag(wrong, "count", reason)
     return np.where(counts > 0, counts, np.nan)

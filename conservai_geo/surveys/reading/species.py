@@ -165,7 +165,7 @@ def _flag_kept_names(
             f"{some([name[:60] for name in dict.fromkeys(odd)], _MOST_LISTED)}. "
             f"List any that is not one {advice}"
         )
-        records.doubts.add_for_file(records.name, "not a binomial", reason)
+        records.flag_table("not a binomial", reason)
     ancestors = {
         key: f"{label.species} ({wildlife.DOMESTIC_FORM_OF[key]})"
         for label in kept
@@ -176,7 +176,7 @@ def _flag_kept_names(
             "these count as wild species, but are also used as names of domestic animals: "
             f"{', '.join(ancestors.values())}. List any that is not wild here {advice}"
         )
-        records.doubts.add_for_file(records.name, "wild ancestor", reason)
+        records.flag_table("wild ancestor", reason)
 
 
 def _flag_unmatched(records: Cells, labels: Sequence[_Label], filters: Filters) -> None:
@@ -185,7 +185,7 @@ def _flag_unmatched(records: Cells, labels: Sequence[_Label], filters: Filters) 
             if not any(label.is_called([name]) for label in labels):
                 hint = suggest(name, [label.name for label in labels if label.name])
                 reason = f"has no record of '{name}', which {option} names. {hint[:300]}".strip()
-                records.doubts.add_for_file(records.name, "unmatched name", reason)
+                records.flag_table("unmatched name", reason)
 
 
 def _filter_class(records: Cells, labels: Sequence[_Label], wanted: str) -> None:
@@ -195,7 +195,7 @@ def _filter_class(records: Cells, labels: Sequence[_Label], wanted: str) -> None
             f"does not give the species' classes, so class '{wanted}' cannot be applied and all "
             "species are kept. Name those to leave out in exclude (--exclude)."
         )
-        records.doubts.add_for_file(records.name, "no class", reason)
+        records.flag_table("no class", reason)
         return
     if fold(wanted) not in map(fold, classes):
         hint = suggest(wanted, sorted(classes))
@@ -217,9 +217,9 @@ def _flag_groups(records: Cells, rows: NDArray[np.intp], labels: Sequence[_Label
             )
         listed = some([f"{name[:60]} {count:,}" for name, count in names.most_common()])
         members = _rows_of(rows, [label.group == group for label in labels])
-        records.doubt(members, group, f"{group} ({listed}). Left out.", left_out=True)
+        records.flag(members, group, f"{group} ({listed}). Left out.", left_out=True)
     contradicts = _rows_of(rows, [label.marked_blank and not label.group for label in labels])
-    records.doubt(contradicts, "marked blank", "marked as blank, but a species is named. Kept.")
+    records.flag(contradicts, "marked blank", "marked as blank, but a species is named. Kept.")
 
 
 def _flag_misspellings(records: Cells, rows: NDArray[np.intp], labels: Sequence[_Label]) -> None:
@@ -234,7 +234,7 @@ def _flag_misspellings(records: Cells, rows: NDArray[np.intp], labels: Sequence[
     for rank, key in enumerate(ranked):
         for usual in difflib.get_close_matches(key, ranked[:rank], 1, cutoff=1 - 1.05 / len(key)):
             reason = f"'{spelling[key]}' may be a misspelling of '{spelling[usual]}'. Kept apart."
-            records.doubt(_rows_of(rows, [each == key for each in keys]), "similar names", reason)
+            records.flag(_rows_of(rows, [each == key for each in keys]), "similar names", reason)
 
 
 def _rows_of(rows: NDArray[np.intp], chosen: Sequence[bool]) -> NDArray[np.bool_]:

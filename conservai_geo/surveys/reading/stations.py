@@ -49,13 +49,13 @@ def settle_stations(deployments: Cells, joined_on: Sequence[str]) -> pd.DataFram
                 reason = (
                     f"these lie over {_USUAL_STATION_M} m apart, but are one station, '{name}'."
                 )
-                deployments.doubt(rows, "wide station", reason)
+                deployments.flag(rows, "wide station", reason)
     frame[_POSITION] = positions
     if not named.all():
         stations = _join_unnamed(frame, stations, named)
         if "station" in frame:
             reason = "no station is named, so each place takes the name of its deployment or id."
-            deployments.doubt(~named, "no station name", reason)
+            deployments.flag(~named, "no station name", reason)
     return frame.assign(station=stations, deployment=_deployment_names(frame, stations))
 
 
@@ -104,7 +104,7 @@ def _fix_typos(
                 f"from the other deployments of '{name}', and look mistyped. The station stays at "
                 f"{usual[0]:.7g}, {usual[1]:.7g}."
             )
-            deployments.doubt(row, "mistyped position", reason)
+            deployments.flag(row, "mistyped position", reason)
             positions[row] = usual
 
 
@@ -144,7 +144,7 @@ def _split_station(
         for place in range(1, places.max() + 1):
             stations[rows[places == place]] = distinct(name, taken)
         outcome = f"They are kept apart, as {', '.join(dict.fromkeys(stations[rows]))}."
-    deployments.doubt(rows, "name at several places", f"{problem} {outcome}")
+    deployments.flag(rows, "name at several places", f"{problem} {outcome}")
 
 
 def _join_unnamed(

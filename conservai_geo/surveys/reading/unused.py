@@ -14,7 +14,7 @@ from conservai_geo.surveys.messages import some
 from conservai_geo.surveys.reading.columns import MappedTable, read_fields
 from conservai_geo.tables.cells import Cells
 from conservai_geo.tables.files import File
-from conservai_geo.tables.flags import Doubts
+from conservai_geo.tables.flags import Flags
 from conservai_geo.tables.labels import fold, is_no_value, where
 from conservai_geo.tables.numbers import parse_numbers
 from conservai_geo.tables.table import Table
@@ -31,10 +31,10 @@ def report_tables(
     used: Sequence[Table],
     unread: dict[str, str],
     extras: Collection[str],
-    doubts: Doubts,
+    flags: Flags,
 ) -> None:
     """Warn of every table that is not used, but for the `extras` that its format always has."""
-    named = {table.name for table in used} | {doubt.file for doubt in doubts}
+    named = {table.name for table in used} | {flag.file for flag in flags}
     used_files = {table.file.name for table in used}
     series = {_series(name) for name in used_files}
     left_over, deeper = [], []
@@ -47,23 +47,23 @@ def report_tables(
             continue
         if file.name in unread:
             if in_series or file.size:
-                doubts.add_for_file(file.name, "unread file", f"not read. {unread[file.name]}")
+                flags.add_for_file(file.name, "unread file", f"not read. {unread[file.name]}")
         elif not tables:
             deeper.append(file.name)
         elif in_series and names:
             reason = "is named like a part of the survey, but lacks its headers. Not read."
-            doubts.add_for_file(file.name, "unread file", reason)
+            flags.add_for_file(file.name, "unread file", reason)
         else:
             left_over += names
     if left_over:
         reason = "not used. Any records, effort or downtime there are not counted."
-        doubts.add_for_file(some(left_over), "unused table", reason)
+        flags.add_for_file(some(left_over), "unused table", reason)
     if deeper:
         reason = (
             "not read, because the survey's tables were found in a folder above. Move any that "
             "belong to the survey beside them."
         )
-        doubts.add_for_file(some(deeper), "unused table", reason)
+        flags.add_for_file(some(deeper), "unused table", reason)
 
 
 def _series(name: str) -> str:
@@ -107,7 +107,7 @@ def flag_effort_columns(
         for own in deployments.tables
     ]
     if wanted and all(fields for _, fields in parts):
-        cells = read_fields(parts, None, Doubts())
+        cells = read_fields(parts, None, Flags())
         cells = deployments.holding(cells.frame[cells.frame.index.isin(nights.index)])
         for name in filter(wanted.__contains__, dict.fromkeys(table.header)):
             key = table.keys[table.header.index(name)]
@@ -117,7 +117,7 @@ def flag_effort_columns(
             own.header[at] for at in _unused(own, all_read) if _speaks_of_effort(own.keys[at])
         ]:
             reason = f"not used: {some(names)}. Effort comes only from the deployments' dates."
-            deployments.doubts.add_for_file(own.name, "unused column", reason)
+            deployments.flags.add_for_file(own.name, "unused column", reason)
 
 
 def _flag_column(cells: Cells, name: str, key: str, nights: np.ndarray) -> None:
@@ -136,7 +136,7 @@ def _flag_column(cells: Cells, name: str, key: str, nights: np.ndarray) -> None:
         )
     else:
         return
-    cells.doubt(rows, "unused column", f"{reason} {_HOW_TO_GIVE_DOWNTIME}")
+    cells.flag(rows, "unused column", f"{reason} {_HOW_TO_GIVE_DOWNTIME}")
 
 
 def _speaks_of_effort(key: str) -> bool:
