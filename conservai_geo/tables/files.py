@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import lzma
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -109,19 +110,26 @@ def _is_litter(name: str) -> bool:
     return name.startswith((".", "~$")) or name == "__MACOSX"
 
 
+def _may_be_table(name: str) -> bool:
+    return name.lower().endswith(_WANTED) and not _is_litter(name)
+
+
 def _folder_levels(root: Path) -> Iterator[list[File]]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename} cannot be listed: {error.strerror}.") from error
+
     folders = [root]
     for _ in range(MAX_DEPTH):
-        try:
-            entries = sorted(e for f in folders for e in f.iterdir() if not _is_litter(e.name))
-        except OSError as error:
-            raise InputError(f"{error.filename} cannot be listed: {error.strerror}.") from error
+        # A listing tells folders from files, so a million images are not looked at one by one.
+        level = [next(os.walk(folder, onerror=refuse)) for folder in sorted(folders)]
+        paths = [Path(at, name) for at, _, names in level for name in filter(_may_be_table, names)]
         yield [
-            File(entry, entry.relative_to(root).as_posix(), entry.stat().st_size)
-            for entry in entries
-            if entry.name.lower().endswith(_WANTED) and entry.is_file()
+            File(path, path.relative_to(root).as_posix(), path.stat().st_size)
+            for path in sorted(filter(Path.is_file, paths))
         ]
-        folders = [entry for entry in entries if entry.is_dir()]
+        folders = [
+            Path(at, name) for at, names, _ in level for name in names if not _is_litter(name)
+        ]
 
 
 def _zip_members(path: Path) -> list[File]:
