@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import dask.array as da
@@ -88,10 +89,17 @@ def utm_crs(longitude: float, latitude: float) -> pyproj.CRS:
 
 def as_layer(values: Any, grid: GeoBox, **attrs: Any) -> xr.DataArray:
     """Put a NumPy or dask array of the grid's shape on that grid."""
-    coords = xr_coords(grid, dims=("y", "x"))
-    layer = xr.DataArray(values, coords=coords, dims=("y", "x"), attrs=attrs)
+    layer = xr.DataArray(
+        values, coords=_coordinates(grid, str(grid.crs)), dims=("y", "x"), attrs=attrs
+    )
     layer.encoding["grid_mapping"] = "spatial_ref"
     return layer
+
+
+@lru_cache(16)
+def _coordinates(grid: GeoBox, crs_as_written: str) -> xr.Coordinates:
+    """Build a grid's coordinates once, as that takes longer than reading a small layer."""
+    return xr.Dataset(coords=xr_coords(grid, dims=("y", "x"))).coords
 
 
 def cell_size(grid: GeoBox) -> float:
