@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import odc.geo.xr  # noqa: F401  (adds the `odc` accessor)
 import xarray as xr
 from odc.geo.geobox import GeoBox
 
+import conservai_geo.grid  # noqa: F401  (adds the `odc` and `rio` accessors)
 from conservai_geo.errors import InputError
 
 

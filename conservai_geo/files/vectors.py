@@ -45,6 +45,8 @@ def read_shapes(path: Path, layer: str | None, dimensions: set[int]) -> gpd.GeoD
     except UnicodeDecodeError as error:
         raise InputError(f"{path} holds text that is not UTF-8. Save it as UTF-8.") from error
     except _UNREADABLE as error:
+        if "!" in str(path):  # pyogrio takes it for the end of an archive's name
+            raise InputError(f"{path} cannot be read with a ! in its path. Rename it.") from error
         raise InputError(
             f"{path} cannot be read as a vector file. Save it as a GeoPackage; a shapefile needs "
             "its .shx, .dbf and .prj beside it."

@@ -165,7 +165,7 @@ def _area_problem(crs: pyproj.CRS, places: Points) -> str | None:
     if not math.isfinite(scale):
         return "cannot span the area"
     if abs(scale - 1) >= _MOST_AREA_ERROR:
-        return f"makes areas there up to {scale:.2f} times their size"
+        return f"makes some areas there {scale:.2f} times their size"
     return None
 
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 import xarray as xr
 from odc.geo.geobox import GeoBox
 
-from conservai_geo.errors import InputError
+from conservai_geo.errors import InputError, warn
 from conservai_geo.files.rasters import regrid
-from conservai_geo.grid import grid_of
+from conservai_geo.grid import grid_of, thin
 from conservai_geo.plugin.surfaces import DensitySurfaces, Indicator
 from conservai_geo.surveys import Survey
 
@@ -40,11 +40,19 @@ def _accept_one(returned: object, grid: GeoBox) -> Evidence:
         if low == high or not math.isfinite(high - low):
             raise InputError(f"its range must be two different numbers, not {returned.range}.")
         values, sd = (_on_grid(returned, name, grid) for name in ("values", "sd"))
+        _warn_of_gaps(returned.quantity, values)
         return replace(returned, values=values, sd=sd, range=(float(low), float(high)))
     density, sd = (_on_grid(returned, name, grid) for name in ("density", "sd"))
     if list(density.species.values) != list(sd.species.values):
         raise InputError("its density and sd name different species.")
+    _warn_of_gaps("density", density.sum("species", min_count=1))
     return replace(returned, density=density, sd=sd)
+
+
+def _warn_of_gaps(quantity: str, layer: xr.DataArray) -> None:
+    share = float(thin(layer.to_dataset(name="layer"))["layer"].isnull().mean())
+    if share >= 0.01:
+        warn(f"A plugin's map ({quantity}) has no data in {share:.0%} of the study's grid.")
 
 
 def _on_grid(surfaces: Indicator | DensitySurfaces, field: str, grid: GeoBox) -> xr.DataArray:

@@ -14,6 +14,7 @@ from odc.geo.geobox import GeoBox
 import conservai_geo as cg
 from conservai_geo.files.hashes import fingerprint
 from conservai_geo.files.rasters import read_raster
+from tests.imagery.scenes import make_item, write_catalog
 from tests.studies import YEAR, utm_grid, write_raster, write_shapes
 from tests.support import conservai
 
@@ -126,6 +127,14 @@ def test_check_refuses_what_a_run_would(tmp_path):
     (tmp_path / "scores.csv").write_text("0,0.5\n2,1\n")
     with pytest.raises(cg.InputError, match="does not list: 1"):
         check(tmp_path, south, table=tmp_path / "scores.csv")
+
+
+def test_check_says_what_no_scene_reaches(tmp_path):
+    half = make_item(tmp_path, "west", "2024-07-01", utm_grid((60, 30), 10))
+    like = write_raster(tmp_path / "like.tif", np.ones((60, 60), np.uint8), utm_grid((60, 60), 10))
+    imagery = {"catalog": str(write_catalog(tmp_path, [half]))}
+    with pytest.warns(cg.DataWarning, match="has no scene in 48% of the study area"):
+        cg.check(cg.Study(area={"like": like}, periods=YEAR, imagery=imagery))
 
 
 def test_hash_follows_every_file_that_is_read(tmp_path):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from conservai_geo import DataWarning
 from conservai_geo.grid import as_layer
 from conservai_geo.plugin import DensitySurfaces, Indicator, Plugin
 from conservai_geo.plugin.testing import check_plugin
@@ -35,6 +36,16 @@ def test_sound_plugin_passes_and_its_surfaces_reach_the_grid():
     np.testing.assert_allclose(
         found.density[1, 5, 1:-1], 2 * np.linspace(0.2, 0.9, 30)[1:-1], atol=1e-5
     )
+
+
+def test_declared_no_data_is_masked_and_the_gap_is_warned_of():
+    def with_gap(ndvi):
+        values = ndvi.where(ndvi.x > ndvi.x[2], -9999).assign_attrs(nodata=-9999)
+        return indicator(values, sd=ndvi)
+
+    with pytest.warns(DataWarning, match=r"\(Q\) has no data in 10%"):
+        (found,) = check_plugin(plugin_returning(with_gap))
+    assert found.values.min() > 0
 
 
 def test_built_in_plugin_passes_by_its_entry_point(finished):

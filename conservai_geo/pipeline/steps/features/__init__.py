@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import dask
+import geopandas as gpd
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
@@ -16,8 +17,9 @@ from odc.geo.geobox import GeoBox
 from conservai_geo.errors import InputError, warn
 from conservai_geo.export.wording import capital, figure
 from conservai_geo.files.coverage import check_raster, report_gap
+from conservai_geo.files.crs import near, project
 from conservai_geo.files.rasters import Convert, read_raster
-from conservai_geo.grid import BLOCK
+from conservai_geo.grid import BLOCK, cell_size
 from conservai_geo.habitat.index import Term
 from conservai_geo.imagery import Scene, composite, find_scenes
 from conservai_geo.imagery.composites.trial import try_reading
@@ -100,6 +102,7 @@ def check(plan: Plan) -> Scenes:
                     max_cloud=imagery.max_cloud,
                     cache=plan.cache,
                 )
+                _check_footprints(period, scenes[period.name], plan.area)
         with plan.checking():
             indices, buffer = imagery.indices, imagery.cloud_buffer
             try_reading(scenes.values(), plan.padded, indices, buffer, plan.cache)
@@ -228,6 +231,21 @@ def _compute(run: Run, period: Period, scenes: Sequence[Scene]) -> dict[str, Pat
         _check_clear(period, len(scenes), layers["clear_count"], run.area)
     run.add_layers(period.name, layers)
     return files
+
+
+def _check_footprints(period: Period, scenes: Sequence[Scene], area: Area) -> None:
+    outlines = gpd.GeoSeries([scene.footprint for scene in scenes], crs=4326)
+    seen = project(near(outlines, area.grid), area.grid).union_all()
+    boundary, cell_area = area.boundary.union_all(), cell_size(area.grid) ** 2
+    # Outlines are drawn roughly, so a cell's width beyond one is no gap.
+    unseen = boundary.difference(seen.buffer(cell_size(area.grid)))
+    report_gap(
+        f"Period {period.name} ({period.start} to {period.end}) has no scene",
+        round(unseen.area / cell_area),
+        round(boundary.area / cell_area),
+        area.grid,
+        "Lengthen the period, raise max_cloud, or check the catalog.",
+    )
 
 
 def _check_clear(period: Period, scenes: int, clear_count: xr.DataArray, area: Area) -> None:
