@@ -93,8 +93,8 @@ def test_what_was_undone_or_changed_nothing_is_warned_of(overpass):
 def test_report_and_command_lead_with_the_resistance_between_cores(overpass):
     before, after = resistances(overpass)[["", "corridor"]]
     words = (
-        f"would lower the resistance between W and E by {1 - after / before:.0%}, "
-        f"from {before:.3g} to {after:.3g}"
+        f"would lower the resistance between W and E from {before:.3g} to {after:.3g} "
+        f"(by {1 - after / before:.0%})"
     )
     assert f"Scenario “corridor” {words}." in (overpass.folder / "report.html").read_text("utf-8")
     assert f"Scenario corridor: {words}; mean H" in "\n".join(summary_lines(overpass.manifest))
@@ -106,7 +106,7 @@ def test_pairs_that_are_joined_or_separated_lead_over_any_other_change():
     assert (record["pairs"], record["easier"], record["harder"]) == (4, 2, 1)
     assert largest_changes(record) == (
         "join a and c, which have no route between them now, and raise the resistance between b "
-        "and c 4-fold, from 2 to 8"
+        "and c from 2 to 8 (4-fold)"
     )
     separated = compare_pairs(before, before.assign(resistance=[-1, -1, 2.001, 0]))
     assert largest_changes(separated) == "cut the last route between a and b"

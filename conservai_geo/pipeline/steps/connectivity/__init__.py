@@ -30,8 +30,9 @@ from conservai_geo.store.manifest import Manifest
 _DEFAULT_WEIGHT = 2.5
 _SHARE = "share of the resistance between cores"
 
-OVERLAYS = "cores", "pinch_points"
-_layer = partial(LayerSpec, group="Connectivity", overlays=OVERLAYS, sharing="copy")
+_layer = partial(
+    LayerSpec, group="Connectivity", overlays=("cores", "pinch_points"), sharing="copy"
+)
 _LAYERS = (
     _layer(
         "connectivity",

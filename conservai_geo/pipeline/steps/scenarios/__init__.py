@@ -49,7 +49,7 @@ def outputs(manifest: Manifest) -> Outputs:
     for spec in (
         replace(change, quantity="Change in H", sharing="copy"),
         habitat.HABITAT,
-        replace(circuit, quantity="Change in C", sharing="copy", overlays=connectivity.OVERLAYS),
+        replace(circuit, quantity="Change in C", sharing="copy", overlays=("cores",)),
         *connectivity.layers(manifest),
     ):
         overlays = (*spec.overlays, _EDITS.name)

@@ -37,7 +37,7 @@ def largest_changes(record: Record) -> str:
 
     >>> pair = {"core_a": "W", "core_b": "E", "before": 3.12, "after": 1.62}
     >>> largest_changes({"largest": [pair]})
-    'lower the resistance between W and E by 48%, from 3.12 to 1.62'
+    'lower the resistance between W and E from 3.12 to 1.62 (by 48%)'
     """
     changes = [_change(**pair) for pair in record["largest"]]
     return ", and ".join(changes) or "change no resistance between core areas by as much as 1%"
@@ -62,6 +62,6 @@ def _change(core_a: str, core_b: str, before: float, after: float) -> str:
     fold = max(before, after) / min(before, after)
     size = f"{figure(fold, 2)}-fold" if fold >= 3 else f"by {abs(after / before - 1):.0%}"
     return (
-        f"{'lower' if after < before else 'raise'} the resistance between {cores} {size}, "
-        f"from {figure(before)} to {figure(after)}"
+        f"{'lower' if after < before else 'raise'} the resistance between {cores} "
+        f"from {figure(before)} to {figure(after)} ({size})"
     )
