@@ -1,4 +1,4 @@
-"""The cells that core areas cover."""
+"""Core areas on a raster: the cells that they cover, and tables of their pairs."""
 
 from __future__ import annotations
 
@@ -33,6 +33,13 @@ def burn_cores(cores: gpd.GeoDataFrame, grid: GeoBox) -> tuple[list[Any], Focals
     if outside:
         warn(f"These cores lie outside the resistance raster: {', '.join(outside)}.")
     return names.tolist(), Focals(len(names), focal, np.concatenate(cells))
+
+
+def pair_table(names: list[Any], included: NDArray[np.bool_], **matrices: Any) -> pd.DataFrame:
+    """Return a row for each included pair of cores, with a column for each matrix."""
+    a, b = np.nonzero(np.triu(included))
+    values = {column: matrix[a, b] for column, matrix in matrices.items()}
+    return pd.DataFrame({"core_a": pd.Index(names)[a], "core_b": pd.Index(names)[b], **values})
 
 
 def _cells_under(shape: Any, affine: Affine, size: tuple[int, ...]) -> NDArray[np.int64]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from conservai_geo.cache import Arrays, cache_key, cached
-from conservai_geo.connectivity.core_cells import burn_cores
+from conservai_geo.connectivity.core_cells import burn_cores, pair_table
 from conservai_geo.connectivity.estimate import Estimate
 from conservai_geo.connectivity.layers import like, map_shape, resistance_grid
 from conservai_geo.connectivity.pairwise.cost import Resources, cores_estimate
@@ -140,7 +139,9 @@ def connect_cores(
     }
     return CoreConnectivity(
         xr.Dataset(layers),
-        _pairs(names, real.resistances, ideal["pairs"]),
+        pair_table(
+            names, problem.included, resistance=real.resistances, ideal_resistance=ideal["pairs"]
+        ),
         *find_pinch_points(current, ideal["current"], restoration, passable & ~in_core, grid),
     )
 
@@ -149,16 +150,3 @@ def _routes(landscape: Landscape, focals: Focals, estimate: Estimate) -> Floats:
     resources = Resources(core_count(), store_tiles=False)
     with estimate.progress("Scoring the cells", PASSES * tile_count(landscape.shape)) as advance:
         return route_resistances(landscape, focals, resources, advance)
-
-
-def _pairs(names: list[Any], real: Floats, ideal: Floats) -> pd.DataFrame:
-    a, b = np.triu_indices(len(names), 1)
-    labels = pd.Index(names)
-    return pd.DataFrame(
-        {
-            "core_a": labels[a],
-            "core_b": labels[b],
-            "resistance": real[a, b],
-            "ideal_resistance": ideal[a, b],
-        }
-    )

@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from conservai_geo.connectivity.checks import check_sources
-from conservai_geo.connectivity.core_cells import burn_cores
+from conservai_geo.connectivity.core_cells import burn_cores, pair_table
 from conservai_geo.connectivity.layers import like, map_shape, on_one_grid, resistance_grid
 from conservai_geo.connectivity.pairwise.advanced import solve_advanced
 from conservai_geo.connectivity.pairwise.cost import advanced_size, choose_resources
@@ -133,14 +133,12 @@ def focal_currents(
     problem = FocalProblem(mode, _included(names, pairs), _strengths(cores, strength, mode, names))
     solution = FocalRun(landscape, focals, problem, MapOptions(cumulative=True)).solve()
     warn_of_unsolved(landscape, focals, problem, solution, names, "core")
-    labels = pd.Index(names)
     if mode == "pairwise":
-        a, b = np.nonzero(np.triu(problem.included))
-        table = {"core_a": labels[a], "core_b": labels[b], "resistance": solution.resistances[a, b]}
+        table = pair_table(names, problem.included, resistance=solution.resistances)
     else:
-        table = {"core": labels, "resistance": solution.resistances}
+        table = pd.DataFrame({"core": pd.Index(names), "resistance": solution.resistances})
     current = like(resistance, np.where(known, solution.sums.cumulative, np.nan), units="A")
-    return FocalCurrents(current, pd.DataFrame(table))
+    return FocalCurrents(current, table)
 
 
 def advanced_currents(

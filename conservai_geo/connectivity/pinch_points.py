@@ -8,7 +8,6 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
-from affine import Affine
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 from rasterio import features
@@ -46,18 +45,10 @@ def find_pinch_points(
         inside = _narrow_top(excess[box], peak)
         gain = restoration[box][inside].sum()
         rows.append((rank, current[box][peak], ideal[box][peak], gain, inside.sum()))
-        corner = Affine.translation(box[1].start, box[0].start)
-        parts = features.shapes(inside.astype(np.uint8), inside, transform=corner)
-        outline = shapely.MultiPolygon([shapely.geometry.shape(part) for part, _ in parts])
-        outlines.append(shapely.affinity.affine_transform(outline, grid.affine.to_shapely()))
-    columns = {
-        "rank": int,
-        "current": float,
-        "ideal_current": float,
-        "restoration": float,
-        "cells": int,
-    }
-    table = pd.DataFrame(rows, columns=list(columns)).astype(columns)
+        parts = features.shapes(inside.astype(np.uint8), inside, transform=grid[box].affine)
+        outlines.append(shapely.MultiPolygon([shapely.geometry.shape(part) for part, _ in parts]))
+    table = pd.DataFrame(rows, columns=["rank", "current", "ideal_current", "restoration", "cells"])
+    table = table.astype(float).astype({"rank": int, "cells": int})
     crs = None if grid.crs is None else grid.crs.wkt
     return gpd.GeoDataFrame(table, geometry=gpd.GeoSeries(outlines), crs=crs), len(peaks)
 

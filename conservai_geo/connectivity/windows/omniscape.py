@@ -71,16 +71,16 @@ class Omniscape:
         self, layers: Sequence[Floats], cache: Path | None, threads: int, estimate: Estimate
     ) -> dict[str, Floats]:
         """Return the current, and if asked the flow potential and their ratio."""
-        totals = sum_windows(self, layers, cache, threads, estimate)
-        counts = totals["counts"]
+        sums = np.zeros((2 if self.flow_potential else 1, *layers[0].shape))
+        counts = sum_windows(self, layers, sums, cache, threads, estimate)
         if not counts.any():
             warn("No block holds any source, so every map is zero. Check the source strengths.")
         for reason, words in _SKIPPED.items():
             if counts[reason]:
                 warn(f"{counts[reason]:,} of {counts.sum():,} windows {words}, and were skipped.")
-        maps = {"current": totals["maps"][0]}
+        maps = {"current": sums[0]}
         if self.flow_potential:
-            potential = maps["flow_potential"] = totals["maps"][1]
+            potential = maps["flow_potential"] = sums[1]
             maps["normalized_current"] = maps["current"] / np.where(
                 potential > 0, potential, np.inf
             )

@@ -1,4 +1,4 @@
-"""Moving windows as dask tasks.
+"""Moving windows as tasks, for threads or a dask cluster.
 
 A task owns a square of target blocks. It reads the patch that their windows cover and returns
 their summed maps on that patch, so no window is solved twice. Patches overlap, and add up.
@@ -7,8 +7,9 @@ their summed maps on that patch, so no window is solved twice. Patches overlap, 
 from __future__ import annotations
 
 import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
 from itertools import product
@@ -89,77 +90,47 @@ def solve_patch(job: WindowJob, cache: Path | None, patch: NDArray[np.float64]) 
 def sum_windows(
     job: WindowJob,
     layers: Sequence[NDArray[Any]],
+    maps: NDArray[np.float64],
     cache: Path | None,
     threads: int,
     estimate: Estimate,
-) -> Arrays:
-    """Solve rasters that are in memory, on dask's current cluster or else on threads."""
+) -> NDArray[np.int64]:
+    """Solve rasters that are in memory, add the windows to `maps`, and return the summed counts."""
     shape = layers[0].shape
     corners, side = lay_patches(job, shape)
     solve = partial(solve_patch, job, None if cache is None else Path(cache).resolve())
-    totals: Arrays = {}
-    lock = threading.Lock()
-
-    def cut(corner: Corner) -> NDArray[np.float64]:
-        patch = np.full((len(layers), side, side), np.nan)
-        there, here = overlap(corner, patch.shape, shape)
-        patch[here] = [layer[there] for layer in layers]
-        return patch
-
-    with estimate.progress("Solving moving windows", len(corners)) as advance:
-
-        def add(corner: Corner, result: Arrays) -> None:
-            there, here = overlap(corner, (side, side), shape)
-            with lock:
-                if not totals:
-                    totals.update(
-                        maps=np.zeros((len(result["maps"]), *shape)), counts=0 * result["counts"]
-                    )
-                totals["maps"][there] += result["maps"][here]
-                totals["counts"] += result["counts"]
-            advance(1)
-
-        if (client := _cluster()) is not None:
-            _solve_on_cluster(client, corners, cut, solve, add)
-        else:
-            from dask.threaded import get
-
-            def task(corner: Corner) -> None:
-                add(corner, solve(cut(corner)))
-
-            graph = {("windows", n): (partial(task, corner),) for n, corner in enumerate(corners)}
-            get(graph, list(graph), num_workers=threads)
-    return totals
+    pool, threads = _executor(threads)
+    counts: Any = 0
+    # A few patches wait for each thread, so that they are never all in memory.
+    waiting: deque[tuple[Corner, Future[Arrays]]] = deque()
+    with estimate.progress("Solving moving windows", len(corners)) as advance, pool:
+        try:
+            for corner in corners:
+                patch = np.full((len(layers), side, side), np.nan)
+                there, here = overlap(corner, patch.shape, shape)
+                patch[here] = [layer[there] for layer in layers]
+                waiting.append((corner, pool.submit(solve, patch)))
+                while len(waiting) > (0 if corner == corners[-1] else 4 * threads):
+                    there, here = overlap(waiting[0][0], patch.shape, shape)
+                    result = waiting.popleft()[1].result()
+                    maps[there] += result["maps"][here]
+                    counts += result["counts"]
+                    advance(1)
+        finally:
+            for _, future in waiting:
+                future.cancel()
+    return counts
 
 
 def _margin(job: WindowJob) -> int:
     return max(job.reach - job.block // 2, 0)
 
 
-def _cluster() -> Any:
-    if "distributed" not in sys.modules:
-        return None
-    from conservai_geo.scheduler import current_client
+def _executor(threads: int) -> tuple[Executor, int]:
+    """Return dask's current cluster and its threads, or else so many threads of this process."""
+    if "distributed" in sys.modules:
+        from conservai_geo.scheduler import current_client
 
-    return current_client()
-
-
-def _solve_on_cluster(
-    client: Any,
-    corners: list[Corner],
-    cut: Callable[[Corner], Any],
-    solve: Callable[[Any], Arrays],
-    add: Callable[[Corner, Arrays], None],
-) -> None:
-    """Keep a few patches in flight for each worker thread, so the cluster never holds them all."""
-    from distributed import as_completed
-
-    running, corner_of = as_completed(loop=client.loop), {}
-    in_flight = 2 * max(1, sum(client.nthreads().values()))
-    for number, corner in enumerate(corners, start=1):
-        future = client.submit(solve, cut(corner), pure=False)
-        corner_of[future.key] = corner
-        running.add(future)
-        while running.count() > (in_flight if number < len(corners) else 0):
-            done = next(running)
-            add(corner_of.pop(done.key), done.result())
+        if (client := current_client()) is not None:
+            return client.get_executor(pure=False), max(1, sum(client.nthreads().values()))
+    return ThreadPoolExecutor(threads), threads
