@@ -184,6 +184,14 @@ def test_check_refuses_cores_that_do_not_fit_in_memory(tmp_path, monkeypatch):
         cg.check(two_forests(tmp_path, resolution=0.5))
 
 
+def test_estimate_of_disk_counts_the_margin(tmp_path):
+    narrow, wide = (
+        cg.check(cg.Study(**cover_study(tmp_path, np.ones((9, 9)), connectivity=circuit)))
+        for circuit in ({"from": "cover", "radius": radius} for radius in (300, 60_000))
+    )
+    assert wide.disk_bytes - narrow.disk_bytes == pytest.approx(4 * 4009**2, rel=0.05)
+
+
 def test_barriers_are_not_called_no_data(tmp_path):
     classes = np.full((30, 40), 7, np.uint8)
     classes[:25, 20] = 11

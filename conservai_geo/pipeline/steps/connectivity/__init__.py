@@ -26,6 +26,7 @@ from conservai_geo.pipeline.steps.connectivity.circuit import (
 from conservai_geo.pipeline.steps.connectivity.report import report
 from conservai_geo.store.declarations import LayerSpec, Mark, Ramp, TableSpec
 from conservai_geo.store.manifest import Manifest
+from conservai_geo.study.model import feature_names
 
 _DEFAULT_WEIGHT = 2.5
 _SHARE = "share of the resistance between cores"
@@ -96,7 +97,7 @@ def check(plan: Plan) -> Circuit | None:
         return None
     ends = plan.study.ranges.get("connectivity", (0.0, 1.0))
     plan.terms["connectivity"] = Term(_DEFAULT_WEIGHT, *ends, "Connectivity", "0 to 1")
-    return plan_circuit(plan.study.connectivity, plan.area.grid)
+    return plan_circuit(plan.study.connectivity, plan.area)
 
 
 def cost(plan: Plan, circuit: Circuit) -> Cost:
@@ -107,6 +108,10 @@ def cost(plan: Plan, circuit: Circuit) -> Cost:
     # With cores, only the first solve includes that of the ideal ground.
     solves = runs if circuit.cores is None else (runs + 1) / 2
     disk = 4 * layers * circuit.grid.width * circuit.grid.height
+    # The features reach into the margin too, and the cache holds imagery a second time.
+    margin_cells = math.prod(plan.padded.shape.yx) - math.prod(plan.area.grid.shape.yx)
+    copies = len(plan.periods) * len(feature_names(plan.study)) * (2 if plan.study.imagery else 1)
+    disk += 4 * margin_cells * copies
     return Cost(circuit.estimate.seconds * solves, circuit.estimate.memory_bytes, disk)
 
 

@@ -18,12 +18,12 @@ from odc.geo.geobox import GeoBox
 from conservai_geo import connectivity
 from conservai_geo.connectivity.estimate import Estimate
 from conservai_geo.errors import InputError, warn
+from conservai_geo.files.coverage import check_raster
 from conservai_geo.files.rasters import read_raster
 from conservai_geo.grid import cell_size, thin
 from conservai_geo.habitat.index import Term
-from conservai_geo.pipeline.area import cover
+from conservai_geo.pipeline.area import Area, cover
 from conservai_geo.pipeline.steps.connectivity.cores import plan_cores
-from conservai_geo.pipeline.steps.features import check_covers
 from conservai_geo.plugin import Period
 from conservai_geo.store.geotiff import write_scratch
 from conservai_geo.study import sections
@@ -76,7 +76,8 @@ def circuit_cells(section: sections.Connectivity, grid: GeoBox) -> tuple[float, 
     return resolution, round(section.radius / resolution)
 
 
-def plan_circuit(section: sections.Connectivity, grid: GeoBox) -> Circuit:
+def plan_circuit(section: sections.Connectivity, area: Area) -> Circuit:
+    grid = area.grid
     resolution, radius = circuit_cells(section, grid)
     if section.cores is None and radius < max(2, section.block or 0):
         raise InputError(
@@ -93,7 +94,7 @@ def plan_circuit(section: sections.Connectivity, grid: GeoBox) -> Circuit:
     else:
         cores, estimate = plan_cores(section, padded, grid)
     for path in dict.fromkeys((section.resistance or {}).values()):
-        check_covers(path, section.band, grid)
+        check_raster(path, grid, area.boundary.geometry, band=section.band)
         _check_scale(path, _read_own(path, section, padded))
     return Circuit(section, grid, padded, radius, cores, estimate)
 

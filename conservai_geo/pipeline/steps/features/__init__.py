@@ -149,10 +149,6 @@ def feature_terms(study: Study) -> dict[str, Term]:
     return terms
 
 
-def check_covers(path: Path, band: int | str | None, grid: GeoBox) -> None:
-    check_raster(path, grid, band=band)
-
-
 def _check_feature(plan: Plan, name: str) -> dict[Path, float]:
     """Return the share of the study area that each of the feature's files leaves empty."""
     feature, term = plan.study.features[name], plan.terms[name]

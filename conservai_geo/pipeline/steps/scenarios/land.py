@@ -27,10 +27,13 @@ class Land:
 def read_land(plan: Plan, name: str) -> Land:
     scenario, section = plan.study.scenarios[name], f"[scenarios.{name}]"
     files = {action: file for action in ACTIONS if (file := getattr(scenario, action))}
+    # A road must reach the circuit's edge, or current would flow round its end.
+    circuit = plan.inputs.get(connectivity.STEP)
+    reach = plan.area.grid if circuit is None else circuit.grid
     changes = [
         edit
         for action, file in files.items()
-        for edit in edits(action, shapes_on(file, plan.padded, {1, 2}).geometry, scenario.width)
+        for edit in edits(action, shapes_on(file, reach, {1, 2}).geometry, scenario.width)
     ]
     covers = _hectares(changes, plan.area)
     for edit in changes:
