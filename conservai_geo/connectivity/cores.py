@@ -77,7 +77,7 @@ def connect_cores(
         Polygons, lines or points in any CRS, named by the index. Rows of one name are one core.
     cache
         A folder for the solution on resistance 1. A later call with the same cores and the same
-        unknown cells, as for another date or a scenario, then takes half the time.
+        unknown cells, as for another date or a scenario, then takes about half as long.
 
     Returns
     -------
