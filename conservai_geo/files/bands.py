@@ -28,7 +28,7 @@ RASTER_SUFFIXES = {".tif", ".tiff", ".vrt", ".img", ".asc", ".nc", ".jp2", ".png
 RASTER_SUFFIXES |= {".bil", ".bsq", ".bip", ".flt", ".rst", ".sdat", ".grd"}
 
 # Programs write these for no data, often without saying so, and they are never a measurement.
-_FILL_VALUES = (-9999, -99999, -999999, -32767, -32768, 1 - 2**31, -(2**31))
+_FILL_VALUES = (-9999, -9999.9, -9999.99, -99999, -999999, -32767, -32768, 1 - 2**31, -(2**31))
 # Nor is anything this large, such as the extremes of float32 or NetCDF's default fill.
 _HUGE = 1e19
 _MOST_NAMED = 12
@@ -78,7 +78,7 @@ class Band:
             # Where NaN is the no-data value, infinity is a barrier.
             cells[(abs(cells) > _HUGE) & ~((cells == np.inf) & nan_is_nodata)] = np.nan
             # Values that are packed with an offset use every integer.
-            is_fill = np.isin(cells, () if offset else _FILL_VALUES)
+            is_fill = np.isin(cells, np.array(() if offset else _FILL_VALUES, cells.dtype))
             fills, cells[is_fill] = np.unique(cells[is_fill]).tolist(), np.nan
         return (cells if (scale, offset) == (1, 0) else cells * scale + offset), fills
 

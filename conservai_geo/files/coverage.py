@@ -23,7 +23,7 @@ from conservai_geo.grid import BLOCK, cell_size
 from conservai_geo.resources import core_count
 
 # Often no data, but sometimes a measurement, so they are warned of and never masked.
-_POSSIBLE_FILLS = (-999, -128, -99, 255, 9999, 32767, 65535, 2**31 - 1, 2**32 - 1)
+_POSSIBLE_FILLS = (-999.9, -999, -128, -99.9, -99, 255, 9999, 32767, 65535, 2**31 - 1, 2**32 - 1)
 _NOTABLE_SHARE = 0.01
 
 
@@ -59,13 +59,13 @@ def check_raster(
             "Check [area], and the raster's coordinate system."
         )
     if scan.fills:
-        values = " and ".join(f"{value:.0f}" for value in sorted(scan.fills))
+        values = " and ".join(f"{value:.7g}" for value in sorted(scan.fills))
         warn(f"{path.name} holds {values} without declaring it as no data. It is read as no data.")
     fix = "Check [area], and the raster's extent and no-data value."
     report_gap(f"{path.name} has no data", whole - known, whole, grid, fix)
     if suspect > 0 and scan.possible_fills:
         warn(
-            f"{path.name} holds {max(scan.possible_fills):.0f}, far from its other values, in "
+            f"{path.name} holds {max(scan.possible_fills):.7g}, apart from its other values, in "
             f"{_percent(suspect / known)} of its cells, and that is read as data. If it means no "
             "data, declare it so in the file."
         )
@@ -126,9 +126,13 @@ class _Scan:
             suspect = (cells < 2 * low - high) | (cells > 2 * high - low)
             self.far.add(float(np.median(cells[suspect])))
         for value in extremes:
-            if value in _POSSIBLE_FILLS and not low <= value <= high:
+            is_known = value in _POSSIBLE_FILLS
+            if (is_known or (value < 0 and value == np.floor(value))) and not low <= value <= high:
                 others = cells[np.isfinite(cells) & (cells != value)]
-                if not others.size or abs(others - value).min() > np.ptp(others) / 4:
+                apart = not others.size or abs(others - value).min() > np.ptp(others) / 4
+                # Such as -1 in a map of percentages.
+                only_negative = others.size and value < 0 <= others.min()
+                if (is_known and apart) or only_negative:
                     suspect |= cells == value
                     self.possible_fills.add(float(value))
         return suspect

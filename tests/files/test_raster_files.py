@@ -96,12 +96,13 @@ def test_undeclared_fill_is_masked_before_averaging_unless_values_are_packed(tmp
     assert read_raster(path, utm_grid((1, 1), 3)).values.item() == pytest.approx(0.001, abs=1e-6)
 
 
-def test_possible_fill_is_warned_of_only_where_it_counts(tmp_path):
-    values = np.full((200, 200), 80, np.uint16)
-    values[5, 5] = 65535
+@pytest.mark.parametrize("fill", [65535, -999.9, -1])
+def test_possible_fill_is_warned_of_only_where_it_counts(tmp_path, fill):
+    values = np.random.default_rng(0).uniform(0, 100, (200, 200)).astype(np.float32)
+    values[5, 5] = fill
     path = write_raster(tmp_path / "a.tif", values, utm_grid((200, 200), 3))
-    assert ["holds 65535" in message for message in check(tmp_path, path)] == [True]
-    assert check(tmp_path, path, range=[0, 65535]) == []
+    assert [f"holds {fill}," in message for message in check(tmp_path, path)] == [True]
+    assert check(tmp_path, path, range=[-1000, 65535]) == []
     boundary = write_shapes(tmp_path / "b.gpkg", [shapely.Polygon([(20, 0), (20, 20), (0, 20)])])
     assert check(tmp_path, path, area={"boundary": boundary, "resolution": 30}) == []
 
