@@ -21,7 +21,7 @@ import xarray as xr
 from dask.base import tokenize
 from numpy.typing import NDArray
 from odc.geo.crs import CRS
-from odc.geo.geobox import GeoBox
+from odc.geo.geobox import GeoBox, GeoboxTiles
 from odc.geo.xr import xr_coords
 
 from conservai_geo.errors import InputError
@@ -109,11 +109,14 @@ def cell_size(grid: GeoBox) -> float:
 
 def cell_centres(grid: GeoBox) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Return the x of each column's centre and the y of each row's, on a north-up grid."""
-    affine = grid.affine
-    return (
-        affine.c + affine.a * (np.arange(grid.width) + 0.5),
-        affine.f + affine.e * (np.arange(grid.height) + 0.5),
-    )
+    y, x = grid.coordinates.values()
+    return x.values, y.values
+
+
+def blocks_of(grid: GeoBox) -> dict[tuple[int, ...], GeoBox]:
+    """Return each block's grid, by its row and column among the blocks."""
+    tiles = GeoboxTiles(grid, (BLOCK, BLOCK))
+    return {(i, j): tiles[i, j] for i, j in np.ndindex(tiles.shape.yx)}
 
 
 def lazy_layers(
@@ -121,13 +124,9 @@ def lazy_layers(
 ) -> xr.Dataset:
     """Build lazy layers from a function that takes a block's grid and returns (layer, y, x)."""
     name = f"block-{tokenize(compute, grid.shape, grid.affine, str(grid.crs))}"
-    heights, widths = da.core.normalize_chunks(BLOCK, grid.shape.yx)
-    tasks = {
-        (name, 0, i, j): (compute, grid[i * BLOCK :, j * BLOCK :][:height, :width])
-        for i, height in enumerate(heights)
-        for j, width in enumerate(widths)
-    }
-    stack = da.Array(tasks, name, ((len(names),), heights, widths), dtype=np.float32)
+    tasks = {(name, 0, *index): (compute, block) for index, block in blocks_of(grid).items()}
+    chunks = da.core.normalize_chunks((-1, BLOCK, BLOCK), (len(names), *grid.shape.yx))
+    stack = da.Array(tasks, name, chunks, dtype=np.float32)
     return xr.Dataset({label: as_layer(stack[k], grid) for k, label in enumerate(names)})
 
 

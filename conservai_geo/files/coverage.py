@@ -19,7 +19,7 @@ from conservai_geo.files.crs import lattice
 from conservai_geo.files.rasters import Convert
 from conservai_geo.files.resampling import resample
 from conservai_geo.files.vectors import burn
-from conservai_geo.grid import BLOCK, cell_size
+from conservai_geo.grid import blocks_of, cell_size
 from conservai_geo.resources import core_count
 
 # Often no data, but sometimes a measurement, so they are warned of and never masked.
@@ -43,16 +43,8 @@ def check_raster(
     Returns the share of it that has no data.
     """
     scan = _Scan(find_band(path, band), boundary, convert, ends)
-    blocks = (
-        grid[top:, left:][: min(BLOCK, grid.height - top), : min(BLOCK, grid.width - left)]
-        for top in range(0, grid.height, BLOCK)
-        for left in range(0, grid.width, BLOCK)
-    )
-    pool = ThreadPoolExecutor(core_count())
-    try:
-        whole, known, suspect = np.sum(list(pool.map(scan.count, blocks)), axis=0)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with ThreadPoolExecutor(core_count()) as pool:
+        whole, known, suspect = np.sum(list(pool.map(scan.count, blocks_of(grid).values())), axis=0)
     if not scan.reached:
         raise InputError(
             f"The study area ({_degrees(grid)}) lies outside {path} ({_degrees(scan.band.grid)}). "

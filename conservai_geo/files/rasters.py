@@ -13,11 +13,9 @@ import xarray as xr
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
-from conservai_geo.files.bands import GDAL_CACHE_BYTES, Band, find_band
+from conservai_geo.files.bands import Band, find_band
 from conservai_geo.files.resampling import Cells, resample
 from conservai_geo.grid import BLOCK, as_layer, grid_of, lazy_layers
-
-__all__ = ["GDAL_CACHE_BYTES", "Convert", "raster_grid", "read_raster", "regrid"]
 
 Convert = Callable[[NDArray[Any]], NDArray[Any]]
 

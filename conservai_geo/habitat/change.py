@@ -107,8 +107,6 @@ def habitat_change(
     shift = float(np.clip(median, -LARGEST_SHIFT, LARGEST_SHIFT))
     gain, loss = difference > max(shift, 0) + limit, difference < min(shift, 0) - limit
     significant = (gain.astype(np.float32) - loss).where(difference.notnull())
-    means = {
-        str(name): float(part.mean()) if cells.size else np.nan for name, part in sampled.items()
-    }
+    means = {str(name): float(part.mean()) for name, part in sampled.items()}
     layers = parts.assign(habitat=difference, significant=significant)
     return Change(layers, median, noise, threshold, means)

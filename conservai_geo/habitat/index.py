@@ -65,13 +65,8 @@ def scores(layers: xr.Dataset, terms: Mapping[str, Term]) -> xr.Dataset:
 
 def contributions(layers: xr.Dataset, terms: Mapping[str, Term]) -> xr.Dataset:
     """Return each weighted term's part of H. No data in one of them is no data in all."""
-    parts = xr.Dataset(
-        {
-            name: term.weight * term.score(layers[name])
-            for name, term in terms.items()
-            if term.weight
-        }
-    )
+    weighted = {name: term for name, term in terms.items() if term.weight}
+    parts = xr.Dataset({name: x.weight * x.score(layers[name]) for name, x in weighted.items()})
     return parts.where(total(parts).notnull())
 
 

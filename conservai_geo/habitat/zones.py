@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
+from odc.geo.roi import roi_from_points
 
 from conservai_geo.files.vectors import burn
 from conservai_geo.grid import cell_size, grid_of
@@ -46,9 +47,8 @@ def hectares_by_class(
     counts, sums = np.zeros((2, len(names), len(classes)))
 
     def add(zone: int, values: NDArray[Any]) -> None:
-        index = np.where(
-            np.isnan(values), len(classes) - 1, np.digitize(values, np.array(breaks, np.float32))
-        )
+        # NaN sorts after infinity, into the class of no data.
+        index = np.digitize(values, np.array([*breaks, np.inf], np.float32))
         counts[zone] += np.bincount(index, minlength=len(classes))
         sums[zone] += np.bincount(index, values, minlength=len(classes))
 
@@ -60,7 +60,8 @@ def hectares_by_class(
         block = grid[top : top + values.shape[0], left : left + values.shape[1]]
         for zone in zones.sindex.query(block.extent.geom):
             shape = zones.geometry.iloc[zone]
-            window = _window(shape.bounds, block)
+            corners = [~block.affine @ corner for corner in (shape.bounds[:2], shape.bounds[2:])]
+            window = roi_from_points(np.array(corners), block.shape)
             if values[window].size:
                 add(zone + 1, values[window][within[window] & burn(shape, block[window])])
 
@@ -73,9 +74,3 @@ def hectares_by_class(
             "mean_habitat": (sums / np.where(counts > 0, counts, np.nan)).ravel(),
         }
     )
-
-
-def _window(bounds: tuple[float, ...], block: Any) -> tuple[slice, slice]:
-    left, top = np.floor(~block.affine @ (bounds[0], bounds[3])).clip(0).astype(int).tolist()
-    right, bottom = np.ceil(~block.affine @ (bounds[2], bounds[1])).clip(0).astype(int).tolist()
-    return slice(top, min(bottom, block.height)), slice(left, min(right, block.width))

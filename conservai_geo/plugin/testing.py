@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -106,11 +106,9 @@ def _run(
     return evidence
 
 
-def _parts(results: list[Evidence]) -> list[Any]:
-    return [part for evidence in results for part in _arrays(evidence)]
-
-
-def _arrays(evidence: Evidence) -> tuple[Any, Any]:
-    if isinstance(evidence, Survey):
-        return evidence.deployments, evidence.detections
-    return evidence.values if isinstance(evidence, Indicator) else evidence.density, evidence.sd
+def _parts(results: list[Evidence]) -> Iterator[Any]:
+    for item in results:
+        if isinstance(item, Survey):
+            yield from (item.deployments, item.detections)
+        else:
+            yield from (item.values if isinstance(item, Indicator) else item.density, item.sd)

@@ -20,7 +20,8 @@ from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
-from conservai_geo.files.rasters import GDAL_CACHE_BYTES, read_raster
+from conservai_geo.files.bands import GDAL_CACHE_BYTES
+from conservai_geo.files.rasters import read_raster
 from conservai_geo.grid import BLOCK, crs_of, grid_of
 from conservai_geo.progress import progress_bar
 from conservai_geo.resources import core_count
