@@ -12,7 +12,8 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from conservai_geo.errors import LOGGER, DataWarning, InputError
@@ -31,12 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Redirected on Windows, it would have a code page that lacks most letters.
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
-    LOGGER.handlers, LOGGER.propagate = [logging.StreamHandler(sys.stderr)], False
-    LOGGER.handlers[0].setFormatter(logging.Formatter("note: %(message)s"))
-    LOGGER.setLevel(logging.INFO)
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", DataWarning)
-        warnings.showwarning = _print_warning
+    with _printing_messages():
         try:
             from conservai_geo.cli.app import build_app
 
@@ -48,6 +44,24 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 raise
             print(f"error: {_describe(error)}", file=sys.stderr)
             sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+@contextmanager
+def _printing_messages() -> Iterator[None]:
+    handler, level = logging.StreamHandler(sys.stderr), LOGGER.level
+    handler.setFormatter(logging.Formatter("note: %(message)s"))
+    LOGGER.addHandler(handler)
+    LOGGER.setLevel(logging.INFO)
+    LOGGER.propagate = False  # a plugin's library may have set up the root logger
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", DataWarning)
+            warnings.showwarning = _print_warning
+            yield
+    finally:
+        LOGGER.removeHandler(handler)
+        LOGGER.setLevel(level)
+        LOGGER.propagate = True
 
 
 def _print_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import conservai_geo as cg
+from conservai_geo.pipeline.steps.biodiversity import sources
+from conservai_geo.plugin.survey import SurveyPlugin
 from tests.studies import cover_study
 
 COVER = np.tile(np.linspace(0, 100, 40), (40, 1))
@@ -30,9 +32,9 @@ def survey(folder, year=2024, latitude=45.705, species=SPECIES):
     return {"plugin": "survey", "path": path}
 
 
-def study_of(folder, sources, years=("2024",), **sections):
+def study_of(folder, listed, years=("2024",), **sections):
     covers = dict.fromkeys(years, COVER)
-    return cg.Study(**cover_study(folder, covers, biodiversity={"sources": sources}, **sections))
+    return cg.Study(**cover_study(folder, covers, biodiversity={"sources": listed}, **sections))
 
 
 def test_survey_that_misses_one_period_is_refused_unless_another_fills_it(tmp_path):
@@ -71,3 +73,17 @@ def test_report_claims_no_effort_and_no_correction_that_it_lacks(tmp_path):
     report = (result.folder / "report.html").read_text("utf-8")
     assert "The effort is not known at 6 stations" in report
     assert "It is not corrected for daily activity" in report
+
+
+def test_survey_that_another_plugin_checks_need_not_be_what_it_returns(tmp_path, monkeypatch):
+    class Densities(SurveyPlugin):
+        """Would return densities, which one species is enough for."""
+
+    _, origin = sources.find_plugin("survey")
+    plugins = {"survey": SurveyPlugin, "densities": Densities}
+    monkeypatch.setattr(sources, "find_plugin", lambda name: (plugins[name](), origin))
+    tigers = survey(tmp_path, 2020, species=["Panthera tigris"])
+    tigers |= {"plugin": "densities", "dates": "all"}
+    assert not cg.check(study_of(tmp_path, [tigers])).warnings
+    with pytest.warns(cg.DataWarning, match="A run will stop, unless.*2020 has no camera records"):
+        cg.check(study_of(tmp_path, [tigers, survey(tmp_path)], ("2020", "2024")))

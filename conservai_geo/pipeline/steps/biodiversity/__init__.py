@@ -12,7 +12,7 @@ from typing import Any
 from conservai_geo.biodiversity import Biodiversity, estimate_biodiversity
 from conservai_geo.biodiversity.ground import Ground
 from conservai_geo.biodiversity.stations import stations_for_b
-from conservai_geo.errors import InputError
+from conservai_geo.errors import InputError, warn
 from conservai_geo.export.legends import INK, NO_CHANGE
 from conservai_geo.export.wording import capital
 from conservai_geo.habitat.index import Term, scores
@@ -115,11 +115,23 @@ def check(plan: Plan) -> list[Source] | None:
             raise InputError(
                 f"[features.{name}]: a plugin's layer has that name. Try 'own_{name}'."
             )
-    complete = len(sources) == len(study.biodiversity.sources)
-    if complete and (surveys := known_surveys(sources, plan.periods)):
-        for_b: Mapping[str, Any] = _without_focal_species(plan, surveys)
-        stations_for_b(for_b, Ground.of(plan.area.grid))
+    if len(sources) == len(study.biodiversity.sources):
+        _check_surveys(plan, sources)
     return sources
+
+
+def _check_surveys(plan: Plan, sources: list[Source]) -> None:
+    """Refuse surveys that B could not use. Beside sources that have yet to run, only warn."""
+    known = [source for source in sources if source.survey is not None]
+    surveys: Mapping[str, Any] | None = known_surveys(known, plan.periods)
+    if surveys and len(known) == len(sources):
+        surveys = _without_focal_species(plan, surveys)
+        stations_for_b(surveys, Ground.of(plan.area.grid))
+    elif surveys and plan.cache is None:  # in a run, the other sources will settle it
+        try:
+            stations_for_b(surveys, Ground.of(plan.area.grid))
+        except InputError as error:
+            warn(f"A run will stop, unless the other sources add camera records. {error}")
 
 
 def run(run: Run, sources: list[Source]) -> Wildlife:

@@ -16,6 +16,7 @@ from conservai_geo.errors import InputError
 from conservai_geo.plugin import Context, Period, Plugin
 from conservai_geo.plugin.discovery import Installed, find_plugin
 from conservai_geo.plugin.evidence import Evidence, accept
+from conservai_geo.plugin.survey import SurveyPlugin
 from conservai_geo.progress import progress_bar
 from conservai_geo.study import sections
 from conservai_geo.study.fields import existing
@@ -30,7 +31,7 @@ class Source:
     origin: Installed
     options: BaseModel
     dates: str
-    survey: Survey | None = None  # if the plugin's check read it
+    survey: Survey | None = None  # what it will return, if that is known before it runs
 
     def record(self) -> dict[str, str]:
         origin = {"package": self.origin.package, "version": self.origin.version}
@@ -62,7 +63,8 @@ def prepare_source(
         return source
     if section.dates == "period":
         _check_dates(source, survey, periods)
-    return replace(source, survey=survey)
+    # Another plugin may check a survey and then return something else, as SECR returns densities.
+    return replace(source, survey=survey) if type(plugin) is SurveyPlugin else source
 
 
 def known_surveys(
