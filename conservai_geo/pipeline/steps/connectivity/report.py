@@ -41,7 +41,7 @@ def report(atlas: Atlas) -> Iterator[Part]:
         text = "Connectivity was left out of this study, and is no part of H."
         yield Section("connectivity", "Connectivity", [Text(text)])
         return
-    yield from _findings(atlas)
+    yield from _findings(atlas, circuit)
     yield _section(atlas, circuit)
     yield Limit(
         "Connectivity is modelled from an assumed resistance, not from tracked animals. A fence or "
@@ -62,7 +62,7 @@ def report(atlas: Atlas) -> Iterator[Part]:
     )
 
 
-def _findings(atlas: Atlas) -> Iterator[Finding]:
+def _findings(atlas: Atlas, circuit: Record) -> Iterator[Finding]:
     if not (cells := atlas.sample(atlas.find("connectivity"))).size:
         return
     text = (
@@ -70,7 +70,7 @@ def _findings(atlas: Atlas) -> Iterator[Finding]:
         f"{capital(roughly(float(np.mean(cells < 0.5))))} of the area scores under 0.5."
     )
     if len(pinches := atlas.rows("pinch_points")):
-        found = atlas.manifest["connectivity"].get("pinch_points_found", {}).get(atlas.latest)
+        found = circuit.get("pinch_points_found", {}).get(atlas.latest)
         count = counted(found or len(pinches), "pinch point")
         if found is None and len(pinches) == _KEPT_PINCH_POINTS:
             count = f"at least {count}"
