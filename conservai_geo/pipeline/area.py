@@ -13,11 +13,9 @@ from conservai_geo.files.crs import near, project
 from conservai_geo.files.vectors import covered, read_shapes
 from conservai_geo.grid import cell_size, crs_of
 from conservai_geo.habitat.zones import WHOLE_AREA
-from conservai_geo.pipeline.projection import choose_grid, cover
+from conservai_geo.pipeline.projection import choose_grid
 from conservai_geo.study import sections
 from conservai_geo.study.fields import VectorFile
-
-__all__ = ["Area", "cover", "names_of", "read_area", "shapes_on"]
 
 _MOST_CELLS = 10**10
 _NAME_COLUMNS = ("name", "zone", "label", "nom", "nombre", "compartment")

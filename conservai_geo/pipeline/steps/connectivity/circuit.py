@@ -22,7 +22,8 @@ from conservai_geo.files.coverage import check_raster
 from conservai_geo.files.rasters import read_raster
 from conservai_geo.grid import cell_size, thin
 from conservai_geo.habitat.index import Term
-from conservai_geo.pipeline.area import Area, cover
+from conservai_geo.pipeline.area import Area
+from conservai_geo.pipeline.projection import cover
 from conservai_geo.pipeline.steps.connectivity.cores import plan_cores
 from conservai_geo.plugin import Period
 from conservai_geo.store.geotiff import write_scratch
