@@ -115,7 +115,7 @@ def cell_centres(grid: GeoBox) -> tuple[NDArray[np.float64], NDArray[np.float64]
 
 def blocks_of(grid: GeoBox) -> dict[tuple[int, ...], GeoBox]:
     """Return each block's grid, by its row and column among the blocks."""
-    tiles = GeoboxTiles(grid, (BLOCK, BLOCK))
+    tiles: Any = GeoboxTiles(grid, (BLOCK, BLOCK))
     return {(i, j): tiles[i, j] for i, j in np.ndindex(tiles.shape.yx)}
 
 

@@ -123,7 +123,7 @@ def near(shapes: gpd.GeoSeries, grid: GeoBox) -> gpd.GeoSeries:
     x, y = lattice(grid.pad(math.ceil(_MARGIN_METRES / cell_size(grid))), shapes.crs)
     if np.isnan(x).all():
         return shapes[:0]
-    west, south, east, north = np.nanmin(x), np.nanmin(y), np.nanmax(x), np.nanmax(y)
+    (west, south), (east, north) = (end([x, y], (1, 2)).tolist() for end in (np.nanmin, np.nanmax))
     if shapes.crs.is_geographic:
         turn = full_turn(shapes.crs)
         if east - west > turn / 2:  # around a pole

@@ -148,9 +148,9 @@ def _from_points(source: GeoBox, read: Read, block: GeoBox, scale: float) -> Cel
         row, column = (own[tiles == tile].astype(int) for own in (rows, columns))
         cells = read(slice(row.min(), row.max() + 1), slice(column.min(), column.max() + 1))
         values[tiles == tile] = cells[row - row.min(), column - column.min()]
-    values = values.reshape(block.height, count, block.width, count)
-    known = (~np.isnan(values)).sum((1, 3))
-    return (np.nansum(values, (1, 3)) / np.where(known, known, np.nan)).astype(np.float32)
+    by_cell = values.reshape(block.height, count, block.width, count)
+    known = (~np.isnan(by_cell)).sum((1, 3))
+    return (np.nansum(by_cell, (1, 3)) / np.where(known, known, np.nan)).astype(np.float32)
 
 
 def _warp(cells: Cells, source: GeoBox, block: GeoBox, scale: float, smooth: bool) -> Cells:

@@ -119,7 +119,7 @@ def _merged(outlines: NDArray[Any], seams: Seams) -> shapely.MultiPolygon:
     return shapely.multipolygons([*joined, *parts[~on_seam]])
 
 
-def _on_seam(parts: NDArray[Any], seams: Seams) -> NDArray[np.bool_]:
+def _on_seam(parts: NDArray[Any], seams: Seams) -> Any:
     left, top, right, bottom = shapely.bounds(parts).T
     return (np.isin([top, bottom], seams[0]) | np.isin([left, right], seams[1])).any(axis=0)
 

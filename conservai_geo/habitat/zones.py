@@ -61,7 +61,7 @@ def hectares_by_class(
         for zone in zones.sindex.query(block.extent.geom):
             shape = zones.geometry.iloc[zone]
             corners = [~block.affine @ corner for corner in (shape.bounds[:2], shape.bounds[2:])]
-            window = roi_from_points(np.array(corners), block.shape)
+            window: Any = roi_from_points(np.array(corners), block.shape)
             if values[window].size:
                 add(zone + 1, values[window][within[window] & burn(shape, block[window])])
 

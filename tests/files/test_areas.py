@@ -93,6 +93,13 @@ def test_shapefile_names_survive_a_wrong_or_absent_cpg(tmp_path, names, encoding
     assert zone_names(tmp_path, path) == names
 
 
+def test_blank_feature_is_left_out_and_a_bow_tie_repaired(tmp_path):
+    bow_tie = shapely.Polygon([(0, 0), (20, 20), (20, 0), (0, 20)])
+    path = write_shapes(tmp_path / "z.gpkg", [None, bow_tie])
+    with pytest.warns(cg.DataWarning, match="1 feature.* no shape"):
+        assert read_shapes(path, None, {2}).area.to_dict() == {1: 200 * 30**2}
+
+
 def test_local_coordinate_system_is_named(tmp_path):
     path = write_shapes(tmp_path / "site.shp", HALVES)
     path.with_suffix(".prj").write_text('LOCAL_CS["site",UNIT["Meter",1.0]]')
