@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import struct
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from conservai_geo.errors import InputError
 
@@ -15,16 +16,6 @@ _DAMAGE = (
     *(OSError, ValueError, SyntaxError, EOFError, TypeError, LookupError, ArithmeticError),
     *(RuntimeError, struct.error, Image.DecompressionBombError),
 )
-# What sets an image upright, by its EXIF orientation.
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 _NO_DATA = 1e30
 
 
@@ -67,14 +58,15 @@ def read_image(path: str | Path, side: int | None = None) -> Image.Image:
     [0, 51, 255]
     """
     try:
-        with Image.open(path) as stored:
+        with Image.open(path) as image:
             if side:
-                stored.draft("RGB", (side, side))
-            stored.load()
-            image = _upright(stored)
-        if image.mode.startswith(("I", "F")):
-            image = _stretched(image)
-        return image if image.mode == "RGB" else image.convert("RGB")
+                image.draft("RGB", (side, side))
+            image.load()
+            # Pillow turns the pixels first. Rewriting the EXIF may then fail on odd tags.
+            with suppress(*_DAMAGE):
+                ImageOps.exif_transpose(image, in_place=True)
+        eight_bit = _stretched(image) if image.mode.startswith(("I", "F")) else image
+        return eight_bit if eight_bit.mode == "RGB" else eight_bit.convert("RGB")
     except _DAMAGE as error:
         reason = _reason(Path(path), error)
         failure = ImageError(f"{path} cannot be read: {reason}. Copy it again, or leave it out.")
@@ -103,14 +95,6 @@ def read_exif(path: str | Path) -> dict[str, object]:
     except _DAMAGE:
         return {}
     return {ExifTags.TAGS[tag]: value for tag, value in tags.items() if tag in ExifTags.TAGS}
-
-
-def _upright(image: Image.Image) -> Image.Image:
-    """Pillow's own function also rewrites the EXIF, which fails on many a camera's odd tags."""
-    try:
-        return image.transpose(_TURNS[image.getexif()[ExifTags.Base.Orientation]])
-    except _DAMAGE:
-        return image
 
 
 def _stretched(image: Image.Image) -> Image.Image:

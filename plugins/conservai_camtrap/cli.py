@@ -14,11 +14,7 @@ import conservai_camtrap as camtrap
 app = typer.Typer(help="From camera-trap images to species and individuals.", no_args_is_help=True)
 
 
-class Order(StrEnum):
-    dmy = "dmy"
-    mdy = "mdy"
-
-
+Order = StrEnum("Order", ["dmy", "mdy"])
 Images = Annotated[Path, Argument(help="A folder with a subfolder for each station.")]
 Out = Annotated[Path, Option(help="The folder to write.")]
 ImageRoot = Annotated[Path | None, Option(help="Where the files' paths start, if not beside it.")]

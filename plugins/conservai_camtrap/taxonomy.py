@@ -138,8 +138,8 @@ class Tree:
     def flattened(self) -> Tree:
         return Tree(self.labels, [()] * len(self.labels))
 
-    def smoothed_targets(self, epsilon: float, spread: float = 1.0) -> NDArray[np.float32]:
-        """Return ``(1 − ε) y + ε softmax(−d / spread)`` over the other labels, a row a label.
+    def smoothed_targets(self, epsilon: float) -> NDArray[np.float32]:
+        """Return ``(1 − ε) y + ε softmax(−d)`` over the other labels, a row a label.
 
         d counts the ranks up to the nearest common taxon. Labels outside the tree neither give
         nor take any share.
@@ -150,7 +150,7 @@ class Tree:
         shared = np.array(
             [(above[:, [i]] * above * level[:, None]).max(0, initial=0) for i in range(len(inside))]
         )
-        near = np.exp((shared - len(RANKS)) / spread) * np.outer(inside, inside)
+        near = np.exp(shared - len(RANKS)) * np.outer(inside, inside)
         np.fill_diagonal(near, 0)
         others = epsilon * near / np.maximum(near.sum(1, keepdims=True), 1e-30)
         return (others + np.diag(1 - others.sum(1))).astype(np.float32)

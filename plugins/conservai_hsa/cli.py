@@ -23,11 +23,7 @@ app = typer.Typer(
 )
 
 
-class Order(StrEnum):
-    dmy = "dmy"
-    mdy = "mdy"
-
-
+Order = StrEnum("Order", ["dmy", "mdy"])
 _DEFAULT = Training()
 _ADDRESS = "127.0.0.1:9092"
 _BACKBONE = "A timm model's name, a folder that holds one, or untrained:NAME."

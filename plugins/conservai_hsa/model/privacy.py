@@ -7,6 +7,7 @@ one window to a step, so the modalities' steps compose in parallel: a round cost
 from __future__ import annotations
 
 import warnings
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -52,7 +53,6 @@ class Ledger:
         self.epsilon = epsilon
         self.path = path
         self.steps: list[Steps] = []
-        self._costs: dict[tuple[float, float], Any] = {}
         if path is not None and path.exists():
             try:
                 file = _LedgerFile.model_validate_json(path.read_bytes())
@@ -70,7 +70,7 @@ class Ledger:
         steps = [*self.steps, *more]
         if not steps:
             return 0.0
-        total = sum(self._cost(each) * each.count for each in steps)
+        total = sum(_step_cost(each.noise, each.sample_rate) * each.count for each in steps)
         with warnings.catch_warnings(action="ignore"):  # of a bound that may not be the tightest
             return float(get_privacy_spent(orders=_ORDERS, rdp=total, delta=DELTA)[0])
 
@@ -90,11 +90,10 @@ class Ledger:
             with atomic_write(self.path, durable=True) as draft:
                 draft.write_text(file.model_dump_json(indent=2), "utf-8")
 
-    def _cost(self, steps: Steps) -> Any:
-        key = noise, rate = steps.noise, steps.sample_rate
-        if key not in self._costs:
-            self._costs[key] = compute_rdp(q=rate, noise_multiplier=noise, steps=1, orders=_ORDERS)
-        return self._costs[key]
+
+@cache
+def _step_cost(noise: float, sample_rate: float) -> Any:
+    return compute_rdp(q=sample_rate, noise_multiplier=noise, steps=1, orders=_ORDERS)
 
 
 class _NoisyOptimizer(DPOptimizer):
