@@ -51,7 +51,7 @@ def diversity_skill() -> list[bool]:
     met = []
     for name, (load, _, target) in SURVEYS.items():
         tables = load()
-        observed, blocks = tables.sites["diversity"].dropna(), tables.sites["block"]
+        observed, blocks = tables.sites["diversity"].dropna(), tables.sites["block"].dropna()
         errors, inside = [], []
         for block in blocks.unique():
             rest, held = blocks.index[blocks != block], blocks.index[blocks == block]

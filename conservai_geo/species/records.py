@@ -1,7 +1,7 @@
 """Species models from records without absences, which are compared with a background.
 
 Each species gets the mean of a spline logistic regression, a random forest and extremely randomised
-trees. Every tree sees as many background places as records (Valavi et al. 2021, Ecography 44).
+trees. Every tree sees as many background places as records.
 """
 
 from __future__ import annotations
