@@ -14,7 +14,7 @@ from urllib.parse import urlsplit, urlunsplit
 import rasterio
 
 from conservai_geo._version import __version__
-from conservai_geo.files.hashes import fingerprint
+from conservai_geo.files.hashes import files_of, fingerprint
 from conservai_geo.grid import cell_size, crs_of
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.store.manifest import Manifest, as_json
@@ -56,6 +56,7 @@ def input_files(plan: Plan) -> set[Path]:
     """Return the files that a run must not replace. Saved weights are copied into its result."""
     paths: list[Path] = []
     _plain(plan.settings, plan.study._folder, paths)
+    paths += [part for path in filter(Path.is_file, paths) for part in files_of(path)]
     return {path.resolve() for path in paths} - {plan.study.learn and plan.study.learn.saved}
 
 

@@ -7,7 +7,7 @@ import pytest
 import conservai_geo as cg
 from conservai_geo.pipeline.steps.biodiversity import sources
 from conservai_geo.plugin.survey import SurveyPlugin
-from tests.studies import cover_study
+from tests.studies import cover_study, write_raster
 
 COVER = np.tile(np.linspace(0, 100, 40), (40, 1))
 SPECIES = ["Vulpes vulpes", "Meles meles", "Martes martes"]
@@ -87,3 +87,10 @@ def test_survey_that_another_plugin_checks_need_not_be_what_it_returns(tmp_path,
     assert not cg.check(study_of(tmp_path, [tigers])).warnings
     with pytest.warns(cg.DataWarning, match="A run will stop, unless.*2020 has no camera records"):
         cg.check(study_of(tmp_path, [tigers, survey(tmp_path)], ("2020", "2024")))
+
+
+def test_listed_class_255_with_resistance_9999_is_data(tmp_path):
+    classes = write_raster(tmp_path / "classes.tif", np.where(COVER > 90, 255, 1).astype("u1"))
+    (table := tmp_path / "costs.csv").write_text("class,resistance\n1,1\n255,9999\n")
+    circuit = {"resistance": classes, "table": table, "radius": 150}
+    assert not cg.check(cg.Study(**cover_study(tmp_path, COVER, connectivity=circuit))).warnings

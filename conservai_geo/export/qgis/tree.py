@@ -40,6 +40,7 @@ class Group:
 def layer_tree(atlas: Atlas) -> Group:
     base = [_raster(atlas, x, x.member == atlas.latest) for x in atlas.layers[::-1] if x.spec.base]
     title = next(layer.spec.title for layer in atlas.layers if layer.spec.base)
+    missing = " / ".join(dict.fromkeys(layer.spec.missing for layer in atlas.layers))
     themes = [x for x in atlas.layers if x.spec.scope == "period" and not x.spec.base]
     # Later steps' shapes lie over earlier ones', and filled shapes under all outlines.
     shapes = atlas.tables[::-1]
@@ -52,7 +53,7 @@ def layer_tree(atlas: Atlas) -> Group:
         Group("Scenarios", [_member(atlas, "scenario", x, x) for x in atlas.manifest["scenarios"]]),
         *(_theme(atlas, name, layers) for name, layers in _by_group(themes).items()),
         Group(f"{title} (weights {atlas.manifest['weights']})", base, True, True),
-        Entry("No data", _source("boundary"), (styles.ground_style(),), "Polygon", True),
+        Entry(missing, _source("boundary"), (styles.ground_style(),), "Polygon", True),
         Group("Tables", [Entry(x.title, _source(x.name), (), "No geometry") for x in plain]),
     ]
     return Group("", children)

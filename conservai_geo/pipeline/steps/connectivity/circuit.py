@@ -19,7 +19,7 @@ from conservai_geo import connectivity
 from conservai_geo.connectivity.estimate import Estimate
 from conservai_geo.errors import InputError, warn
 from conservai_geo.files.coverage import check_raster
-from conservai_geo.files.rasters import read_raster
+from conservai_geo.files.rasters import Convert, read_raster
 from conservai_geo.grid import cell_size, thin
 from conservai_geo.habitat.index import Term
 from conservai_geo.pipeline.area import Area
@@ -95,7 +95,8 @@ def plan_circuit(section: sections.Connectivity, area: Area) -> Circuit:
     else:
         cores, estimate = plan_cores(section, padded, grid)
     for path in dict.fromkeys((section.resistance or {}).values()):
-        check_raster(path, grid, area.boundary.geometry, band=section.band)
+        convert = None if section.table is None else partial(_known, _converter(path, section))
+        check_raster(path, grid, area.boundary.geometry, band=section.band, convert=convert)
         _check_scale(path, _read_own(path, section, padded))
     return Circuit(section, grid, padded, radius, cores, estimate)
 
@@ -167,9 +168,18 @@ def _from_feature(values: NDArray[Any], term: Term) -> NDArray[Any]:
 
 
 def _read_own(path: Path, section: sections.Connectivity, grid: GeoBox) -> xr.DataArray:
-    table = None if section.table is None else read_class_table(section.table)
-    convert = partial(_from_own, path=path, table=table)
+    convert = _converter(path, section)
     return read_raster(path, grid, band=section.band or 1, convert=convert, smooth=False)
+
+
+def _converter(path: Path, section: sections.Connectivity) -> Convert:
+    table = None if section.table is None else read_class_table(section.table)
+    return partial(_from_own, path=path, table=table)
+
+
+def _known(convert: Convert, classes: NDArray[Any]) -> NDArray[Any]:
+    """A class that the table lists is data, even if it or its resistance is 255 or 9999."""
+    return np.where(np.isnan(convert(classes)), np.nan, 1.0)
 
 
 def _from_own(values: NDArray[Any], path: Path, table: dict[float, float] | None) -> NDArray[Any]:

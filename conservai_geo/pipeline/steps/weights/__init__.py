@@ -62,9 +62,6 @@ def _declare(run: Run, weights: Mapping[str, float] | None) -> None:
     terms = run.terms
     if weights is None:
         weights = {name: term.weight for name, term in terms.items()}
-    for name, weight in weights.items():
-        if weight and name not in terms:
-            warn(f"[weights] {name}: the study has no [{name}] section, so the term drops out.")
     whole = sum(weights.get(name, 0) for name in terms)
     _set_weights(run, {name: weight / whole for name, weight in weights.items()})
     covariance = opinion_draws(run.terms).cov()
