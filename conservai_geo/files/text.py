@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import re
 from pathlib import Path
@@ -19,7 +20,7 @@ logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
 def decode(content: bytes, name: object) -> str:
-    """Return the text of a file called `name`, as `read_text` does.
+    """Return the text of a file called `name`, as `read_text` does, but keep its line ends.
 
     >>> decode("2020→2025".encode(), "study.toml"), decode("Rosé".encode("cp1252"), "names.csv")
     ('2020→2025', 'Rosé')
@@ -47,7 +48,7 @@ def read_text(path: str | Path) -> str:
     Returns
     -------
     str
-        Its text, without the byte order mark.
+        Its text, without the byte order mark, and with a line feed for every kind of line end.
 
     Raises
     ------
@@ -55,6 +56,6 @@ def read_text(path: str | Path) -> str:
         If the file cannot be read, or is not text.
     """
     try:
-        return decode(Path(path).read_bytes(), path)
+        return io.StringIO(decode(Path(path).read_bytes(), path), newline=None).read()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error

@@ -102,3 +102,10 @@ def test_names_and_defaults_load_nothing_heavy():
         "sys.exit(bool({'rasterio', 'numba', 'xarray', 'pystac'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("line_end", ["\r", "\r\n"])
+def test_a_profile_is_read_with_any_line_ends(tmp_path, line_end):
+    path = tmp_path / "mine.toml"
+    path.write_text('url = "catalog.json"\npage_size = 7\n', newline=line_end)
+    assert read_profile(path).page_size == 7
