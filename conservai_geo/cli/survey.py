@@ -19,10 +19,28 @@ if TYPE_CHECKING:
 _STATION_COLUMNS = "station trap_nights events richness shannon shannon_chao coverage"
 
 
-Table = StrEnum("Table", ["stations", "counts", "events", "species", "activity", "overlap"])
-Since = StrEnum("Since", ["record", "event"])
-DateOrder = StrEnum("DateOrder", ["dmy", "mdy"])
-EffortSource = StrEnum("EffortSource", ["dates", "records"])
+class Table(StrEnum):
+    stations = "stations"
+    counts = "counts"
+    events = "events"
+    species = "species"
+    activity = "activity"
+    overlap = "overlap"
+
+
+class Since(StrEnum):
+    record = "record"
+    event = "event"
+
+
+class DateOrder(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+
+
+class EffortSource(StrEnum):
+    dates = "dates"
+    records = "records"
 
 
 def _option(text: str, metavar: str | None = None, *names: str) -> Any:

@@ -14,7 +14,11 @@ import conservai_camtrap as camtrap
 app = typer.Typer(help="From camera-trap images to species and individuals.", no_args_is_help=True)
 
 
-Order = StrEnum("Order", ["dmy", "mdy"])
+class Order(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+
+
 Images = Annotated[Path, Argument(help="A folder with a subfolder for each station.")]
 Out = Annotated[Path, Option(help="The folder to write.")]
 ImageRoot = Annotated[Path | None, Option(help="Where the files' paths start, if not beside it.")]

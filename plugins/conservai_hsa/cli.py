@@ -23,7 +23,11 @@ app = typer.Typer(
 )
 
 
-Order = StrEnum("Order", ["dmy", "mdy"])
+class Order(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+
+
 _DEFAULT = Training()
 _ADDRESS = "127.0.0.1:9092"
 _BACKBONE = "A timm model's name, a folder that holds one, or untrained:NAME."
