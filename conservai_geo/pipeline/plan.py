@@ -17,7 +17,7 @@ from conservai_geo.habitat import LearnedWeights, load_weights
 from conservai_geo.habitat.index import Term
 from conservai_geo.pipeline.area import Area, read_area
 from conservai_geo.store.declarations import Declarations
-from conservai_geo.store.manifest import Manifest, as_json, empty_entries
+from conservai_geo.store.manifest import Covariate, Manifest, as_json, empty_entries
 from conservai_geo.study import Study
 from conservai_geo.study.model import timeline
 
@@ -35,6 +35,8 @@ class Plan:
         self.study, self.cache, self.periods = study, cache, timeline(study)
         #: Each term's default weight and scale, from the step that computes it.
         self.terms: dict[str, Term] = {}
+        #: The features that are no term of H.
+        self.covariates: dict[str, Covariate] = {}
         #: What `check` returned, for each step that the study uses.
         self.inputs: dict[Step[Any, Any], Any] = {}
         self.saved: LearnedWeights | None = None
@@ -66,9 +68,8 @@ class Plan:
     @property
     def manifest(self) -> Manifest:
         """As much of the manifest as the steps need to declare their outputs."""
-        return empty_entries() | as_json(
-            {"terms": {name: asdict(term) for name, term in self.terms.items()}}
-        )
+        terms = {name: asdict(term) for name, term in self.terms.items()}
+        return empty_entries() | as_json({"terms": terms, "covariates": self.covariates})
 
     @property
     def outputs(self) -> Declarations:

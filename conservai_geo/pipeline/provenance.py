@@ -17,8 +17,10 @@ from conservai_geo._version import __version__
 from conservai_geo.files.hashes import files_of, fingerprint
 from conservai_geo.grid import cell_size, crs_of
 from conservai_geo.pipeline.plan import Plan
+from conservai_geo.plugin import Period
 from conservai_geo.store.manifest import Manifest, as_json
 from conservai_geo.study import Study
+from conservai_geo.study.model import UNDATED
 
 _LIBRARIES = ("dask", "geopandas", "numba", "numpy", "pandas", "rasterio", "scipy", "xarray")
 
@@ -44,7 +46,7 @@ def provenance(plan: Plan) -> Manifest:
             "transform": grid.affine[:6],
             "resolution_m": cell_size(grid),
         },
-        "periods": {p.name: {"start": p.start, "end": p.end, "scenes": []} for p in plan.periods},
+        "periods": {period.name: _period(period) for period in plan.periods},
         "terms_left_out": [
             name for name in ("imagery", "biodiversity", "connectivity") if not getattr(study, name)
         ],
@@ -72,6 +74,11 @@ def portable(messages: list[str], study: Study) -> list[str]:
 def versions() -> dict[str, str]:
     own = {"conservai-geo": __version__, "python": platform.python_version()}
     return own | {"gdal": rasterio.__gdal_version__} | {name: version(name) for name in _LIBRARIES}
+
+
+def _period(period: Period) -> dict[str, Any]:
+    start, end = (None, None) if period == UNDATED else (period.start, period.end)
+    return {"start": start, "end": end, "scenes": []}
 
 
 def _plain(value: Any, folder: Path, paths: list[Path]) -> Any:

@@ -35,8 +35,8 @@ class Grid(TypedDict):
 
 
 class Period(TypedDict):
-    start: str
-    end: str
+    start: str | None  # None in a study without dates
+    end: str | None
     scenes: list[Record]
 
 
@@ -46,6 +46,12 @@ class Term(TypedDict):
     high: float
     quantity: str
     units: str
+
+
+class Covariate(TypedDict):
+    quantity: str
+    units: str
+    legend: tuple[float, float]
 
 
 class Totals(TypedDict):
@@ -83,6 +89,7 @@ class Manifest(TypedDict, total=False):
     published: Published
 
     terms: dict[str, Term]
+    covariates: dict[str, Covariate]
     plugins: list[dict[str, str]]
     biodiversity: Record | None
     surfaces: dict[str, list[Record]]

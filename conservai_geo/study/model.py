@@ -5,11 +5,12 @@ from __future__ import annotations
 import html
 from collections import Counter
 from collections.abc import Iterator
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from unicodedata import normalize
 
-from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from conservai_geo.errors import suggest
 from conservai_geo.imagery.indices import INDICES
@@ -26,6 +27,8 @@ from conservai_geo.study.fields import (
 )
 
 STUDY_FORMAT = 1
+#: The one period of a study without [periods]. It holds every day, and its dates are never shown.
+UNDATED = Period("undated", date.min, date.max)
 
 _MOST_PERIODS = 600
 # The other terms of format 1. An index added later yields to a feature that already has its name.
@@ -41,9 +44,9 @@ class Study(Section):
     Parameters
     ----------
     area, periods
-        Where and when, each as a dict of its section's keys.
+        Where and when, each as a dict of its section's keys. Only imagery needs periods.
     imagery, features, biodiversity, connectivity
-        The terms of H. A study needs at least one.
+        The terms of H. A study needs at least one. A feature with no score is only a covariate.
     weights, learn, ranges
         How the terms are weighted and scaled.
     habitat, change, scenarios, output, publish
@@ -72,7 +75,7 @@ class Study(Section):
     name: str = "Study"
     seed: int = Field(0, ge=0, strict=True)
     area: sections.Area
-    periods: Annotated[dict[Name, sections.Dates], KeysAsText] = Field(min_length=1)
+    periods: Annotated[dict[Name, sections.Dates], KeysAsText] = Field(default_factory=dict)
     imagery: sections.Imagery | None = None
     features: dict[Name, sections.Feature] = Field(default_factory=dict)
     biodiversity: sections.Biodiversity | None = None
@@ -95,6 +98,18 @@ class Study(Section):
         others = [name for name in ("biodiversity", "connectivity") if getattr(self, name)]
         return (*feature_names(self), *others)
 
+    @field_validator("biodiversity")
+    @classmethod
+    def _all_records_if_undated(
+        cls, section: sections.Biodiversity | None, info: ValidationInfo
+    ) -> sections.Biodiversity | None:
+        if section is None or info.data.get("periods") != {}:
+            return section
+        if any(x.dates == "period" and "dates" in x.model_fields_set for x in section.sources):
+            raise ValueError('dates = "period" needs [periods]. Add them, or remove that line.')
+        sources = tuple(x.model_copy(update={"dates": "all"}) for x in section.sources)
+        return section.model_copy(update={"sources": sources})
+
     @model_validator(mode="after")
     def _consistent(self, info: ValidationInfo) -> Self:
         self._folder, self._file = folder_of(info), (info.context or {}).get("file")
@@ -108,7 +123,7 @@ class Study(Section):
         periods = (f"{p.name} ({p.start} to {p.end})" for p in timeline(self))
         rows = {
             "Area": area.boundary.path.name if area.boundary else area.bbox or area.like,
-            "Periods": ", ".join(periods),
+            "Periods": ", ".join(periods) if self.periods else "none",
             "Imagery": self.imagery.catalog if self.imagery else "none",
             "Terms": ", ".join(self.terms),
             "Weights": "learned" if self.learn else "declared, not learned",
@@ -123,8 +138,14 @@ class Study(Section):
 
 
 def feature_names(study: Study) -> tuple[str, ...]:
-    """Return the names of the f terms: indices, then the analyst's own rasters."""
-    return (*(study.imagery.indices if study.imagery else ()), *study.features)
+    """Return the names of the f terms: indices, then the analyst's own scored features."""
+    scored = (name for name, feature in study.features.items() if not feature.is_covariate)
+    return (*(study.imagery.indices if study.imagery else ()), *scored)
+
+
+def covariate_names(study: Study) -> tuple[str, ...]:
+    """Return the names of the features that are no term of H."""
+    return tuple(name for name, feature in study.features.items() if feature.is_covariate)
 
 
 def timeline(study: Study) -> list[Period]:
@@ -138,7 +159,7 @@ def timeline(study: Study) -> list[Period]:
 
             parts = split_period(*entry.dates, entry.every)
             periods += [Period(part, *dates) for part, dates in parts.items()]
-    return sorted(periods, key=lambda period: (period.start, period.end))
+    return sorted(periods, key=lambda period: (period.start, period.end)) or [UNDATED]
 
 
 def file_for(files: dict[str, Path], period: Period) -> Path:
@@ -155,7 +176,8 @@ def _name_problems(study: Study) -> Iterator[str]:
     for name in periods:
         if name.lower() in ("change", "scenarios"):
             yield f"[periods] {name}: a folder of the result has that name. Choose another."
-    groups = {"periods": periods, "features": feature_names(study), "scenarios": study.scenarios}
+    features = (*feature_names(study), *covariate_names(study))
+    groups = {"periods": periods, "features": features, "scenarios": study.scenarios}
     for section, names in groups.items():
         for name, count in Counter(normalize("NFC", name).lower() for name in names).items():
             if count > 1:
@@ -165,14 +187,14 @@ def _name_problems(study: Study) -> Iterator[str]:
 def _term_problems(study: Study) -> Iterator[str]:
     features = feature_names(study)
     if not study.terms:
-        yield "the study has no terms. Add [imagery], or a raster under [features]."
+        yield "the study has no terms. Add [imagery], or a feature with a `range` or a `table`."
     source = study.connectivity.from_ if study.connectivity else None
     if source is not None and source not in features:
-        yield f"[connectivity] from: {_no_such_term(source, features)}"
+        yield f"[connectivity] from: {_no_such_term(study, source, features)}"
     for section, table in (("weights", study.weights or {}), ("ranges", study.ranges)):
         for name in table:
             if name not in (*study.terms, "biodiversity", "connectivity"):
-                yield f"[{section}] {name}: {_no_such_term(name, study.terms)}"
+                yield f"[{section}] {name}: {_no_such_term(study, name, study.terms)}"
     if study.weights is not None and not any(study.weights.get(term) for term in study.terms):
         yield f"[weights]: give a weight above 0 to one of {', '.join(study.terms)}."
     if study.weights is not None and study.learn is not None:
@@ -183,13 +205,17 @@ def _term_problems(study: Study) -> Iterator[str]:
         yield "[scenarios]: they change features and connectivity, and the study has neither."
 
 
-def _no_such_term(name: str, terms: tuple[str, ...]) -> str:
+def _no_such_term(study: Study, name: str, terms: tuple[str, ...]) -> str:
+    if name in covariate_names(study):
+        return f"{name!r} is a covariate, with no score. Add `range` under [features.{name}]."
     advice = "Add it to indices under [imagery]." if name in INDICES else suggest(name, terms)
     return f"the study has no term {name!r}. {advice}"
 
 
 def _period_problems(study: Study) -> Iterator[str]:
     periods = [period.name for period in timeline(study)]
+    if study.imagery and not study.periods:
+        yield "[periods]: [imagery] needs dates. Add some, such as 2024 = [2024-06-01, 2024-09-15]."
     files = {f"[features.{name}] path": feature.path for name, feature in study.features.items()}
     if study.connectivity and study.connectivity.resistance is not None:
         files["[connectivity] resistance"] = study.connectivity.resistance
@@ -203,8 +229,9 @@ def _period_problems(study: Study) -> Iterator[str]:
     for place, names in named.items():
         for name in names:
             if name not in periods:
-                yield f"{place}: there is no period {name!r}. {suggest(name, periods)}"
+                advice = suggest(name, periods) if study.periods else "Add it under [periods]."
+                yield f"{place}: there is no period {name!r}. {advice}"
     for place, table in files.items():
         lacking = [name for name in periods if name not in table]
-        if lacking and EVERY_PERIOD not in table:
+        if lacking and EVERY_PERIOD not in table and (study.periods or not table):
             yield f"{place}: add a file for {', '.join(lacking)}. Every period needs every term."

@@ -109,14 +109,10 @@ class Feature(Section):
     table: File | None = None
     units: str = ""
 
-    @model_validator(mode="after")
-    def _has_scale(self) -> Self:
-        if self.range is None and self.table is None:
-            raise ValueError(
-                "give range = [the value that scores 0, the value that scores 1], "
-                "or table = a file with a score for each class."
-            )
-        return self
+    @property
+    def is_covariate(self) -> bool:
+        """Whether it has no score, and so is no term of H."""
+        return self.range is None and self.table is None
 
 
 class Source(Section):

@@ -14,12 +14,12 @@ import xarray as xr
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
-from conservai_geo.errors import InputError, warn
-from conservai_geo.export.wording import capital, figure
+from conservai_geo.errors import InputError, note, warn
+from conservai_geo.export.wording import capital, figure, listed
 from conservai_geo.files.coverage import check_raster, report_gap
 from conservai_geo.files.crs import near, project
 from conservai_geo.files.rasters import Convert, read_raster
-from conservai_geo.grid import BLOCK, cell_size
+from conservai_geo.grid import BLOCK, cell_size, thin
 from conservai_geo.habitat.index import Term
 from conservai_geo.imagery import Scene, composite, find_scenes
 from conservai_geo.imagery.composites.trial import try_reading
@@ -33,9 +33,9 @@ from conservai_geo.plugin import Period
 from conservai_geo.resources import core_count
 from conservai_geo.store.declarations import LayerSpec, Ramp
 from conservai_geo.store.geotiff import open_layers, write_scratch
-from conservai_geo.store.manifest import Manifest, as_json
+from conservai_geo.store.manifest import Covariate, Manifest, as_json
 from conservai_geo.study import Study, sections
-from conservai_geo.study.model import file_for
+from conservai_geo.study.model import covariate_names, file_for
 from conservai_geo.study.unused import unused_settings
 from conservai_geo.tables.classes import read_class_table, reclassify
 
@@ -62,6 +62,10 @@ def outputs(manifest: Manifest) -> Outputs:
                 overview=5,
                 sharing="copy",
             )
+    for name, covariate in manifest.get("covariates", {}).items():
+        units = covariate["units"]
+        ramp = Ramp("feature", *covariate["legend"], units, below=True, above=True)
+        yield LayerSpec(name, covariate["quantity"], units, ramp, "Covariates", sharing="copy")
     views = Ramp("water", caption="cloud-free views", above=True, steps="whole")
     yield LayerSpec(
         "clear_count", "Clear observations", "count", views, "Cloud coverage", sharing="copy"
@@ -81,6 +85,11 @@ def _ramp(name: str, term: Term) -> Ramp:
 def check(plan: Plan) -> Scenes:
     study = plan.study
     plan.terms |= feature_terms(study)
+    for name in covariate_names(study):
+        quantity, units = _wording(name, study.features[name])
+        plan.covariates[name] = Covariate(quantity=quantity, units=units, legend=(0, 1))
+    if plan.covariates:
+        note(f"Covariates, with no score and no part in H: {listed([*plan.covariates])}.")
     for message in unused_settings(study):
         warn(message)
     gaps = {}
@@ -119,7 +128,7 @@ def cost(plan: Plan, scenes: Scenes) -> Cost:
         seconds=compositing + download / _DOWNLOAD_BYTES_PER_SECOND,
         memory_bytes=min(cells, BLOCK**2 * core_count()) * 4 * 3 * passes / periods,
         # The features twice: in the scratch folder, and in the cache.
-        disk_bytes=cells * 4 * 2 * periods * (len(plan.terms) + 1),
+        disk_bytes=cells * 4 * 2 * periods * (len(plan.terms) + len(plan.covariates) + 1),
         download_bytes=download,
         scenes=sum(map(len, scenes.values())),
     )
@@ -131,7 +140,21 @@ def run(run: Run, scenes: Scenes) -> Files:
         own = scenes[period.name]
         run.manifest["periods"][period.name]["scenes"] = as_json([x.record() for x in own])
         files[period.name] = _compute(run, period, own)
+    for name, covariate in run.manifest["covariates"].items():
+        covariate["legend"] = _legend([layers[name] for layers in run.layers.values()], run.area)
     return files
+
+
+def _legend(layers: Sequence[xr.DataArray], area: Area) -> tuple[float, float]:
+    """Return the ends of one colour scale for all periods, which a few extremes do not stretch."""
+    samples = (thin(x.where(area.inside).to_dataset(name="cells"), 100_000) for x in layers)
+    values = np.concatenate([sample["cells"].values.ravel() for sample in samples])
+    values = values[np.isfinite(values)]
+    for shares in (0.01, 0.99), (0, 1):
+        low, high = np.quantile(values, shares).tolist() if values.size else (0, 1)
+        if low < high:
+            return low, high
+    return low, low + max(abs(low), 1)
 
 
 def feature_terms(study: Study) -> dict[str, Term]:
@@ -142,16 +165,21 @@ def feature_terms(study: Study) -> dict[str, Term]:
         ends = study.ranges.get(name, (index.low, index.high))
         terms[name] = Term(index.weight, *ends, index.quantity, "index")
     for name, feature in study.features.items():
-        ends = study.ranges.get(name, feature.range or (0.0, 1.0))
-        units = feature.units or ("score" if feature.table else "as in its file")
-        quantity = name.replace("_", " ")
-        terms[name] = Term(_OWN_FEATURE_WEIGHT, *ends, quantity[:1].upper() + quantity[1:], units)
+        if not feature.is_covariate:
+            ends = study.ranges.get(name, feature.range or (0.0, 1.0))
+            terms[name] = Term(_OWN_FEATURE_WEIGHT, *ends, *_wording(name, feature))
     return terms
+
+
+def _wording(name: str, feature: sections.Feature) -> tuple[str, str]:
+    """Return a feature's quantity and units."""
+    units = feature.units or ("score" if feature.table else "as in its file")
+    return capital(name.replace("_", " ")), units
 
 
 def _check_feature(plan: Plan, name: str) -> dict[Path, float]:
     """Return the share of the study area that each of the feature's files leaves empty."""
-    feature, term = plan.study.features[name], plan.terms[name]
+    feature, term = plan.study.features[name], plan.terms.get(name)
     if feature.table is not None and feature.range is None and name not in plan.study.ranges:
         scores = np.array(list(read_class_table(feature.table).values()))
         if (abs(scores - 0.5) > 0.5).any():
@@ -166,7 +194,7 @@ def _check_feature(plan: Plan, name: str) -> dict[Path, float]:
             plan.area.boundary.geometry,
             band=feature.band,
             convert=_converter(feature, path),
-            ends=(term.low, term.high),
+            ends=(term.low, term.high) if term else None,
         )
         for path in dict.fromkeys(feature.path.values())
     }
@@ -175,7 +203,8 @@ def _check_feature(plan: Plan, name: str) -> dict[Path, float]:
 def _check_overlap(plan: Plan, gaps: dict[str, dict[Path, float]]) -> None:
     """Refuse weighted rasters whose gaps together cover the study area."""
     weights = plan.saved.weights if plan.saved else plan.study.weights
-    weighted = {x: plan.study.features[x] for x in gaps if weights is None or weights.get(x)}
+    terms = (name for name in gaps if name in plan.terms)
+    weighted = {x: plan.study.features[x] for x in terms if weights is None or weights.get(x)}
     for period in plan.periods:
         files = {name: file_for(feature.path, period) for name, feature in weighted.items()}
         if sum(gaps[name][path] for name, path in files.items()) < 1 - 1e-9:
@@ -257,4 +286,4 @@ def _check_clear(period: Period, scenes: int, clear_count: xr.DataArray, area: A
     )
 
 
-STEP = Step(outputs, check, run, cost, report, position=90)
+STEP = Step(outputs, check, run, cost, report, shared_entries=("covariates",), position=90)
