@@ -4,3 +4,6 @@ from .records import fit_records as fit_records
 from .sightings import read_records as read_records
 from .survey import SurveyModel as SurveyModel
 from .survey import fit_survey as fit_survey
+from .tracks.fitting import fit_tracks as fit_tracks
+from .tracks.model import TracksModel as TracksModel
+from .tracks.reading import read_tracks as read_tracks

@@ -1,0 +1,1 @@
+"""GPS tracks: reading them, and maps of habitat by step selection."""
