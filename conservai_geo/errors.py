@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import logging
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -19,6 +20,7 @@ class DataWarning(UserWarning):
 
 
 LOGGER = logging.getLogger("conservai_geo")
+_NUMBER, _MOST_ALIKE = re.compile(r"\d+(?:[.,]\d+)*"), 4
 
 _collected: ContextVar[list[str] | None] = ContextVar("collected_warnings", default=None)
 _noted: ContextVar[list[str] | None] = ContextVar("collected_notes", default=None)
@@ -54,6 +56,10 @@ def note(message: str) -> None:
     """
     noted = _noted.get()
     if noted is not None:
+        shape = _NUMBER.sub("", message)
+        alike = sum(_NUMBER.sub("", earlier) == shape for earlier in noted)
+        if alike >= _MOST_ALIKE:  # such as one for each of many periods
+            message = "Further notes that differ from earlier ones only in numbers are left out."
         if message in noted:
             return
         noted.append(message)

@@ -114,7 +114,7 @@ class _Refitted:
         return values.clip(0, self.observed.ceiling)
 
     def _kept(self, without: frozenset[int]) -> NDArray[np.bool_]:
-        return ~self.members[list(without)].any(axis=0)
+        return np.asarray(~self.members[list(without)].any(axis=0))
 
     def _model(self, without: frozenset[int]) -> Model:
         if without not in self.models:

@@ -70,7 +70,7 @@ def resistance_from_classes(
     >>> resistance_from_classes(cover, {41: 1, 11: np.nan}).values.tolist()
     [[1.0, inf, nan]]
     """
-    given = table if isinstance(table, Mapping) else read_class_table(table)
+    given = table if isinstance(table, Mapping) else read_class_table(table, of_resistance=True)
     values = {code: np.inf if np.isnan(value) else value for code, value in given.items()}
     (classes,) = on_one_grid(cover=cover)
     look_up = partial(reclassify, table=values, name="The land-cover layer")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,9 @@ from conservai_geo.files.crs import check_crs
 GDAL_CACHE_BYTES = 128 * 2**20
 RASTER_SUFFIXES = {".tif", ".tiff", ".vrt", ".img", ".asc", ".nc", ".jp2", ".png", ".jpg"}
 RASTER_SUFFIXES |= {".bil", ".bsq", ".bip", ".flt", ".rst", ".sdat", ".grd"}
+
+#: Applied to a file's own cells. If it has `classes`, none of those is taken for a fill value.
+Convert = Callable[[NDArray[Any]], NDArray[Any]]
 
 # Programs write these for no data, often without saying so, and they are never a measurement.
 _FILL_VALUES = (-9999, -9999.9, -9999.99, -99999, -999999, -32767, -32768, 1 - 2**31, -(2**31))
@@ -56,8 +60,10 @@ class Band:
                 "Copy or export it again."
             ) from error
 
-    def read(self, file: Any, rows: slice, columns: slice) -> tuple[NDArray[Any], list[float]]:
-        """Return a window in the band's own units, and the undeclared fill values found in it."""
+    def read(
+        self, file: Any, rows: slice, columns: slice, convert: Convert | None = None
+    ) -> tuple[NDArray[Any], list[float]]:
+        """Return a window, in its own units or converted, and the undeclared fill values in it."""
         window = Window.from_slices(rows, columns)
         cells = file.read(self.index, window=window)
         if cells.dtype.kind != "f":
@@ -78,9 +84,11 @@ class Band:
             # Where NaN is the no-data value, infinity is a barrier.
             cells[(abs(cells) > _HUGE) & ~((cells == np.inf) & nan_is_nodata)] = np.nan
             # Values that are packed with an offset use every integer.
-            is_fill = np.isin(cells, np.array(() if offset else _FILL_VALUES, cells.dtype))
+            unlisted = set(() if offset else _FILL_VALUES) - set(getattr(convert, "classes", ()))
+            is_fill = np.isin(cells, np.array([*unlisted], cells.dtype))
             fills, cells[is_fill] = np.unique(cells[is_fill]).tolist(), np.nan
-        return (cells if (scale, offset) == (1, 0) else cells * scale + offset), fills
+        cells = cells if (scale, offset) == (1, 0) else cells * scale + offset
+        return (convert(cells) if convert else cells), fills
 
 
 def find_band(path: Path, band: int | str | None) -> Band:
@@ -164,8 +172,9 @@ def _netcdf_degrees(file: Any, path: Path) -> Any:
     if file.driver != "netCDF":
         return None
     units = {key: value for key, value in file.tags().items() if key.endswith("#units")}
-    marked = [key.partition("#")[0] for key, value in units.items() if value == "degrees_east"]
-    for name in (*marked, "lon", "longitude"):
+    # CF allows degrees_east, degree_E, degreeE and the like.
+    marked = [k.partition("#")[0] for k, v in units.items() if re.match("degrees?_?e", v.lower())]
+    for name in (*marked, "lon", "longitude", "Lon", "Longitude", "LON", "LONGITUDE"):
         with suppress(RasterioError), rasterio.open(f'netcdf:"{path.resolve()}":{name}') as axis:
             first, _ = file.transform @ (0.5, 0.5)
             gaps = abs((axis.read(1) - first + 180) % 360 - 180)

@@ -98,10 +98,9 @@ class _Scan:
         """Count a block's cells within the boundary: all, those with data, and suspect ones."""
 
         def read(rows: slice, columns: slice) -> NDArray[Any]:
-            cells, fills = self.band.read(file, rows, columns)
+            cells, fills = self.band.read(file, rows, columns, self.convert)
             self.reached = True
             self.fills.update(fills)
-            cells = self.convert(cells) if self.convert else cells
             return np.where(np.isnan(cells), np.float32("nan"), self._suspect(cells))
 
         with self.band.opened() as file:
@@ -112,6 +111,8 @@ class _Scan:
 
     def _suspect(self, cells: NDArray[Any]) -> NDArray[np.bool_]:
         suspect = np.zeros(cells.shape, bool)
+        if hasattr(self.convert, "classes"):  # every value comes from the user's own table
+            return suspect
         low, high = sorted(self.ends or (np.inf, np.inf))
         extremes = np.fmin.reduce(cells, None), np.fmax.reduce(cells, None)
         if self.ends and (extremes[0] < 2 * low - high or extremes[1] > 2 * high - low):

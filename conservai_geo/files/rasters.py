@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,9 @@ import xarray as xr
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
-from conservai_geo.files.bands import Band, find_band
+from conservai_geo.files.bands import Band, Convert, find_band
 from conservai_geo.files.resampling import Cells, resample
 from conservai_geo.grid import BLOCK, as_layer, grid_of, lazy_layers
-
-Convert = Callable[[NDArray[Any]], NDArray[Any]]
 
 
 def raster_grid(path: Path, band: int | str | None = 1) -> GeoBox:
@@ -49,8 +46,7 @@ def read_raster(
 
 def _file_block(band: Band, convert: Convert | None, smooth: bool, block: GeoBox) -> Cells:
     def read(rows: slice, columns: slice) -> NDArray[Any]:
-        cells, _ = band.read(file, rows, columns)
-        return convert(cells) if convert else cells
+        return band.read(file, rows, columns, convert)[0]
 
     with band.opened() as file:
         return resample(band.grid, read, block, smooth)[np.newaxis]

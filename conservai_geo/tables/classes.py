@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ _VALUE = (
     *("resistance", "conductance", "cost", "friction", "score", "suitability", "becomes", "new"),
     *("to", "resistencia", "costo", "coste", "custo", "cout", "kosten", "widerstand"),
 )
+_EASE = ("conductance", "suitability", "score")
 # A GIS heads the class "Value" and numbers the rows in "ID". People also write "ID,Value".
 _EITHER = ("value", "valor", "valeur", "wert")
 _BOOKKEEPING = ("oid", "fid", "objectid", "rowid", "count", "cells", "pixels", "area")
@@ -31,7 +33,7 @@ _WORD = re.compile(r"(?:[A-Z]{2,}|[^\W\d_])[^\W\d_A-Z]*")
 _COLUMNS = {"class": (*_CLASS, "id"), "value": _VALUE, "either": _EITHER}
 
 
-def read_class_table(path: str | Path) -> dict[float, float]:
+def read_class_table(path: str | Path, *, of_resistance: bool = False) -> dict[float, float]:
     """Read a table that gives each class a value.
 
     Parameters
@@ -39,6 +41,8 @@ def read_class_table(path: str | Path) -> dict[float, float]:
     path : str or pathlib.Path
         A text file or a workbook. Without a header, each row holds the class and then its value,
         and may hold a label.
+    of_resistance : bool
+        Warn if the header calls the values a conductance, a suitability or a score.
 
     Returns
     -------
@@ -54,6 +58,11 @@ def read_class_table(path: str | Path) -> dict[float, float]:
     # Where spaces separate the cells, a heading or a label of two words shifts the columns.
     shifted = table.separator == " " and {len(r.cells) for r in table.rows} != {len(table.header)}
     columns = _choose_columns(table) if table.header and not shifted else None
+    if of_resistance and columns and _headed(table, columns[1:], _EASE):
+        warn(
+            f"{table.name}: the column {table.header[columns[1]]!r} is used as resistance, where a "
+            "higher value is harder to cross. If it means the opposite, give 1 / value."
+        )
     values: dict[float, float] = {}
     written = []
     for row in table.rows:
@@ -95,6 +104,19 @@ def reclassify(
             "with the value `missing` for a class to leave out."
         )
     return np.array([*(table[code] for code in sorted(table)), np.nan], np.float64)[index]
+
+
+@dataclass(frozen=True)
+class Reclassifier:
+    """`reclassify`, for reading a raster. `missing` is given to classes that have no value."""
+
+    classes: Mapping[float, float]
+    name: str
+    missing: float = np.nan
+
+    def __call__(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        table = {code: self.missing if np.isnan(x) else x for code, x in self.classes.items()}
+        return reclassify(values, table, name=self.name)
 
 
 def _choose_columns(table: Rows) -> tuple[int, int]:

@@ -56,6 +56,20 @@ def test_netcdf_on_longitude_and_latitude_is_placed_and_its_variable_chosen(tmp_
         check(tmp_path, netcdf(tmp_path / "turned.nc", ("lon", "lat"), cover=latitudes))
 
 
+@pytest.mark.parametrize(
+    ("x", "units"), [("x", {"units": "degree_E", "axis": "X"}), ("Longitude", {})]
+)
+def test_netcdf_longitude_is_known_by_any_usual_spelling(tmp_path, x, units):
+    y = {
+        "x": ("y", LATITUDE, {"units": "degree_N", "axis": "Y"}),
+        "Longitude": ("Latitude", LATITUDE),
+    }[x]
+    cover = (y[0], x), np.full((21, 31), 7, np.float32)
+    data = xr.Dataset({"cover": cover}, {y[0]: y, x: (x, LONGITUDE, units)})
+    data.to_netcdf(tmp_path / "a.nc", engine="scipy")
+    assert np.allclose(read_raster(tmp_path / "a.nc", GRID), 7)
+
+
 def test_raster_in_a_zip_is_read(tmp_path):
     path = write_raster(tmp_path / "a.tif", np.full((20, 20), 7, np.uint8))
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:

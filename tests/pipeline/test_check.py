@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import conservai_geo as cg
+from conservai_geo.errors import collect_notes
 from conservai_geo.pipeline.steps.biodiversity import sources
 from conservai_geo.plugin.survey import SurveyPlugin
 from tests.studies import cover_study, write_raster
@@ -94,3 +95,21 @@ def test_listed_class_255_with_resistance_9999_is_data(tmp_path):
     (table := tmp_path / "costs.csv").write_text("class,resistance\n1,1\n255,9999\n")
     circuit = {"resistance": classes, "table": table, "radius": 150}
     assert not cg.check(cg.Study(**cover_study(tmp_path, COVER, connectivity=circuit))).warnings
+
+
+def test_listed_class_is_no_fill_value_and_a_conductance_is_pointed_out(tmp_path):
+    classes = write_raster(tmp_path / "classes.tif", np.where(COVER > 90, -9999, 1).astype("i2"))
+    (table := tmp_path / "costs.csv").write_text("class,conductance\n1,1\n-9999,50\n")
+    circuit = {"resistance": classes, "table": table, "radius": 150}
+    with pytest.warns(cg.DataWarning):
+        (only,) = cg.check(cg.Study(**cover_study(tmp_path, COVER, connectivity=circuit))).warnings
+    assert "'conductance' is used as resistance" in only
+
+
+def test_a_note_for_each_of_many_periods_stays_brief():
+    with collect_notes() as notes:
+        for year in range(2000, 2024):
+            cg.note(f"Scenes of {year}: {year % 7} used.")
+        cg.note("Another matter.")
+    assert notes[3:] == ["Scenes of 2003: 1 used.", notes[4], "Another matter."]
+    assert notes[4].startswith("Further notes")

@@ -151,9 +151,20 @@ def learn_weights(
     return LearnedWeights(**fitted, target={**about, "buffer_m": float(buffer)}, notes=notes)
 
 
-def check_target(target: pd.DataFrame | str, sources: Sequence[Source], grid: GeoBox) -> None:
-    """Refuse what `learn_weights` would, as far as that can be told without the terms."""
-    species, sites, xy, total = _placed_sites(target, sources, Ground.of(grid))
+def check_target(
+    target: pd.DataFrame | str,
+    sources: Sequence[Source],
+    grid: GeoBox,
+    gappy: Sequence[xr.DataArray] = (),
+    buffer: float = 100,
+) -> None:
+    """Refuse what `learn_weights` would. `gappy` are those terms that are known to have gaps."""
+    ground = Ground.of(grid)
+    species, sites, xy, total = _placed_sites(target, sources, ground)
+    radius = np.fmax(sites["coordinate_uncertainty"].to_numpy(float), buffer)
+    sampled = ground.means([ground.blocked(layer) for layer in gappy], xy, radius)
+    usable = np.asarray(np.isfinite(sampled).all(axis=1))
+    sites, xy = sites[usable], xy[usable]
     _check_sites(xy, total)
     _response(sites, species, spatial_folds(xy))
 

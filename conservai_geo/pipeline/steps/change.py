@@ -21,7 +21,7 @@ from conservai_geo.export.report.blocks import (
     Table,
     Text,
 )
-from conservai_geo.export.wording import capital, decimal, hectares, term_name
+from conservai_geo.export.wording import capital, counted, decimal, hectares, term_name
 from conservai_geo.habitat.change import LARGEST_SHIFT, habitat_change
 from conservai_geo.habitat.patches import change_patches
 from conservai_geo.pipeline.draft import Draft
@@ -79,22 +79,31 @@ def run(run: Run, pairs: Pairs) -> None:
     run.record(change_settings=run.plan.study.change.model_dump())
     for pair, (first, second) in pairs.items():
         _compare(run, pair, first, second)
+    _warn_of_shifts(run.manifest)
 
 
 def publish(copy: Copy) -> None:
     for pair, change in copy.source.manifest["change"].items():
         _compare(copy, pair, change["first"], change["second"])
+    _warn_of_shifts(copy.manifest)
+
+
+def _warn_of_shifts(manifest: Manifest) -> None:
+    shifts = [x for x in manifest["change"].values() if abs(x["median"] or 0) > LARGEST_SHIFT]
+    if shifts:
+        worst = max(shifts, key=lambda change: abs(change["median"]))
+        others = f", as it does in {counted(len(shifts) - 1, 'other pair')}" if shifts[1:] else ""
+        warn(
+            f"From {worst['first']} to {worst['second']}, H moves by {worst['median']:+.2f} over "
+            f"most of the area{others}. Rule out a difference in season, weather or haze before "
+            "reading this as real change."
+        )
 
 
 def _compare(draft: Draft, pair: str, first: str, second: str) -> None:
     settings = draft.manifest["change_settings"]
     before, after = draft.layers[first], draft.layers[second]
     change = habitat_change(before, after, draft.terms, threshold=settings["threshold"])
-    if abs(change.median) > LARGEST_SHIFT:
-        warn(
-            f"From {first} to {second}, H moves by {change.median:+.2f} over most of the area. "
-            "Check that the periods cover the same season before reading this as real change."
-        )
     stored = draft.store("pair", pair, change.layers, f"Change from {first} to {second}")
     patches = change_patches(stored, settings["min_hectares"])
     draft.add_rows(_PATCHES.name, patches, pair=pair)

@@ -181,7 +181,8 @@ def _steps(
     """Return a row for each animal that has enough steps, and those steps."""
     tracks = fixes.groupby(["species", "animal"], sort=False)
     most, resting = max(5 * MIN_STEPS, _MOST_STEPS // len(tracks)), max(cell, _GPS_ERROR_METRES)
-    rng, rows, parts, too_few = np.random.default_rng(seed), [], [], []
+    rows: list[Any] = []
+    rng, parts, too_few = np.random.default_rng(seed), [], []
     for (species, animal), own in tracks:
         track = Track(own["seconds"].to_numpy(), own[["x", "y"]].to_numpy(), resting)
         interval = track.best_interval() if hours is None else 3600 * hours

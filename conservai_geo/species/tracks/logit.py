@@ -55,4 +55,4 @@ def fit_logit(
         while (trial := evaluate(coefficients + step))[0] < value:
             step /= 2
         coefficients, (value, log_chances) = coefficients + step, trial
-    return Logit(coefficients + step, covariance, float(weights @ log_chances[:, 0]))
+    return Logit(coefficients + step, covariance.astype(float), float(weights @ log_chances[:, 0]))

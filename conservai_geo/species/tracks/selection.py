@@ -31,11 +31,12 @@ class Ranks:
 
     @classmethod
     def of(cls, features: Floats, sources: list[int]) -> Ranks:
-        knots = []
+        knots: list[tuple[Floats, Floats]] = []
         for values in np.quantile(features, _KNOTS, axis=0).T[sources]:
             # Quantiles that differ only by rounding error are one, with their mean rank.
             tie = np.cumsum(np.diff(values, prepend=values[0]) > 1e-4)
-            knots.append(tuple(np.bincount(tie, v) / np.bincount(tie) for v in (values, _KNOTS)))
+            means, ranks = (np.bincount(tie, v) / np.bincount(tie) for v in (values, _KNOTS))
+            knots.append((means, ranks))
         return cls(knots, features.min(axis=0), features.max(axis=0))
 
     def design(self, features: Floats) -> Floats:

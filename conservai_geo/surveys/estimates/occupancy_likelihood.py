@@ -106,5 +106,5 @@ class Likelihood:
 
 def _whitening(design: Floats) -> Floats:
     """Return the matrix that makes the columns orthogonal, with the intercept still first."""
-    triangle = np.linalg.qr(design / len(design) ** 0.5, mode="r")
+    triangle = np.linalg.qr(design / len(design) ** 0.5).R
     return np.linalg.inv(triangle) * np.sign(triangle.diagonal())

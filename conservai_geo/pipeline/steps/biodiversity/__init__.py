@@ -125,8 +125,8 @@ def _check_surveys(plan: Plan, sources: list[Source]) -> None:
     known = [source for source in sources if source.survey is not None]
     surveys: Mapping[str, Any] | None = known_surveys(known, plan.periods)
     if surveys and len(known) == len(sources):
-        surveys = _without_focal_species(plan, surveys)
-        stations_for_b(surveys, Ground.of(plan.area.grid))
+        for_b: Mapping[str, Any] = _without_focal_species(plan, surveys)
+        stations_for_b(for_b, Ground.of(plan.area.grid))
     elif surveys and plan.cache is None:  # in a run, the other sources will settle it
         try:
             stations_for_b(surveys, Ground.of(plan.area.grid))

@@ -29,7 +29,7 @@ from conservai_geo.plugin import Period
 from conservai_geo.store.geotiff import write_scratch
 from conservai_geo.study import sections
 from conservai_geo.study.model import file_for
-from conservai_geo.tables.classes import read_class_table, reclassify
+from conservai_geo.tables.classes import Reclassifier, read_class_table
 
 # The default resolution keeps a window within this many cells, since cost grows with their cube.
 _DEFAULT_RADIUS_CELLS = 40
@@ -88,14 +88,15 @@ def plan_circuit(section: sections.Connectivity, area: Area) -> Circuit:
         )
     padded = cover(grid, resolution).pad(radius)
     if section.table is not None:
-        _positive(np.array(list(read_class_table(section.table).values())), section.table)
+        table = read_class_table(section.table, of_resistance=True)
+        _positive(np.array(list(table.values())), section.table)
     if section.cores is None:
         cores, estimate = None, connectivity.window_estimate(padded.shape.yx, radius, section.block)
         estimate.require("[connectivity]: the window", "Give a coarser `resolution`.")
     else:
         cores, estimate = plan_cores(section, padded, grid)
     for path in dict.fromkeys((section.resistance or {}).values()):
-        convert = None if section.table is None else partial(_known, _converter(path, section))
+        convert = _converter(path, section)
         check_raster(path, grid, area.boundary.geometry, band=section.band, convert=convert)
         _check_scale(path, _read_own(path, section, padded))
     return Circuit(section, grid, padded, radius, cores, estimate)
@@ -173,20 +174,9 @@ def _read_own(path: Path, section: sections.Connectivity, grid: GeoBox) -> xr.Da
 
 
 def _converter(path: Path, section: sections.Connectivity) -> Convert:
-    table = None if section.table is None else read_class_table(section.table)
-    return partial(_from_own, path=path, table=table)
-
-
-def _known(convert: Convert, classes: NDArray[Any]) -> NDArray[Any]:
-    """A class that the table lists is data, even if it or its resistance is 255 or 9999."""
-    return np.where(np.isnan(convert(classes)), np.nan, 1.0)
-
-
-def _from_own(values: NDArray[Any], path: Path, table: dict[float, float] | None) -> NDArray[Any]:
-    if table is None:
-        return _positive(values, path)
-    resistance = reclassify(values, table, name=path.name)
-    return np.where(np.isnan(resistance) & ~np.isnan(values), np.inf, resistance)
+    if section.table is None:
+        return partial(_positive, path=path)
+    return Reclassifier(read_class_table(section.table), path.name, missing=np.inf)
 
 
 def _positive(resistance: NDArray[Any], path: Path) -> NDArray[Any]:
