@@ -12,22 +12,16 @@ import xarray as xr
 
 from conservai_geo.cache import Arrays, cache_key, cached
 from conservai_geo.connectivity.core_cells import burn_cores, pair_table
-from conservai_geo.connectivity.estimate import Estimate
 from conservai_geo.connectivity.layers import like, map_shape, resistance_grid
-from conservai_geo.connectivity.pairwise.cost import Resources, cores_estimate
+from conservai_geo.connectivity.pairwise.cost import cores_estimate
 from conservai_geo.connectivity.pairwise.focal import FocalProblem
-from conservai_geo.connectivity.pairwise.focal_cells import Focals
 from conservai_geo.connectivity.pairwise.landscape import Landscape
 from conservai_geo.connectivity.pairwise.maps import MapOptions
 from conservai_geo.connectivity.pairwise.raster_modes import FocalRun
-from conservai_geo.connectivity.pairwise.routes import PASSES, route_resistances
-from conservai_geo.connectivity.pairwise.tree import tile_count
 from conservai_geo.connectivity.pairwise.unsolved import warn_of_unsolved
 from conservai_geo.connectivity.pinch_points import find_pinch_points
 from conservai_geo.connectivity.resistance import load_resistance
-from conservai_geo.connectivity.solver.lanes import Floats
 from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, conductance_of
-from conservai_geo.resources import core_count
 
 _LINKS = Neighbourhood(mean_resistance=True)
 # Raise this when the ideal solution changes.
@@ -112,20 +106,20 @@ def connect_cores(
 
     def solve_ideal() -> Arrays:
         ground = Landscape(known.astype(float), _LINKS)
-        routes = _routes(ground, focals, estimate)
-        solved = FocalRun(ground, focals, problem, MapOptions(cumulative=True)).solve()
-        return {"routes": routes, "current": solved.sums.cumulative, "pairs": solved.resistances}
+        solved = FocalRun(ground, focals, problem, MapOptions(True, routes=True)).solve()
+        sums = solved.sums
+        return {"routes": sums.routes, "current": sums.cumulative, "pairs": solved.resistances}
 
     key = cache_key(_IDEAL_VERSION, "ideal cores", known, focals.count, focals.focal, focals.cells)
     ideal = cached(None if cache is None else Path(cache), key, solve_ideal)
-    routes = _routes(landscape, focals, estimate)
+    outputs = MapOptions(True, dissipation=True, routes=True)
+    real = FocalRun(landscape, focals, problem, outputs).solve()
+    warn_of_unsolved(landscape, focals, problem, real, names, "core")
+
+    routes = real.sums.routes
     is_on_route = passable & ~in_core & np.isfinite(routes)
     score = (in_core & passable).astype(np.float32)
     score[is_on_route] = np.sqrt(ideal.pop("routes")[is_on_route] / routes[is_on_route]).clip(max=1)
-    del routes
-
-    real = FocalRun(landscape, focals, problem, MapOptions(True, dissipation=True)).solve()
-    warn_of_unsolved(landscape, focals, problem, real, names, "core")
     current = real.sums.cumulative * passable
     restoration = real.sums.dissipation / max((real.resistances > 0).sum() // 2, 1)
     maps = {
@@ -144,9 +138,3 @@ def connect_cores(
         ),
         *find_pinch_points(current, ideal["current"], restoration, passable & ~in_core, grid),
     )
-
-
-def _routes(landscape: Landscape, focals: Focals, estimate: Estimate) -> Floats:
-    resources = Resources(core_count(), store_tiles=False)
-    with estimate.progress("Scoring the cells", PASSES * tile_count(landscape.shape)) as advance:
-        return route_resistances(landscape, focals, resources, advance)

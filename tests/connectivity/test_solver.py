@@ -7,7 +7,7 @@ import pytest
 import rasterio
 
 from conservai_geo.connectivity.estimate import Estimate
-from conservai_geo.connectivity.pairwise import circuit, raster_modes, terminals, tree
+from conservai_geo.connectivity.pairwise import circuit, raster_modes, tree
 from conservai_geo.connectivity.pairwise.advanced import solve_advanced
 from conservai_geo.connectivity.pairwise.cost import Resources
 from conservai_geo.connectivity.pairwise.focal import MODES, FocalProblem
@@ -15,7 +15,6 @@ from conservai_geo.connectivity.pairwise.focal_cells import Focals
 from conservai_geo.connectivity.pairwise.landscape import Landscape
 from conservai_geo.connectivity.pairwise.maps import MapOptions
 from conservai_geo.connectivity.pairwise.raster_modes import FocalRun
-from conservai_geo.connectivity.pairwise.routes import route_resistances
 from conservai_geo.connectivity.solver.lanes import aligned_zeros
 from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, conductance_of
 from conservai_geo.tables.classes import read_class_table, reclassify
@@ -32,8 +31,7 @@ def small_tiles(monkeypatch):
     """Make a raster that a dense solve can check into a deep tree of tiles."""
     monkeypatch.setattr(tree, "TILE", 8)
     # NaN would spread from any number that is read before it is written.
-    for user in (circuit, terminals):
-        monkeypatch.setattr(user, "aligned_empty", lambda *shape: _poisoned(shape))
+    monkeypatch.setattr(circuit, "aligned_empty", lambda *shape: _poisoned(shape))
 
 
 def _poisoned(shape):
@@ -178,21 +176,40 @@ def test_resistance_is_a_symmetric_metric_that_obeys_rayleigh(seed):
 
 
 @pytest.mark.usefixtures("small_tiles")
+@pytest.mark.parametrize("way", ["alone", "with the currents", "separately"])
 @pytest.mark.parametrize("seed", range(8))
-def test_routes_match_the_inverse_of_the_whole_matrix(seed):
+def test_routes_match_the_inverse_of_the_whole_matrix(seed, way, monkeypatch):
     rng = np.random.default_rng(seed)
     shape = tuple(rng.integers(9, 28, 2))
     conductance = dense.random_conductance(rng, shape, holes=[0, 0.2, 0.4, 0.55][seed % 4])
     corners = rng.integers(0, 9, (4, 2)) * np.array(shape) // 9
     cells = np.arange(conductance.size).reshape(shape)
     groups = [cells[r : r + n, c : c + n].ravel() for n, (r, c) in enumerate(corners, start=1)]
-    focals = Focals(4, np.repeat(range(4), list(map(len, groups))), np.concatenate(groups))
-    resources = Resources(2, store_tiles=seed < 4)
-    routes = route_resistances(Landscape(conductance), focals, resources, lambda units: None)
+    chosen = Resources(2, store_tiles=seed < 4), Estimate(0, 0), way == "separately"
+    monkeypatch.setattr(raster_modes, "choose_resources", lambda *_: chosen)
+    outputs = MapOptions(cumulative=way != "alone", routes=True)
+    routes = run(Landscape(conductance), groups, outputs=outputs)[0].sums.routes
 
     to_cores = np.sort(dense.resistances_to(dense.links_of(conductance), groups), axis=0)
-    outside = (conductance.ravel() > 0) & ~np.isin(cells.ravel(), focals.cells)
+    outside = (conductance.ravel() > 0) & ~np.isin(cells.ravel(), np.concatenate(groups))
     np.testing.assert_allclose(routes.ravel()[outside], to_cores[:2, outside].sum(0), rtol=1e-7)
+
+
+@pytest.mark.usefixtures("small_tiles")
+@pytest.mark.parametrize("store_tiles", [False, True])
+def test_uniform_ground_with_one_odd_cell_matches_a_dense_solve(store_tiles, monkeypatch):
+    """Tiles that are alike share a factor, and the odd one must not."""
+    chosen = Resources(1, store_tiles), Estimate(0, 0), False
+    monkeypatch.setattr(raster_modes, "choose_resources", lambda *_: chosen)
+    conductance = np.ones((28, 35))
+    conductance[11, 12] = 0.5
+    groups = [np.array([0, 1]), np.array([30]), np.array([930, 931])]
+    outputs = MapOptions(cumulative=True, routes=True)
+    routes = run(Landscape(conductance), groups, outputs=outputs)[0].sums.routes
+
+    to_cores = np.sort(dense.resistances_to(dense.links_of(conductance), groups), axis=0)
+    outside = np.setdiff1d(range(conductance.size), np.concatenate(groups))
+    np.testing.assert_allclose(routes.ravel()[outside], to_cores[:2, outside].sum(0), rtol=1e-9)
 
 
 @pytest.mark.parametrize("shape", [(1, 2), (1, 300), (300, 1), (2, 129), (130, 3)])

@@ -12,16 +12,16 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
 
 from conservai_geo.connectivity.pairwise.cost import Resources
 from conservai_geo.connectivity.pairwise.landscape import Landscape
-from conservai_geo.connectivity.pairwise.tile import Injection, SolvedTile, Tile
+from conservai_geo.connectivity.pairwise.tile import Injection, SolvedTile, Tile, TileScratch
 from conservai_geo.connectivity.pairwise.tree import Branch, cut, order_nodes, wide_regions
 from conservai_geo.connectivity.solver.dense import Front, mesh_shape, mirror, new_fronts, reorder
-from conservai_geo.connectivity.solver.factor import Scratch
 from conservai_geo.connectivity.solver.inversion import blocks_below
 from conservai_geo.connectivity.solver.lanes import LANES, Floats, Indices, aligned_empty, padded
 from conservai_geo.progress import Advance
@@ -32,6 +32,15 @@ _SHARES_A_THREAD = 6
 Consume = Callable[[SolvedTile], None]
 # The mesh on a branch's ring, and the loads on it.
 _Reduced = tuple[Floats, Floats | None]
+
+
+@dataclass(frozen=True)
+class Descent:
+    """Something known on the root's ring, and how it passes to children's rings and into tiles."""
+
+    at_root: Floats
+    divide: Callable[[Branch, Floats], list[Floats]]
+    finish: Callable[[Tile, Indices, Floats], None]
 
 
 class Circuit:
@@ -58,11 +67,12 @@ class Circuit:
         sizes = [(len(branch.pivots), len(branch.pivots) + branch.ring.size) for branch in joinings]
         self._fronts: dict[Branch, Front] = dict(zip(joinings, new_fronts(sizes), strict=True))
         self._loads: dict[Branch, Floats] = {}
-        self._scratches = [Scratch() for _ in range(resources.threads)]
+        self._scratches = [TileScratch() for _ in range(resources.threads)]
         self._local, self._is_stopping = threading.local(), False
 
-        self.between = self._reduce_all()[: present.size, : present.size].copy()
-        mirror(self.between)
+        mesh = self._reduce_all()
+        mirror(mesh, present.size)
+        self.between = mesh[: present.size, : present.size]
         np.fill_diagonal(self.between, 0.0)
         if present.size < terminals.size:
             links, self.between = self.between, np.zeros((terminals.size,) * 2)
@@ -70,6 +80,10 @@ class Circuit:
 
     def sweep(self, voltages: Floats, consume: Consume) -> None:
         """Give `consume` each tile's solution for (terminal, case) voltages, from any thread."""
+        self.descend(self.solving(voltages, consume))
+
+    def solving(self, voltages: Floats, consume: Consume) -> Descent:
+        """Return the descent that makes a `sweep`."""
         ring = np.zeros((self._present.size, padded(voltages.shape[1])))
         ring[:, : voltages.shape[1]] = voltages[self._present]
 
@@ -82,52 +96,50 @@ class Circuit:
             kept[source] = ring
             consume(tile.solve(kept, self._scratch()))
 
-        self._walk_down(ring, divide, finish)
+        return Descent(ring, divide, finish)
 
-    def ground_resistances(self) -> Floats:
-        """Map each cell's resistance to the grounded terminals, wherever a path leads there."""
-        resistances = np.zeros(self._shape)
+    def inverting(self, to_ground: Floats) -> Descent:
+        """Return the descent that maps each cell's resistance to the grounded terminals."""
 
         def divide(branch: Branch, block: Floats) -> list[Floats]:
             places = [child.places for child in branch.children]
             return blocks_below(self._fronts[branch], block, places)
 
         def finish(tile: Tile, source: Indices, block: Floats) -> None:
-            kept = np.zeros((tile.kept.size,) * 2)
-            kept[np.ix_(source, source)] = block
-            resistances[tile.box] = tile.ground_resistances(kept, self._scratch())
+            ungrounded = source[: len(block)]
+            to_ground[tile.box] = tile.ground_resistances(block, ungrounded, self._scratch())
 
-        self._walk_down(np.zeros((self._present.size,) * 2), divide, finish)
-        return resistances
+        return Descent(np.zeros((0, 0)), divide, finish)
 
-    def _walk_down(
-        self,
-        at_root: Floats,
-        divide: Callable[[Branch, Floats], list[Floats]],
-        finish: Callable[[Tile, Indices, Floats], None],
-    ) -> None:
-        """Carry what is known on each ring to its children's rings, and at last to the tiles."""
+    def descend(self, *descents: Descent) -> None:
+        """Make the descents together, in this order at each tile, which they factorise once."""
         top, subtrees = self._split()
-        known = {self._root: at_root}
+        known = {self._root: [descent.at_root for descent in descents]}
 
         def step_down(branch: Branch) -> None:
-            known.update(zip(branch.children, divide(branch, known.pop(branch)), strict=True))
+            on_ring = zip(descents, known.pop(branch), strict=True)
+            parts = [descent.divide(branch, values) for descent, values in on_ring]
+            for index, child in enumerate(branch.children):
+                known[child] = [part[index] for part in parts]
 
-        def descend(branch: Branch) -> None:
-            if branch.children:
-                step_down(branch)
-                for child in branch.children:
-                    descend(child)
-                return
-            tile, on_ring = self._tiles[branch.first], known.pop(branch)
-            if not tile.is_empty:
-                finish(tile, branch.source, on_ring)
-            self._advance(1)
+        def walk(subtree: Branch) -> None:
+            waiting = [subtree]
+            while waiting:
+                branch = waiting.pop()
+                if branch.children:
+                    step_down(branch)
+                    waiting += reversed(branch.children)
+                    continue
+                tile = self._tiles[branch.first]
+                for descent, on_ring in zip(descents, known.pop(branch), strict=True):
+                    if not tile.is_empty:
+                        descent.finish(tile, branch.source, on_ring)
+                self._advance(1)
 
         for branch in top:
             step_down(branch)
         with self._pool() as pool:
-            for done in [pool.submit(descend, branch) for branch in subtrees]:
+            for done in [pool.submit(walk, branch) for branch in subtrees]:
                 done.result()
 
     def _split(self) -> tuple[list[Branch], list[Branch]]:
@@ -194,7 +206,7 @@ class Circuit:
         front.find_voltages(values)
         return values
 
-    def _scratch(self) -> Scratch:
+    def _scratch(self) -> TileScratch:
         if self._is_stopping:
             raise InterruptedError
         return self._local.scratch

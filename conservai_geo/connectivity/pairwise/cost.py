@@ -11,6 +11,8 @@ from conservai_geo.resources import available_memory, core_count
 
 _FLOPS = 4e10
 _MOST_CASES = 64
+# For each cell: two maps, and the blocks of Green's matrix that wait on the way down.
+_ROUTES_BYTES = 80
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,9 @@ class Resources:
 
     def batch(self, shape: Sequence[int], maps_each: int) -> int:
         """Return how many cases go into one sweep."""
-        fitting = self.map_bytes / (8 * math.prod(shape) * maps_each) if maps_each else math.inf
+        if not maps_each:
+            return 2 * _MOST_CASES
+        fitting = self.map_bytes / (8 * math.prod(shape) * maps_each)
         return int(max(1, min(fitting, _MOST_CASES)))
 
 
@@ -37,6 +41,7 @@ class JobSize:
     maps_each: int = 0
     is_sorted: bool = False
     other_maps: int = 5
+    has_routes: bool = False
 
     def passes(self, resources: Resources) -> int:
         return 1 + math.ceil(self.cases / self._batch(resources))
@@ -49,12 +54,16 @@ class JobSize:
         tiles = 1.5e-7 * cells * (3.5 if resources.store_tiles else 1 + sweeps)
         joins = (14 * cells * side + 2 * side * dense**2 + dense**3) / _FLOPS
         sweeping = cells * (4e-8 * sweeps + self.cases * (5e-9 + 3e-8 * self.maps_each))
-        seconds = 1 + (tiles + joins + sweeping) / min(resources.threads, 8) ** 0.8
+        # Inverting a factor, for the routes, takes about twice as long as finding it.
+        inverting = 2 * cells * (1.5e-7 + 14 * side / _FLOPS) if self.has_routes else 0
+        seconds = 1 + (tiles + joins + sweeping + inverting) / min(resources.threads, 8) ** 0.8
 
         factor = 62 * max(math.log2(side / 128) - 1, 0.5)
         if resources.store_tiles and sweeps:
             factor += 480
         maps = 8 * (self.other_maps + batch * self.maps_each)
+        if self.has_routes:
+            maps += _ROUTES_BYTES
         fronts = 8 * (5 * dense**2 + 4 * min(cells, 4 * side**2) + 4 * side * dense)
         scratch = resources.threads * min(cells, 129**2) * (1200 + 16 * batch)
         return Estimate(seconds, int(PROGRAM_BYTES + cells * (factor + maps) + fronts + scratch))
@@ -94,8 +103,10 @@ def _quickest_way(
         options += [Resources(threads, False), Resources(threads, True)]
     ways = [(resources, job.estimate(resources), False) for resources in options]
     if separately is not None:
-        once = replace(job, terminals=2, cases=min(job.cases, 1)).estimate(options[0])
-        every = replace(once, seconds=1 + separately * (once.seconds - 0.98))
+        pair = replace(job, terminals=2, cases=min(job.cases, 1))
+        once, again = (j.estimate(options[0]) for j in (pair, replace(pair, has_routes=False)))
+        routes = once.seconds - 1 if job.has_routes else 0
+        every = replace(once, seconds=1 + routes + separately * (again.seconds - 0.98))
         ways.append((options[0], every, True))
     available = available_memory()
     if fitting := [way for way in ways if way[1].memory_bytes <= available]:
@@ -134,10 +145,7 @@ def cores_estimate(shape: Sequence[int], cores: int = 10, *, outline: int = 0) -
     True
     """
     size, pairs, threads = (shape[0], shape[1]), cores * (cores - 1) // 2, core_count()
-    job = JobSize(size, max(outline, cores), pairs, other_maps=14)
-    currents = _quickest_way(job, pairs if outline > cores else None, threads, False)[1]
-    # Inverting a factor, for the score, takes about three times as long as finding it.
-    score = JobSize(size, cores, cores, other_maps=20).estimate(Resources(threads, False))
-    # Both are done for the real landscape and for the ideal one.
-    seconds = 1 + 2 * (currents.seconds - 1) + 2 * 3 * (score.seconds - 1)
-    return Estimate(seconds, max(currents.memory_bytes, score.memory_bytes))
+    job = JobSize(size, max(outline, cores), pairs, other_maps=14, has_routes=True)
+    once = _quickest_way(job, pairs if outline > cores else None, threads, False)[1]
+    # It is done for the real landscape and for the ideal one.
+    return replace(once, seconds=1 + 2 * (once.seconds - 1))

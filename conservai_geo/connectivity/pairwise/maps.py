@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conservai_geo.connectivity.pairwise.circuit import Circuit
+from conservai_geo.connectivity.pairwise.circuit import Circuit, Consume
 from conservai_geo.connectivity.pairwise.currents import (
     all_pairs_flow,
     dissipation,
@@ -17,13 +17,17 @@ from conservai_geo.connectivity.pairwise.currents import (
 )
 from conservai_geo.connectivity.pairwise.focal import Case
 from conservai_geo.connectivity.pairwise.landscape import Landscape
+from conservai_geo.connectivity.pairwise.routes import Routes
 from conservai_geo.connectivity.pairwise.tile import Box, SolvedTile
 from conservai_geo.connectivity.solver.lanes import Floats, Indices, padded
 
 
 @dataclass(frozen=True)
 class MapOptions:
-    """The maps to make. `dissipation` sums each cell's share of the power of each case."""
+    """The maps to make.
+
+    `dissipation` sums each cell's share of the power of each case. `routes` is the map of `Routes`.
+    """
 
     cumulative: bool = False
     maximum: bool = False
@@ -31,6 +35,7 @@ class MapOptions:
     voltages: bool = False
     zero_at_focals: bool = False
     dissipation: bool = False
+    routes: bool = False
 
     @property
     def maps_each(self) -> int:
@@ -53,11 +58,13 @@ class Sums:
     cumulative: Floats
     maximum: Floats
     dissipation: Floats
+    routes: Floats
 
     @classmethod
     def empty(cls, shape: tuple[int, int], outputs: MapOptions) -> Sums:
         flags = outputs.cumulative, outputs.maximum, outputs.dissipation
-        return cls(*(np.zeros(shape if flag else (0, 0)) for flag in flags))
+        sums = [np.zeros(shape if flag else (0, 0)) for flag in flags]
+        return cls(sums[0], sums[1], sums[2], np.full(shape if outputs.routes else (0, 0), np.inf))
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,10 @@ class CaseMaps:
 
 
 class Mapper:
-    """Sweeps cases through a circuit. Focal `cells`, in ascending order, lie in these `pieces`."""
+    """Sweeps cases through a circuit. Focal `cells`, in ascending order, lie in these `pieces`.
+
+    Any `routes` that are waiting go down with the next sweep.
+    """
 
     def __init__(
         self,
@@ -81,8 +91,9 @@ class Mapper:
         outputs: MapOptions,
         sums: Sums,
         each: Callable[[CaseMaps], None],
+        routes: Routes | None,
     ) -> None:
-        self._landscape, self._circuit = landscape, circuit
+        self._landscape, self._circuit, self.routes = landscape, circuit, routes
         self._cells, self._pieces = cells, pieces
         self._rows, self._columns = np.divmod(cells, landscape.shape[1])
         self._piece_count = int(pieces.max(initial=0)) + 1
@@ -99,7 +110,7 @@ class Mapper:
             with self._lock:
                 summed[tile.box] += flow
 
-        self._circuit.sweep(voltages, consume)
+        self._sweep(voltages, consume)
         # A point carries one ampere in each pair of its own, and its links gave half of that.
         points = np.bincount(pieces, minlength=self._piece_count)
         halves = points * (count - points) / (-2 if self._outputs.zero_at_focals else 2)
@@ -111,7 +122,7 @@ class Mapper:
     def add(self, cases: Sequence[Case]) -> None:
         """Add a batch of cases to the sums, and hand on their own maps."""
         batch = _Batch(cases, self._landscape.shape, self._piece_count, self._outputs)
-        self._circuit.sweep(
+        self._sweep(
             np.stack([case.voltages for case in cases], axis=1),
             lambda tile: self._consume(tile, batch),
         )
@@ -122,6 +133,10 @@ class Mapper:
             self._sums.cumulative[:] += summed
         for lane, case in enumerate(cases if self._outputs.maps_each else []):
             self._hand_on(case, lane, batch, at_focals[:, lane])
+
+    def _sweep(self, voltages: Floats, consume: Consume) -> None:
+        routes, self.routes = self.routes, None
+        (routes or self._circuit).descend(self._circuit.solving(voltages, consume))
 
     def _consume(self, tile: SolvedTile, batch: _Batch) -> None:
         count, everything = len(batch.cases), slice(None)

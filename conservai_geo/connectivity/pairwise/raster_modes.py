@@ -23,6 +23,7 @@ from conservai_geo.connectivity.pairwise.focal import (
 from conservai_geo.connectivity.pairwise.focal_cells import Focals
 from conservai_geo.connectivity.pairwise.landscape import Landscape
 from conservai_geo.connectivity.pairwise.maps import CaseMaps, MapOptions, Mapper, Sums
+from conservai_geo.connectivity.pairwise.routes import Routes
 from conservai_geo.connectivity.pairwise.terminals import Terminals
 from conservai_geo.connectivity.pairwise.tree import tile_count
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
@@ -75,13 +76,15 @@ class FocalRun:
             cases=cases if outputs.any_map else 0,
             maps_each=outputs.maps_each,
             is_sorted=self._is_sorted,
+            has_routes=outputs.routes,
         )
         # With very long outlines, the dense network costs more than solving each case separately.
         separately = None if self._layout.pieces.are_points else problem.case_count
         self.resources, self.estimate, self._is_separate = choose_resources(
             job, separately, threads, lean
         )
-        self._passes = 2 * problem.case_count if self._is_separate else job.passes(self.resources)
+        circuits = problem.case_count + outputs.routes
+        self._passes = 2 * circuits if self._is_separate else job.passes(self.resources)
 
     def solve(self, each: Callable[[CaseMaps], None] = lambda maps: None) -> FocalSolution:
         """Solve every case, handing its own maps to `each` if any are asked for."""
@@ -108,10 +111,12 @@ class FocalRun:
         if problem.mode == "pairwise" and layout.pieces.are_points:
             solution.resistances[:] = point_resistances(terminals, layout.pieces, problem)
             if not self._outputs.any_map:
-                return
-            if self._is_sorted:
+                cases = iter(())
+            elif self._is_sorted:
                 cases = self._sum_islands(terminals, mapper)
         self._map(cases, mapper, solution)
+        if mapper.routes is not None:
+            mapper.routes.descend()
 
     def _sum_islands(self, terminals: Terminals, mapper: Mapper) -> Iterator[Case]:
         """Sum all the pairs of each well-stocked island at once, and yield the other pairs."""
@@ -134,7 +139,9 @@ class FocalRun:
     def _solve_separately(
         self, solution: FocalSolution, each: Callable[[CaseMaps], None], advance: Advance
     ) -> None:
-        problem = self._problem
+        problem, outputs = self._problem, replace(self._outputs, routes=False)
+        if self._outputs.routes:
+            self._map_routes_alone(solution.sums.routes, advance)
         if problem.mode == "pairwise":
             names = [tuple(pair) for pair in np.argwhere(np.triu(problem.included)).tolist()]
         else:
@@ -145,13 +152,18 @@ class FocalRun:
             focals = self._focals.only(*active)
             layout = _Layout(self._landscape.shorted(focals.cells, focals.focal), focals)
             terminals, mapper = layout.factorise(
-                self.resources, advance, self._outputs, solution.sums, each
+                self.resources, advance, outputs, solution.sums, each
             )
             included = np.zeros((focals.count,) * 2, bool)
             included[active.index(name[0])] = problem.included[name[0], active]
             part = replace(problem, included=included, strengths=problem.strengths[active])
             cases = (replace(c, focals=name) for c in solve_cases(terminals, layout.pieces, part))
             self._map(cases, mapper, solution)
+
+    def _map_routes_alone(self, routes: Floats, advance: Advance) -> None:
+        landscape = self._landscape.shorted(self._focals.cells, self._focals.focal)
+        cores = _Layout(landscape, self._focals).terminals
+        Routes(Circuit(landscape, cores, self.resources, advance), cores, routes).descend()
 
     def _map(self, cases: Iterator[Case], mapper: Mapper, solution: FocalSolution) -> None:
         size = self.resources.batch(self._landscape.shape, self._outputs.maps_each)
@@ -172,7 +184,7 @@ class _Layout:
     """Where the focal nodes lie: their pieces, their cells, and the terminals on their outlines."""
 
     def __init__(self, landscape: Landscape, focals: Focals) -> None:
-        self._landscape = landscape
+        self._landscape, self._focals = landscape, focals
         nodes = landscape.node_of(focals.cells)
         # A cell without data is part of its focal region, if the rest of that region has data.
         is_live = np.bincount(focals.focal, landscape.is_present(nodes), focals.count) > 0
@@ -199,7 +211,13 @@ class _Layout:
         each: Callable[[CaseMaps], None],
     ) -> tuple[Terminals, Mapper]:
         circuit = Circuit(self._landscape, self.terminals, resources, advance)
-        mapper = Mapper(self._landscape, circuit, self._cells, self._piece, outputs, sums, each)
+        routes = None
+        if outputs.routes:
+            shorted = self._landscape.shorted(self._focals.cells, self._focals.focal)
+            routes = Routes(circuit, shorted.node_of(self.terminals), sums.routes)
+        mapper = Mapper(
+            self._landscape, circuit, self._cells, self._piece, outputs, sums, each, routes
+        )
         return Terminals(circuit.between), mapper
 
     def _outline(self) -> Indices:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from conservai_geo.connectivity.solver.dense import Front, mesh_shape, mirror, new_fronts
+from conservai_geo.connectivity.solver.dense import Front, mirror, new_fronts
 from conservai_geo.connectivity.solver.factor import Scratch
-from conservai_geo.connectivity.solver.lanes import Floats, Indices, aligned_empty
+from conservai_geo.connectivity.solver.lanes import Floats, Indices
 from conservai_geo.resources import core_count
 
 # A resistance this far below the voltages it is the difference of has too few digits left.
@@ -44,16 +44,19 @@ class Terminals:
 
         if not self.count:
             return self.between
-        front = _factorise(self.between, self.count)
+        scratch = Scratch()
+        front = _factorise(self.between, self.count, scratch)
         # Any resistor to earth will do for an island's last node: its voltage cancels in each use.
         typical = np.median(front.inverse[front.inverse > 0]) if front.inverse.any() else 1.0
         root = np.where(front.inverse > 0, front.inverse, typical) ** -0.5
-        factor = front.shares[: self.count, : self.count] * -root[:, None]
+        # The panel is spent, and its memory comes cheaper than fresh pages.
+        factor = scratch.array("large panel", self.count, self.count)
+        np.multiply(front.shares[: self.count, : self.count], -root[:, None], out=factor)
         np.fill_diagonal(factor, root)
         threads = min([core_count(), *(pool["num_threads"] for pool in self._blas.info())])
         with self._blas.limit(limits=threads):
             green = np.ascontiguousarray(dpotri(factor.T, lower=True, overwrite_c=True)[0].T)
-        mirror(green)
+        mirror(green, self.count)
         return green
 
     @cached_property
@@ -102,7 +105,7 @@ class Terminals:
             rows = np.add.reduceat(self.between[order[: starts[-1]]], starts[:-1], axis=0)
             links[:free] = np.add.reduceat(rows[:, order], starts, axis=1)
 
-        front = _factorise(links, free)
+        front = _factorise(links, free, Scratch())
         values = front.new_values(2)
         for group, amperes in zip(groups, loads, strict=True):
             values[node[group[:1]], 0] += amperes
@@ -153,10 +156,7 @@ class Terminals:
         return voltages / amperes
 
 
-def _factorise(links: Floats, pivots: int) -> Front:
-    size = len(links)
-    mesh = aligned_empty(*mesh_shape(size))
-    mesh[:size, :size] = links
-    (front,) = new_fronts([(pivots, size)])
-    front.eliminate([(mesh, np.arange(size))], aligned_empty(*mesh_shape(size - pivots)), Scratch())
+def _factorise(links: Floats, pivots: int, scratch: Scratch) -> Front:
+    (front,) = new_fronts([(pivots, len(links))])
+    front.eliminate_links(links, scratch)
     return front

@@ -5,7 +5,7 @@ Neighbouring tiles share a line of cells, and each link belongs to exactly one t
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -39,6 +39,23 @@ class SolvedTile:
     scratch: Scratch
 
 
+@dataclass(frozen=True)
+class _Factorised:
+    """A tile's factor, and a view of the links that it `left` between the kept nodes."""
+
+    box: Box
+    links: Floats
+    factor: Factor
+    nodes: Indices
+    left: Floats
+
+
+class TileScratch(Scratch):
+    """One thread's working memory for one circuit. It remembers the factor that it holds."""
+
+    last: _Factorised | None = None
+
+
 class Tile:
     """A box of cells. `kept` names the nodes that outlive it: its rim, and the `lasting` ones."""
 
@@ -66,38 +83,47 @@ class Tile:
             self.kept = np.append(self.kept, landscape.earth)
         self.is_empty = not landscape.conductance[box].any()
 
-    def reduce(self, scratch: Scratch, *, store: bool) -> tuple[Floats, Floats | None]:
+    def reduce(self, scratch: TileScratch, *, store: bool) -> tuple[Floats, Floats | None]:
         """Return views of the links left between the kept nodes, and of the loads on them."""
-        plan, nodes = self._plan()
-        factor = Factor(plan, scratch, lasting=store)
-        links = factor.eliminate(self._links().ravel(), scratch)
+        done = self._factorise(scratch, lasting=store)
         if store:
-            self._stored = factor, nodes
+            self._stored = done.factor, done.nodes
         if self._injection is None:
-            return links, None
-        return links, self._loaded(factor, nodes, 8, scratch)[-self.kept.size :]
+            return done.left, None
+        return done.left, self._loaded(done.factor, done.nodes, 8, scratch)[-self.kept.size :]
 
-    def solve(self, kept_voltages: Floats, scratch: Scratch) -> SolvedTile:
+    def solve(self, kept_voltages: Floats, scratch: TileScratch) -> SolvedTile:
         """Find every cell's voltages from those of the kept nodes."""
-        links = self._links()
-        factor, nodes = self._factor(links, scratch)
+        links, factor, nodes = self._factor(scratch)
         values = self._loaded(factor, nodes, kept_voltages.shape[1], scratch)
         values[-self.kept.size :] = kept_voltages
         factor.find_voltages(values, scratch)
         return SolvedTile(self.box, links, nodes, values, scratch)
 
-    def ground_resistances(self, kept_block: Floats, scratch: Scratch) -> Floats:
-        """Find every cell's resistance to ground from Green's matrix on the kept nodes."""
-        factor, nodes = self._factor(self._links(), scratch)
-        return ground_resistances(factor, kept_block, scratch)[nodes]
+    def ground_resistances(self, block: Floats, kept: Indices, scratch: TileScratch) -> Floats:
+        """Find every cell's resistance to ground from Green's matrix on the ungrounded `kept`."""
+        _, factor, nodes = self._factor(scratch)
+        return ground_resistances(factor, block, kept, scratch)[nodes]
 
-    def _factor(self, links: Floats, scratch: Scratch) -> tuple[Factor, Indices]:
+    def _factor(self, scratch: TileScratch) -> tuple[Floats, Factor, Indices]:
         if self._stored is not None:
-            return self._stored
-        plan, nodes = self._plan()
-        factor = Factor(plan, scratch)
-        factor.eliminate(links.ravel(), scratch)
-        return factor, nodes
+            return self._links(), *self._stored
+        done = self._factorise(scratch)
+        return done.links, done.factor, done.nodes
+
+    def _factorise(self, scratch: TileScratch, *, lasting: bool = False) -> _Factorised:
+        """Factorise, unless the last tile was this one or, as on uniform ground, just like it."""
+        last = scratch.last
+        if last is not None and last.box == self.box:
+            return last
+        links, (plan, nodes) = self._links(), self._plan()
+        if last is not None and last.factor.plan is plan and np.array_equal(last.links, links):
+            scratch.last = replace(last, box=self.box)
+        else:
+            factor = Factor(plan, scratch, lasting=lasting)
+            left = factor.eliminate(links.ravel(), scratch)
+            scratch.last = _Factorised(self.box, links, factor, nodes, left)
+        return scratch.last
 
     def _cells(self) -> Indices:
         rows, columns = (np.arange(side.start, side.stop) for side in self.box)

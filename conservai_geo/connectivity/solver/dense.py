@@ -37,9 +37,8 @@ def new_fronts(sizes: Sequence[tuple[int, int]]) -> list[Front]:
 
 
 @kernel
-def mirror(matrix: Floats) -> None:
-    """Copy a square matrix's upper triangle onto its lower one."""
-    size = len(matrix)
+def mirror(matrix: Floats, size: int) -> None:
+    """Copy the upper triangle of a matrix's first rows and columns onto the lower one."""
     for top in range(0, size, 16):
         for column in range(top + 1, size):
             for row in range(top, min(top + 16, column)):
@@ -66,6 +65,14 @@ class Front:
         _eliminate(panel, self.shares, self.inverse, mesh, pivots, self.size)
         for (part, places), split in zip(parts, splits, strict=True):
             _add_mesh(mesh, pivots, part, places.astype(np.int32), split, places.size)
+
+    def eliminate_links(self, links: Floats, scratch: Scratch) -> None:
+        """Eliminate the pivots of a whole network, where what the ring is left is not needed."""
+        panel = scratch.array("large panel", *mesh_shape(self.pivots, self.size))
+        panel[: self.pivots, : self.size] = links[: self.pivots]
+        panel[self.pivots :] = panel[:, self.size :] = 0.0
+        mesh = aligned_zeros(*mesh_shape(self.size - self.pivots))
+        _eliminate(panel, self.shares, self.inverse, mesh, self.pivots, self.size)
 
     def new_values(self, cases: int) -> Floats:
         """Return zeros for every node and case, with the spare rows that the steps need."""
@@ -112,6 +119,8 @@ def _eliminate(
 def _substitute(shares: Floats, values: Floats, pivots: int, is_forward: bool) -> None:
     size, width = values.shape
     if is_forward:
-        fronts.pass_loads(start_of(shares), start_of(values), width, pivots, size)
+        fronts.pass_loads(start_of(shares), shares.shape[1], start_of(values), width, pivots, size)
     else:
-        fronts.find_voltages(start_of(shares), start_of(values), width, pivots, size)
+        fronts.find_voltages(
+            start_of(shares), shares.shape[1], start_of(values), width, pivots, size
+        )

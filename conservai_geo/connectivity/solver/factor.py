@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from conservai_geo.connectivity.solver.fronts import (
     AHEAD,
     add_mesh,
+    count_below,
     eliminate,
     find_one_voltage,
     find_voltages,
@@ -109,14 +110,6 @@ class Factor:
 
 
 @step
-def _rows_to_pivots(places: Pointer, ring: int, pivots: int) -> int:
-    rows = 0
-    while rows < ring and places[rows] < pivots:
-        rows += 1
-    return rows
-
-
-@step
 def _pass_one(
     shares: Pointer,
     inverse: Pointer,
@@ -180,7 +173,7 @@ def _eliminate(
                 size = first_ring[child + 1] - first_ring[child]
                 places = ahead(start_of(plan.place), first_ring[child])
                 source = ahead(start_of(meshes), mesh_start[child])
-                split = _rows_to_pivots(places, size, pivots)
+                split = count_below(places, size, pivots)
                 if is_eliminated:
                     add_mesh(mesh, stride_for(ring), pivots, source, size, places, split, size)
                 else:
@@ -246,7 +239,8 @@ def _pass_loads(
         _copy(local, ahead(values, first * width), pivots * width)
         for node in range(pivots, size):
             _copy(ahead(local, node * width), ahead(values, ring[node - pivots] * width), width)
-        pass_loads(ahead(start_of(shares), plan.first_share[front]), local, width, pivots, size)
+        own = ahead(start_of(shares), plan.first_share[front])
+        pass_loads(own, stride_for(size), local, width, pivots, size)
         for node in range(pivots):
             scale = splat(inverse[first + node])
             for at in range(node * width, (node + 1) * width, LANES):
@@ -274,5 +268,6 @@ def _find_voltages(
         _copy(local, ahead(values, first * width), pivots * width)
         for node in range(pivots, size):
             _copy(ahead(local, node * width), ahead(values, ring[node - pivots] * width), width)
-        find_voltages(ahead(start_of(shares), plan.first_share[front]), local, width, pivots, size)
+        own = ahead(start_of(shares), plan.first_share[front])
+        find_voltages(own, stride_for(size), local, width, pivots, size)
         _copy(ahead(values, first * width), local, pivots * width)

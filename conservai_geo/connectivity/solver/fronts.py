@@ -53,6 +53,15 @@ def stride_for(size: int) -> int:
 
 
 @step
+def count_below(ascending: Pointer, size: int, limit: int) -> int:
+    """Return how many of some nodes or places lie below `limit`."""
+    count = 0
+    while count < size and ascending[count] < limit:
+        count += 1
+    return count
+
+
+@step
 def multiply_rows(
     out: Pointer,
     out_stride: int,
@@ -198,9 +207,10 @@ def add_mesh(
 
 
 @step
-def pass_loads(shares: Pointer, values: Pointer, width: int, pivots: int, size: int) -> None:
-    """Hand each pivot's load on to the later nodes, in proportion to its shares."""
-    stride = stride_for(size)
+def pass_loads(
+    shares: Pointer, stride: int, values: Pointer, width: int, pivots: int, size: int
+) -> None:
+    """Hand each pivot's load on to the later of `size` nodes, in proportion to its shares."""
     for group in range(0, size, ROWS):
         to, depth = ahead(values, group * width), min(group, pivots)
         multiply_rows(
@@ -215,12 +225,14 @@ def pass_loads(shares: Pointer, values: Pointer, width: int, pivots: int, size: 
 
 
 @step
-def find_voltages(shares: Pointer, values: Pointer, width: int, pivots: int, size: int) -> None:
+def find_voltages(
+    shares: Pointer, stride: int, values: Pointer, width: int, pivots: int, size: int
+) -> None:
     """Turn the pivots' rows from load times `inverse` into voltages, given the ring's.
 
     Groups are counted from the last pivot, so `shares` and `values` need spare rows before them.
+    Any nodes beyond `size` are taken as grounded.
     """
-    stride = stride_for(size)
     for end in range(pivots, 0, -ROWS):
         group = end - ROWS
         to, left = ahead(values, group * width), ahead(shares, group * stride + end)
