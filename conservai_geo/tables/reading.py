@@ -29,6 +29,7 @@ def read_table(
     numbers: Collection[str] = (),
     verbatim: Collection[str] = (),
     date_order: DateOrder | None = None,
+    note_unused: bool = True,
 ) -> pd.DataFrame:
     """Read a CSV file, or the sheet of an Excel or OpenDocument workbook that has these columns.
 
@@ -48,6 +49,8 @@ def read_table(
         Columns of text whose inner spaces and accents must stay as they are, such as file names.
     date_order : {"dmy", "mdy"}, optional
         How to read 03/04/2020, if the dates do not settle it.
+    note_unused : bool
+        Whether to name the other columns. Turn it off for a format that always has some.
 
     Returns
     -------
@@ -69,7 +72,7 @@ def read_table(
     {2: {'site': 'Ridge', 'mass': 412.5}}
     """
     headers = {name: (name, *others) for name, others in columns.items()}
-    table, positions = choose_table(path, headers, required)
+    table, positions = choose_table(path, headers, required, note_unused)
     flags = Flags()
     cells = table.read(positions, flags, varied=verbatim)
     frame = cells.astype(object)
@@ -100,7 +103,7 @@ def read_table(
 
 
 def choose_table(
-    path: str | Path, headers: Headers, required: Collection[str]
+    path: str | Path, headers: Headers, required: Collection[str], note_unused: bool = True
 ) -> tuple[Table, dict[str, int]]:
     """Return a file's table that has the most of these columns, and their positions."""
     known = {header_key(header) for names in headers.values() for header in names}
@@ -115,13 +118,14 @@ def choose_table(
         wanted = headers[name][0]
         hint = suggest(wanted, filter(None, table.header))
         raise InputError(f"{table.name} has no column '{wanted}'. {hint}")
-    _name_unused(table, positions.values(), tables)
+    if others := [getattr(each.sheet, "title", "") for each in tables if each is not table]:
+        warn(f"{table.name} was read. Sheets not used: {', '.join(others)}.")
+    if note_unused:
+        _name_unused(table, positions.values())
     return table, positions
 
 
-def _name_unused(table: Table, used: Collection[int], tables: Collection[Table]) -> None:
-    if others := [getattr(each.sheet, "title", "") for each in tables if each is not table]:
-        warn(f"{table.name} was read. Sheets not used: {', '.join(others)}.")
+def _name_unused(table: Table, used: Collection[int]) -> None:
     if unused := [name for i, name in enumerate(table.header) if name and i not in used]:
         more = f" and {len(unused) - _LISTED} more" if len(unused) > _LISTED else ""
         note(f"{table.name}: columns not used: {', '.join(unused[:_LISTED])}{more}.")

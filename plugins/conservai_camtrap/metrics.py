@@ -109,7 +109,12 @@ def evaluate(predictions: str | Path, labels: str | Path) -> Scores:
     path = path / "predictions.csv" if path.is_dir() else path
     columns: dict[str, list[str]] = {"file": [], "best_label": [], "best_confidence": []}
     table = read_table(
-        path, columns, required=list(columns), numbers=["best_confidence"], verbatim=["file"]
+        path,
+        columns,
+        required=list(columns),
+        numbers=["best_confidence"],
+        verbatim=["file"],
+        note_unused=False,
     ).dropna()
     table = table.drop_duplicates("file")  # Of several species, the surest box's comes first.
     if (wrong := ~table["best_confidence"].between(0, 1)).any():

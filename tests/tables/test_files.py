@@ -83,7 +83,8 @@ def test_unused_columns_are_named(tmp_path, caplog):
     (tmp_path / "a.csv").write_text("site,rain,wind\nRidge,4,2\n")
     with caplog.at_level(logging.INFO, "conservai_geo"):
         read_table(tmp_path / "a.csv", {"site": []})
-    assert "a.csv: columns not used: rain, wind." in caplog.text
+        read_table(tmp_path / "a.csv", {"rain": []}, note_unused=False)
+    assert caplog.messages == ["a.csv: columns not used: rain, wind."]
 
 
 @pytest.mark.filterwarnings("ignore::conservai_geo.DataWarning")

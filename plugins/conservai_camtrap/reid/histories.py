@@ -52,7 +52,12 @@ def capture_histories(
     """
     headers = dict.fromkeys([*_NEEDED, "sequence"], ())
     table = read_table(
-        matches, headers, required=_NEEDED, times=["timestamp"], date_order=date_order
+        matches,
+        headers,
+        required=_NEEDED,
+        times=["timestamp"],
+        date_order=date_order,
+        note_unused=False,
     )
     table = table.dropna(subset="individual")
     if table.empty:

@@ -151,7 +151,9 @@ def _of_species(
     if predictions is None or species is None:
         raise InputError("To match one species' images, give both --predictions and --species.")
     columns: dict[str, list[str]] = {"file": [], "label": [], "taxon": []}
-    table = read_table(predictions, columns, required=["file", "label"], verbatim=["file"])
+    table = read_table(
+        predictions, columns, required=["file", "label"], verbatim=["file"], note_unused=False
+    )
     names = table.filter(["label", "taxon"]).fillna("").map(name_key)
     wanted = (names == name_key(species)).any(axis=1).groupby(table["file"]).any()
     found = match_files(frames["file"], wanted.index.tolist())

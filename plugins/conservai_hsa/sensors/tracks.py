@@ -47,7 +47,12 @@ def read_tracks(path: Path, date_order: DateOrder | None = None) -> NDArray[np.f
 def _read_fixes(path: Path, date_order: DateOrder | None) -> tuple[pd.DataFrame, bool]:
     numbers = ("t_seconds", "longitude", "latitude", "x_m", "y_m")
     table = tables.read_table(
-        path, _COLUMNS, times=("timestamp",), numbers=numbers, date_order=date_order
+        path,
+        _COLUMNS,
+        times=("timestamp",),
+        numbers=numbers,
+        date_order=date_order,
+        note_unused=False,
     )
     table = table.dropna(axis="columns", how="all")
     if "taxon" in table and table["taxon"].str.casefold().nunique() > 1:
