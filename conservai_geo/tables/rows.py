@@ -21,8 +21,9 @@ from conservai_geo.tables.workbook import WorkbookSheet, workbook_sheets
 
 # Squares of numbers stay finite below this, and no measurement comes near it.
 _LARGEST = 1e15
-_TOTAL = re.compile(r"(?i)((grand|sub) ?)?(totals?|totale?s?|totaux|sum|suma|soma|summe|gesamt):?")
-_MEAN = re.compile(r"(?i)(mean|average):?")
+_TOTAL = re.compile(r"(?i)((grand|sub) ?)?(totale?s?|totaux|summe|gesamt):?")
+# Above other data, these are the names of animals or places.
+_FOOTER = re.compile(r"(?i)((grand|sub) ?)?(sum|suma|soma|mean|average):?")
 
 
 class Row(NamedTuple):
@@ -251,9 +252,15 @@ def _only_data(table: Rows) -> Rows:
     """Leave out units and totals. A label that rows share, as "Sum" for summer, marks no total."""
     labels = [next(filter(None, row.cells)) for row in table.rows]
     counts, kept = Counter(labels), []
+    footer = len(labels)
+    while footer and (
+        len(table.rows[footer - 1].cells) == 1
+        or any(words.fullmatch(labels[footer - 1]) for words in (_TOTAL, _FOOTER))
+    ):
+        footer -= 1
     for position, (row, label) in enumerate(zip(table.rows, labels, strict=True)):
-        is_last = position == len(labels) - 1
-        if counts[label] == 1 and (_TOTAL.fullmatch(label) or (is_last and _MEAN.fullmatch(label))):
+        sums_up = _TOTAL.fullmatch(label) or (position >= footer and _FOOTER.fullmatch(label))
+        if sums_up and counts[label] == 1:
             warn(str(table.error(row, f"{label!r} sums up the other rows, and was left out.")))
         elif table.columns and position == 0 and not re.search(r"\d", "".join(row.cells)):
             warn(str(table.error(row, "it holds no number, and was taken for a row of units.")))

@@ -17,8 +17,8 @@ from conservai_geo.plugin import Context, DensitySurfaces, Period
 from conservai_secr.data.captures import Captures, require_recaptures
 from conservai_secr.data.coordinates import in_metres, parse_crs
 from conservai_secr.data.features import with_features
-from conservai_secr.data.from_surveys import from_survey, identified_species
-from conservai_secr.data.habitat import make_mask
+from conservai_secr.data.from_surveys import choose_species, from_survey, identified_species
+from conservai_secr.data.habitat import has_own_crs, make_mask
 from conservai_secr.data.mask import Mask
 from conservai_secr.data.reading import read_captures
 from conservai_secr.fitting import Fit, fit
@@ -52,6 +52,9 @@ class Source:
         if options.survey:
             self.survey = survey = options.read_survey(options.survey)
             self._species = options.species or tuple(identified_species(survey))
+            parse_crs(options.crs)
+            for species in self._species:
+                choose_species(survey, species)
             return
         files = options.captures or {}
         if isinstance(files, Path):
@@ -144,9 +147,10 @@ class Source:
         return captures
 
     def check_masks(self) -> None:
-        """Make each mask that needs nothing from the study, so that a bad one is refused early."""
+        """Read the mask's file, and make each mask that needs nothing from the study."""
+        needs_crs = self.options.mask is not None and has_own_crs(self.options.mask)
         for captures in self._captures.values():
-            if captures.crs is not None or self.options.mask is None:
+            if captures.crs is not None or not needs_crs:
                 self._cells(captures)
 
     def _cells(self, captures: Captures) -> Mask:

@@ -190,11 +190,43 @@ def test_other_layouts_of_captures(read, captures):
     assert_clean(read(captures=captures))
 
 
-def test_check_refuses_a_mask_that_a_run_would(read, tmp_path):
-    read(mask="x,y\n0,zero\n")
+@pytest.mark.parametrize("crs", [32633, None])
+@pytest.mark.parametrize(
+    ("mask", "words"),
+    [("0,zero", "line 2: the y coordinate is 'zero'"), ("9000,0\n9100,0", "no habitat near")],
+)
+def test_check_refuses_a_mask_that_a_run_would(read, tmp_path, crs, mask, words):
+    read(mask=f"x,y\n{mask}\n")
     files = {name: tmp_path / f"{name}.csv" for name in FILES}
-    with pytest.raises(InputError, match=r"mask\.csv, line 2: the y coordinate is 'zero'"):
-        SecrPlugin().check(SecrOptions(**files, crs=32633))
+    with pytest.raises(InputError, match=words):
+        SecrPlugin().check(SecrOptions(**files, crs=crs))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("Set up", "01/03/2024"), ("Lure", "n/a"), ("Effort", 2)]
+)
+def test_a_named_column_before_the_usage_leaves_it_whole(read, name, value):
+    rows = [row.split(",") for row in FILES["traps"].splitlines()]
+    lines = [[*row[:3], str(value if k else name), *row[3:]] for k, row in enumerate(rows)]
+    with pytest.warns(DataWarning, match=f"the columns {name} were not used"):
+        assert_clean(read(traps="\n".join(map(",".join, lines))))
+
+
+@pytest.mark.parametrize("header", ["Trap,x,y,o1,o2,o3", "Trap,Total,Notes,1,2,3"])
+def test_further_columns_of_a_usage_file_are_no_occasions(read, header):
+    with pytest.warns(DataWarning, match="the columns (x, y|Total, Notes) were not used"):
+        assert_clean(read(traps=PLACES, usage=header + FILES["traps"].partition("3")[2]))
+
+
+def test_headers_that_r_has_numbered_are_all_occasions(read):
+    assert_clean(read(traps=FILES["traps"].replace("1,2,3", "Usage,Usage.1,Usage.2")))
+
+
+def test_a_word_for_a_sum_is_a_name_unless_it_is_below_the_data(read):
+    files = {name: FILES[name].replace("B", "Soma") for name in ("captures", "traps")}
+    assert_clean(read(**files))
+    with pytest.warns(DataWarning, match="sums up the other rows"):
+        assert_clean(read(traps=FILES["traps"] + "Soma,-3400.5,15100,2,2.5,2\nMean,-1133,5033\n"))
 
 
 def test_columns_that_were_not_used_are_named(read, caplog):

@@ -9,7 +9,7 @@ import conservai_secr as secr
 import numpy as np
 import pandas as pd
 import pytest
-from conservai_secr.plugin import SecrOptions
+from conservai_secr.plugin import SecrOptions, SecrPlugin
 from pyproj import Transformer
 from scipy.stats import entropy
 
@@ -99,6 +99,16 @@ def test_a_species_without_recaptures_can_be_left_out(tmp_path):
     records.to_csv(tmp_path / "detections.csv", index=False)
     with pytest.raises(AssertionError, match=r"Ursus arctos: there are no recaptures.*`species`"):
         check_plugin("secr", {"survey": tmp_path} | QUICK)
+
+
+def test_check_reads_the_mask_and_the_species_of_a_survey(tmp_path):
+    survey = as_survey(simulated(traps=TRAPS))
+    survey.deployments.to_csv(tmp_path / "deployments.csv", index=False)
+    survey.detections.to_csv(tmp_path / "detections.csv", index=False)
+    (mask := tmp_path / "mask.tif").write_text("not a raster")
+    for key, value, words in ("mask", mask, "as a raster"), ("species", "Puma", "Puma has no"):
+        with pytest.raises(InputError, match=words):
+            SecrPlugin().check(SecrOptions(survey=tmp_path, buffer=270, **{key: value}))
 
 
 def test_an_unconverged_fit_is_flagged_in_warnings_notes_and_table(tmp_path):

@@ -65,7 +65,7 @@ def from_survey(
     detector = choose(detector, Detector, "The detector")
     if occasion_days < 1:
         raise InputError(f"An occasion must last 1 day or more, not {occasion_days}.")
-    species = _choose_species(survey, species)
+    species = choose_species(survey, species)
     deployments = _usable(survey.deployments)
     places = deployments[["station", "longitude", "latitude"]]
     trap_of = places.groupby(list(places), sort=False).ngroup().to_numpy()
@@ -106,7 +106,7 @@ def _is_named(records: pd.DataFrame) -> pd.Series:
     return names.notna() & ~names.astype(str).str.casefold().isin(UNNAMED)
 
 
-def _choose_species(survey: Survey, species: str | None) -> str:
+def choose_species(survey: Survey, species: str | None) -> str:
     named = identified_species(survey)
     matches = [name for name in named if species is None or name.casefold() == species.casefold()]
     if len(matches) != 1:

@@ -102,6 +102,13 @@ def make_mask(
     return mask
 
 
+def has_own_crs(path: Path) -> bool:
+    """Read a mask's file, and say whether placing it may need the detectors' coordinate system."""
+    if path.suffix.lower() in _POLYGONS | _RASTERS:
+        return _read_map(path)[0] is not None
+    return _may_be_degrees(_read_cells(path, {})[2])
+
+
 def _check_place(xy: Points, captures: Captures, name: str) -> None:
     if len(xy) > MOST_CELLS:
         raise InputError(
@@ -131,19 +138,12 @@ def _from_table(
     covariates: Sequence[str],
 ) -> Mask:
     named = {f"covariate {name}": [name] for name in covariates}
-    columns = {**POSITION_NAMES, "habitat": ["habitat"], **named}
-    table = _without_row_names(read_rows(path, columns, sheets=MASK_SHEETS))
-    at = table.columns if table.columns.keys() >= {"x", "y"} else {"x": 0, "y": 1}
-
-    def numbers(position: int, what: str, rows: list[Row]) -> Points:
-        return np.array([table.number(row, position, what) for row in rows])
-
-    given = np.column_stack([numbers(at[axis], f"{axis} coordinate", table.rows) for axis in "xy"])
+    table, at, given = _read_cells(path, named)
     keep = np.zeros(len(given), bool)
     keep[np.unique(given, axis=0, return_index=True)[1]] = True
     if not keep.all():
         warn(f"{table.name}: {(~keep).sum()} line(s) repeat a cell, and count once.")
-    in_degrees = (abs(given) <= [360, 90]).all() and abs(captures.xy).max(axis=1).min() > 10_000
+    in_degrees = _may_be_degrees(given) and abs(captures.xy).max(axis=1).min() > 10_000
     xy = move(given, DEGREES if in_degrees else captures.given_crs, captures.crs)
     measured = _cell_m2(xy[keep]) / 1e4 if np.isfinite(xy).all() else math.nan
     column = table.columns.get("habitat")
@@ -163,10 +163,23 @@ def _from_table(
             raise InputError(
                 f"{table.name} has no column {name!r}. Its header is: {', '.join(table.header)}."
             )
-        values[name] = numbers(column, name, rows)
+        values[name] = np.array([table.number(row, column, name) for row in rows])
     _name_unused(table, {*at.values(), *table.columns.values()})
     hectares = _settle_area(table.name, measured, cell_area)
     return Mask(xy[keep], hectares / 100).with_covariates(values)
+
+
+def _read_cells(path: Path, named: dict[str, list[str]]) -> tuple[Rows, dict[str, int], Points]:
+    """Return a table of cells, the positions of its x and y, and their values."""
+    columns = {**POSITION_NAMES, "habitat": ["habitat"], **named}
+    table = _without_row_names(read_rows(path, columns, sheets=MASK_SHEETS))
+    at = table.columns if table.columns.keys() >= {"x", "y"} else {"x": 0, "y": 1}
+    xy = [[table.number(row, at[k], f"{k} coordinate") for k in "xy"] for row in table.rows]
+    return table, at, np.array(xy)
+
+
+def _may_be_degrees(xy: Points) -> bool:
+    return bool((abs(xy) <= [360, 90]).all())
 
 
 def _name_unused(table: Rows, used: set[int]) -> None:
@@ -212,8 +225,12 @@ def _settle_area(name: str, measured: float, stated: float | None) -> float:
     return measured if stated is None else stated
 
 
+def _read_map(path: Path) -> tuple[CRS | None, Habitat]:
+    return (_polygons if path.suffix.lower() in _POLYGONS else _raster)(path)
+
+
 def _from_map(path: Path, captures: Captures) -> Habitat:
-    crs, habitat = (_polygons if path.suffix.lower() in _POLYGONS else _raster)(path)
+    crs, habitat = _read_map(path)
     if captures.crs is None and crs is not None and crs.is_geographic:
         raise InputError(
             f"{path.name} is in degrees, and the detectors' coordinate system is unknown. Give it "

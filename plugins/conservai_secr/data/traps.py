@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from conservai_geo import InputError, note, warn
 from conservai_geo.tables import Row, Rows, read_rows
-from conservai_secr.data.usage import usage_by_name, usage_in_rows
+from conservai_secr.data.usage import is_occasion, usage_by_name, usage_in_rows
 
 # Where a header has several of these, the earlier is taken.
 DETECTOR_NAMES = ("locid", "detector", "detectorid", "trap", "trapid", "station", "camera", "site")
@@ -64,7 +64,8 @@ def read_traps(path: Path, last_occasion: int | None, usage_path: Path | None = 
                 f"detector {name!r} is also on line {first_seen[name]}. Give each detector one "
                 "line, and each session its own file if the detectors moved.",
             )
-    rows = [Row(row.line, _before_covariates(row.cells, at)) for row in table.rows]
+    named = {i for i, name in enumerate(header) if i not in at.values() and not is_occasion(name)}
+    rows = [Row(row.line, _before_covariates(row.cells, at, named)) for row in table.rows]
     xy = [[table.number(row, at[axis], f"{axis} coordinate") for axis in "xy"] for row in rows]
     if rows != table.rows:
         note(f"{table.name}: the covariates after / were not used.")
@@ -103,9 +104,10 @@ def _columns(table: Rows) -> tuple[dict[str, int], list[str]]:
     return {"detector": 0} | at, table.header
 
 
-def _before_covariates(cells: list[str], at: dict[str, int]) -> list[str]:
+def _before_covariates(cells: list[str], at: dict[str, int], named: set[int]) -> list[str]:
+    """Cut a row at its /. One within the text of a `named` column, such as a date, is no cut."""
     for position in range(max(at["x"], at["y"]), len(cells)):
-        if "/" in cells[position] and position != at["detector"]:
-            start = cells[position].partition("/")[0].strip()
+        start, slash, _ = map(str.strip, cells[position].partition("/"))
+        if slash and position != at["detector"] and not (start and position in named):
             return [*cells[:position], start] if start else cells[:position]
     return cells

@@ -25,9 +25,7 @@ def usage_in_rows(
     `last_occasion` is the last with a detection, if that is known.
     """
     header = table.header
-    occasions = [
-        i for i, name in enumerate(header) if name and i not in taken and _is_occasion(name)
-    ]
+    occasions = _occasion_columns(header, taken)
     unused = {i: name for i, name in enumerate(header) if i not in (*taken, *occasions)}
     if len(occasions) > 1:
         widest = max(len(row.cells) for row in table.rows)
@@ -52,11 +50,8 @@ def usage_in_rows(
 def usage_by_name(table: Rows, detectors: Sequence[str], last_occasion: int) -> NDArray[np.float64]:
     """Return effort by (detector, occasion), from a table with a row for each detector."""
     at, first = table.columns.get("detector", 0), table.rows[0]
-    if (
-        not table.header
-        and first.cells[0] not in detectors
-        and all(map(_is_occasion, first.cells[1:]))
-    ):
+    is_data = first.cells[0] in detectors or "NA" in first.cells
+    if not table.header and not is_data and any(map(is_occasion, first.cells[1:])):
         # A header such as "Detector,1,2,3" looks like data.
         table = replace(table, header=first.cells, rows=table.rows[1:])
     by_name: dict[str, Row] = {}
@@ -83,8 +78,20 @@ def usage_by_name(table: Rows, detectors: Sequence[str], last_occasion: int) -> 
     return usage
 
 
-def _is_occasion(name: str) -> bool:
+def is_occasion(name: str) -> bool:
+    """Say whether a header may be that of effort. An empty one may."""
     return bool(_OCCASION.fullmatch(re.sub(r"[(\[].*|[\W_]", "", name.lower())))
+
+
+def _occasion_columns(header: list[str], taken: Collection[int]) -> list[int]:
+    """Find the occasions. Beside numbered ones, a bare "Effort" is a total and "x" a position."""
+    names = {i: name for i, name in enumerate(header) if name and i not in taken}
+    names = {i: name for i, name in names.items() if is_occasion(name)}
+    numbered = [name for name in names.values() if re.search(r"\d", name)]
+    if len(numbered) < 2:
+        return list(names)
+    # R and pandas tell repeated headers apart as Usage, Usage.1, Usage.2.
+    return [i for i, name in names.items() if name in numbered or f"{name}.1" in numbered]
 
 
 def _check_for_covariates(table: Rows, usage: NDArray[np.float64], last_occasion: int) -> None:
