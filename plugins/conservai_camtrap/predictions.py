@@ -102,7 +102,12 @@ def _rows(
     if not len(animals):
         return [_without_animal(boxes, threshold, empty)]
     if result.of_boxes:
-        return _by_species(result.of_boxes, confident(boxes, threshold), tau)
+        rows = _by_species(result.of_boxes, confident(boxes, threshold), tau)
+        # If each "animal" is nothing, a person or a vehicle beside it still counts.
+        others = confident(boxes[boxes[:, CATEGORY] != ANIMAL], threshold)
+        if rows[0]["label"] == "empty" and len(others):
+            return [_without_animal(others, threshold, empty)]
+        return rows
     return [_labelled(result.of_image, tau) if result.of_image else _any_animal(animals[0])]
 
 

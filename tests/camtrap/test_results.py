@@ -5,7 +5,7 @@ import pytest
 from conservai_camtrap.detectors.annotations import read_annotations
 from conservai_camtrap.formats.results import read_results
 
-from conservai_geo import InputError
+from conservai_geo import DataWarning, InputError
 from tests.camtrap.scenes import SMALL, START, save, scene, station
 from tests.support import shared
 
@@ -151,6 +151,33 @@ def test_animal_keeps_its_label_beside_a_surer_person(tmp_path):
     document = {"images": [{"file": "1.jpg", "detections": found}]} | names
     (tmp_path / "r.json").write_text(json.dumps(document))
     assert run_on(tmp_path, tmp_path / "r.json", ["1.jpg"])["label"].item() == "fox"
+
+
+def test_a_person_counts_beside_a_box_that_was_classified_as_blank(tmp_path):
+    box = {"conf": 0.9, "bbox": [0.1, 0.1, 0.2, 0.2]}
+    found = [box | {"category": "1", "classifications": [["0", 0.99]]}, box | {"category": "2"}]
+    images = [{"file": "1.jpg", "detections": found}, {"file": "2.jpg", "detections": found[:1]}]
+    path = tmp_path / "results.json"
+    path.write_text(json.dumps({"classification_categories": {"0": "blank"}, "images": images}))
+    assert run_on(tmp_path, path, ["1.jpg", "2.jpg"])["label"].tolist() == ["person", "empty"]
+
+
+def test_only_the_detectors_own_name_gives_its_version(tmp_path):
+    path = tmp_path / "results.json"
+    for name, threshold in ("C:/md_v4/md_v5a.0.0.pt", None), ("models/md_v4.1.0.pb", 0.8):
+        path.write_text(json.dumps({"info": {"detector": name}, "images": []}))
+        assert read_results(path).box_threshold == threshold
+
+
+@pytest.mark.parametrize(
+    "info", ["exported", {"detector_metadata": {"typical_detection_threshold": "unknown"}}]
+)
+def test_an_odd_header_does_not_lose_the_results(tmp_path, info):
+    path = tmp_path / "results.json"
+    path.write_text(json.dumps({"info": info, "images": [{"file": "1.jpg", "detections": []}]}))
+    with pytest.warns(DataWarning, match="gives no thresholds"):
+        results = read_results(path)
+    assert (list(results.by_name), results.box_threshold) == (["1.jpg"], None)
 
 
 def test_one_coco_box_with_no_area_loses_only_its_image(tmp_path):

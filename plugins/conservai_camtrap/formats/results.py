@@ -26,7 +26,8 @@ MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError
 """What walking through JSON of the wrong shape raises."""
 
 # Before version 5 its confidences ran higher, and its files did not always state a threshold.
-_OLD_MEGADETECTOR, _OLD_THRESHOLD = re.compile(r"(md|megadetector)_?v[234](?!\d)", re.I), 0.8
+_OLD_MEGADETECTOR = re.compile(r"(?<![a-z])(md|megadetector)_?v[234](?!\d)[^/\\]*$", re.I)
+_OLD_THRESHOLD = 0.8
 
 Json = Mapping[str, Any]
 
@@ -104,7 +105,7 @@ def read_results(path: Path) -> ResultFile:
         raise InputError(f"{path} is not a result file of MegaDetector or SpeciesNet.")
     by_name, repeated, place = {}, [], "its header"
     try:
-        parser, thresholds = _Parser(document), _thresholds(document.get("info") or {})
+        parser = _Parser(document)
         for number, entry in enumerate(entries, 1):
             place = f"image {number}"
             name = str(entry["filepath" if speciesnet else "file"])
@@ -121,7 +122,11 @@ def read_results(path: Path) -> ResultFile:
             f"{path.name}: detection_categories does not list the category {some(parser.unlisted)}"
             f", so its boxes ({parser.unlisted.total():,}) count as no detection."
         )
-    return ResultFile(path, by_name, *thresholds)
+    try:
+        return ResultFile(path, by_name, *_thresholds(document.get("info") or {}))
+    except MALFORMED:
+        warn(f"{path.name}: its `info` gives no thresholds from 0 to 1, and is not used.")
+        return ResultFile(path, by_name, None, None)
 
 
 def _thresholds(info: Json) -> list[float | None]:
