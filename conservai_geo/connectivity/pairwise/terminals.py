@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ class Terminals:
     def __init__(self, between: Floats) -> None:
         self.between = between
         self.count = len(between)
+        self._factors: dict[bytes, Floats | None] = {}
 
     @cached_property
     def island(self) -> Indices:
@@ -125,35 +127,55 @@ class Terminals:
 
         Every island adds one unknown, its level, and one condition, that its currents sum to 0.
         """
-        from scipy.linalg.lapack import dposv
-
-        both = np.concatenate([ground, source])
-        targets = np.repeat([0.0, 1.0], [ground.size, source.size])
+        large, small = (ground, source) if ground.size >= source.size else (source, ground)
+        both = np.concatenate([large, small])
+        targets = np.isin(both, source).astype(float)
         islands = np.unique(self.island[both])
         member = (self.island[:, None] == islands).astype(float)
-        # A set's terminals are numbered in a few runs, whose blocks need no gathering.
-        runs = [
-            slice(r[0], r[-1] + 1) for r in np.split(both, np.flatnonzero(np.diff(both) != 1) + 1)
-        ]
-        block = np.block([[green[a, b] for b in runs] for a in runs])
-        least, scale = block.diagonal().min(), block.diagonal().max()
+        least, scale = green.diagonal()[both].min(), green.diagonal()[both].max()
+        if least < _LEAST_SHARE * scale:
+            return None
         right = np.column_stack([targets, member[both]])
-        _, solved, failed = dposv(block.T, right, lower=True, overwrite_a=True)
-        if failed or least < _LEAST_SHARE * scale:
+        if (solved := self._charges(large, small, right)) is None:
             return None
         sums = member[both].T @ solved
         levels = np.linalg.solve(sums[:, 1:], sums[:, 0])
         charges = solved[:, 0] - solved[:, 1:] @ levels
-        amperes = charges[ground.size :].sum()
+        amperes = charges @ targets
         if not _LEAST_SHARE < amperes * scale < 1 / _LEAST_SHARE:
             return None
         voltages = np.where(member.any(axis=1), member @ levels, np.nan)
         everywhere = np.zeros(self.count)
         everywhere[both] = charges
-        for run in runs:
+        for run in _runs(both):
             voltages += everywhere[run] @ green[run]
         voltages[both] = targets
         return voltages / amperes
+
+    def _charges(self, large: Indices, small: Indices, voltages: Floats) -> Floats | None:
+        """Solve with Green's matrix on two sets. The larger set's factor serves all its pairs."""
+        from scipy.linalg.lapack import dposv, dpotrf, dtrtrs
+
+        if (key := large.tobytes()) not in self._factors:
+            factor, failed = dpotrf(self._block(large, large).T, lower=True)
+            self._factors[key] = None if failed else factor
+        if (factor := self._factors[key]) is None:
+            return None
+        across = dtrtrs(factor, self._block(small, large).T, lower=True)[0]
+        near = dtrtrs(factor, voltages[: large.size], lower=True)[0]
+        rest = self._block(small, small) - across.T @ across
+        _, far, failed = dposv(rest.T, voltages[large.size :] - across.T @ near, lower=True)
+        near = dtrtrs(factor, near - across @ far, lower=True, trans=1)[0]
+        return None if failed else np.vstack([near, far])
+
+    def _block(self, rows: Indices, columns: Indices) -> Floats:
+        return np.hstack([self.green[rows, run] for run in _runs(columns)])
+
+
+def _runs(terminals: Indices) -> list[slice]:
+    """Return the few runs that a set's terminals are numbered in, which need no gathering."""
+    starts = [0, *(np.flatnonzero(terminals[1:] != terminals[:-1] + 1) + 1), terminals.size]
+    return [slice(terminals[start], terminals[end - 1] + 1) for start, end in pairwise(starts)]
 
 
 def _factorise(links: Floats, pivots: int, scratch: Scratch) -> Front:
