@@ -54,7 +54,10 @@ class Source:
             self._species = options.species or tuple(identified_species(survey))
             parse_crs(options.crs)
             for species in self._species:
-                choose_species(survey, species)
+                own = survey.detections["species"] == choose_species(survey, species)
+                by_animal = survey.detections[own].groupby("individual", observed=True)
+                if by_animal["deployment"].nunique().max() < 2:
+                    self._from_survey(survey, species)  # refuses it, as any period would
             return
         files = options.captures or {}
         if isinstance(files, Path):

@@ -97,8 +97,9 @@ def test_a_species_without_recaptures_can_be_left_out(tmp_path):
     records = pd.concat([survey.detections, survey.detections[:1].assign(species="Ursus arctos")])
     survey.deployments.to_csv(tmp_path / "deployments.csv", index=False)
     records.to_csv(tmp_path / "detections.csv", index=False)
-    with pytest.raises(AssertionError, match=r"Ursus arctos: there are no recaptures.*`species`"):
-        check_plugin("secr", {"survey": tmp_path} | QUICK)
+    with pytest.raises(InputError, match=r"Ursus arctos: there are no recaptures.*`species`"):
+        SecrPlugin().check(SecrOptions(survey=tmp_path, **QUICK))
+    assert SecrPlugin().check(SecrOptions(survey=tmp_path, species="lynx lynx", **QUICK))
 
 
 def test_check_reads_the_mask_and_the_species_of_a_survey(tmp_path):
