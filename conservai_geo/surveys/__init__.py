@@ -9,6 +9,7 @@ from conservai_geo.surveys.estimates.summaries import species_table
 from conservai_geo.surveys.export import write_camtrap_dp
 from conservai_geo.surveys.pooling import pool
 from conservai_geo.surveys.reading.assembly import read_deployments, read_survey
+from conservai_geo.surveys.scientific_names import find_species
 from conservai_geo.surveys.survey import Survey
 from conservai_geo.surveys.wildlife import only_wildlife
 from conservai_geo.tables.flags import Doubt
@@ -23,6 +24,7 @@ __all__ = [
     "activity",
     "event_counts",
     "events",
+    "find_species",
     "fit_occupancy",
     "occupancy",
     "only_wildlife",

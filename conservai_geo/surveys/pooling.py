@@ -16,7 +16,7 @@ from conservai_geo.surveys.places import (
     on_globe,
     station_positions,
 )
-from conservai_geo.surveys.survey import RECORD_COLUMNS, Survey
+from conservai_geo.surveys.survey import RECORD_COLUMNS, WRITTEN_AS, Survey
 from conservai_geo.tables.cells import stack
 
 
@@ -56,7 +56,7 @@ def pool(surveys: Iterable[Survey]) -> Survey:
         detections.append(survey.detections.assign(deployment=renamed))
     return Survey(
         pd.concat([frame for frame in frames if len(frame)] or frames),
-        stack([frame[RECORD_COLUMNS] for frame in detections]),
+        stack([frame.filter([*RECORD_COLUMNS, WRITTEN_AS]) for frame in detections]),
         sensors[0],
         doubts=tuple(flag for survey in surveys for flag in survey.doubts),
         files=tuple(dict.fromkeys(file for survey in surveys for file in survey.files)),

@@ -3,15 +3,31 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
+from conservai_geo.errors import note, warn
 from conservai_geo.surveys.names import species_key
 
 # Endings that most epithets have, and those that few words of a living language have.
 _LATIN_EPITHET = re.compile(r"[a-z]{2,}(us|a|is|um|i|ae|or|ex|es|ans|ens|ax|o|on)")
 _ONLY_LATIN = re.compile(r"[a-z]+(us|is|um|ae|ii|ys|yx|ex|ax|ans|ens|ops)")
-_WITH_MORE = re.compile(r"([A-Z][a-z]+)(?: \([A-Z][a-z]+\))? ([a-z-]{3,})((?! [x×] )[ ,].+)?")
-_AUTHOR_OR_RANK = re.compile(r"\b(1[789]|20)\d\d\)?$|^ L\.$|^ (ssp|subsp|var)\b")
+_NOT_ONLY_LATIN = re.compile(r"gris|ibis|souris|[a-z]*(ois|ais|ous|possum)")
+_LATIN_SUBSPECIES = re.compile(r"[a-z]{2,}(us|a|is|um|i|ae|or|ex|es|ans|ens|ax|ops)")
+_BINOMIAL = r"(?P<genus>[A-Z][a-z]+)(?: \([A-Z][a-z]+\))? (?P<epithet>[a-z-]{3,})"
+# Of an author's words only particles are in lower case, so a second binomial is never one.
+_SURNAME = r"(?:(?:d')?[A-ZÀ-Þ][\w.'’-]*|&|and|et|al\.|in|ex|d[aeu]|de[lnr]|l[ae]|v[ao]n)"
+_AUTHORS = rf"{_SURNAME}(?:,? {_SURNAME})*"
+_YEAR = r"(?:1[789]|20)\d\d"
+_FULL_NAME = re.compile(
+    rf"{_BINOMIAL}(?: (?P<rank>(?:ssp|subsp|var)\.? )?(?P<subspecies>[a-z-]{{3,}}))??"
+    rf"(?:,? \(?(?P<author>(?:{_AUTHORS}|[a-z]+)[ ,] ?{_YEAR}|[Ll]\.)\)?"
+    rf"| \(?(?P<undated>{_SURNAME})\)?)?"
+)
+# Domestic and feral forms, which are often named as a subspecies of their wild ancestor.
+_NOT_WILD = re.compile(
+    r"domestic\w*|feral|hybrid\w*|familiaris|dingo|hallstromi|catus|caballus|asinus|hircus|aries"
+    r"|taurus|frontalis|grunniens|bubalis|bactrianus|glama|pacos|furo|porcellus"
+)
 
 
 def genera(names: Iterable[str]) -> set[str]:
@@ -34,28 +50,85 @@ def is_binomial(name: str, *, known_latin: bool = False) -> bool:
     return known_latin or len(genus) == 1 or genus == epithet or bool(looks_latin)
 
 
-def binomials(names: Collection[str], *, known_latin: bool) -> dict[str, str]:
+def leading_binomial(name: str) -> str:
+    """Return the key of a name's first two words, passing over a subgenus.
+
+    >>> leading_binomial("Cervus (Cervus) elaphus, stag")
+    'cervus elaphus'
+    """
+    return " ".join(re.findall(r"[\w-]+", re.sub(r"^(\w+) \(\w+\)", r"\1", species_key(name)))[:2])
+
+
+def binomials(names: Iterable[str], *, known_latin: bool, guess: bool = True) -> dict[str, str]:
     """Return the species of each name that also has a subspecies, a subgenus or an author.
 
-    Common names can have the same form, so names that are not known to be Latin must look it.
+    Common names can have three words too. Unless the names are known to be Latin, such a name
+    must look it by itself, and with ``guess=False`` that is not enough. A domestic form is never
+    given its wild species.
 
     >>> binomials(["Cervus elaphus nelsoni", "Black rat", "Black rat snake"], known_latin=False)
     {'Cervus elaphus nelsoni': 'Cervus elaphus'}
     """
-    keys = set(map(species_key, names))
-    long_names = [key.split() for key in keys if " " in key]
-    latin_count = sum(any(map(_ONLY_LATIN.fullmatch, words)) for words in long_names)
-    mostly_latin = 3 * latin_count >= len(long_names)
     species = {}
     for name in names:
         text = name.replace("_", " ")
-        match = _WITH_MORE.fullmatch(
+        parts = _FULL_NAME.fullmatch(
             text.capitalize() if text.isupper() or text.islower() else text
         )
-        if not match or (binomial := f"{match[1]} {match[2]}").lower() == text.lower():
+        if not parts:
             continue
-        has_support = mostly_latin or species_key(binomial) in keys
-        has_author = _AUTHOR_OR_RANK.search(match[3] or "")
-        if known_latin or has_author or (has_support and is_binomial(binomial)):
+        genus, epithet, subspecies = parts["genus"], parts["epithet"], parts["subspecies"] or ""
+        binomial = f"{genus} {epithet}"
+        last = subspecies or (parts["undated"] or "").lower()
+        if binomial.lower() == text.lower() or (last != epithet and _NOT_WILD.fullmatch(last)):
+            continue
+        is_marked = parts["author"] or parts["rank"] or not last  # or it has just a subgenus
+        if known_latin or is_marked or (guess and _looks_latin(genus.lower(), epithet, subspecies)):
             species[name] = binomial
     return species
+
+
+def _looks_latin(genus: str, epithet: str, subspecies: str) -> bool:
+    if not _LATIN_SUBSPECIES.fullmatch(subspecies):
+        return False
+    in_genus, in_epithet, in_subspecies = (
+        bool(_ONLY_LATIN.fullmatch(word)) and not _NOT_ONLY_LATIN.fullmatch(word)
+        for word in (genus, epithet, subspecies)
+    )
+    repeats = epithet in (genus, subspecies)
+    supported = in_genus or bool(_LATIN_EPITHET.fullmatch(epithet))
+    return repeats or in_epithet or (in_subspecies and supported)
+
+
+def find_species(name: str, species: Iterable[str]) -> str | None:
+    """Find a species as a survey spells it, from its name as the user's file does.
+
+    Letter case does not matter. A subspecies, or a name with its author, that is not among
+    `species` finds its binomial, since `read_survey` counts it so. A domestic form does not.
+
+    Parameters
+    ----------
+    name : str
+        The name to look for.
+    species : iterable of str
+        The names to look among.
+
+    Returns
+    -------
+    str or None
+        The one of `species` that was meant, or None if there is none.
+
+    Examples
+    --------
+    >>> find_species("Panthera tigris jacksoni", ["Panthera tigris", "Rusa unicolor"])
+    'Panthera tigris'
+    """
+    by_key = {species_key(each): each for each in species}
+    if found := by_key.get(species_key(name)):
+        return found
+    name = " ".join(name.split())
+    binomial = binomials([name], known_latin=True).get(name)
+    if binomial and (found := by_key.get(species_key(binomial))):
+        say = note if binomials([name], known_latin=False) else warn
+        say(f"'{name}' is taken to mean {found}, with all the records of that species.")
+    return found

@@ -17,6 +17,7 @@ from conservai_geo.tables.flags import Doubt
 from conservai_geo.tables.labels import spread
 
 RECORD_COLUMNS = ["deployment", "species", "timestamp", "count", "individual"]
+WRITTEN_AS = "species_as_written"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +35,8 @@ class Survey:
         ``coordinate_uncertainty`` (metres). Positions and dates may be missing.
     detections : pandas.DataFrame
         A row for each record: ``deployment``, ``species``, ``timestamp``, and optionally
-        ``count`` and ``individual``. The names in this frame become categoricals.
+        ``count`` and ``individual``. The names in this frame become categoricals. Where the
+        reader counted a longer name as its species, ``species_as_written`` keeps that name.
     sensor : str
         The type of sensor. Only surveys of one type are pooled.
     doubts : tuple of Doubt
@@ -115,7 +117,8 @@ class Survey:
         Parameters
         ----------
         species : str or iterable of str
-            Names, in any letter case.
+            Names, in any letter case. A subspecies that was read as its species takes only its
+            own records with it.
 
         Returns
         -------
@@ -123,9 +126,12 @@ class Survey:
             With the same deployments.
         """
         unwanted = set(map(species_key, as_list(species)))
-        names = self.detections["species"]
-        keep = [species_key(name) not in unwanted for name in names.cat.categories]
-        return replace(self, detections=self.detections[spread(names, keep, False)])
+        drop = np.zeros(len(self.detections), bool)
+        for column in self.detections.columns.intersection(["species", WRITTEN_AS]):
+            names = self.detections[column].astype("category")
+            named = [species_key(name) in unwanted for name in names.cat.categories]
+            drop |= spread(names, named, False)
+        return replace(self, detections=self.detections[~drop])
 
     def _counts(self) -> dict[str, int]:
         return {

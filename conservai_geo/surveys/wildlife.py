@@ -10,7 +10,7 @@ from conservai_geo.surveys.estimates.events import events
 from conservai_geo.surveys.messages import some
 from conservai_geo.surveys.names import as_list, species_key
 from conservai_geo.surveys.scientific_names import genera
-from conservai_geo.surveys.survey import Survey
+from conservai_geo.surveys.survey import WRITTEN_AS, Survey
 from conservai_geo.tables.labels import is_no_value
 
 BLANK, PEOPLE, VEHICLES = "blank", "people", "vehicles"
@@ -150,6 +150,13 @@ def is_called(name: str, wanted: Iterable[str]) -> bool:
     return any(own.startswith(f"{key} ") for key in map(species_key, wanted) if key)
 
 
+def is_included(name: str, include: Iterable[str]) -> bool:
+    """As `is_called`, but a wild species does not stand for its domestic form."""
+    if group_of(name) == DOMESTIC:
+        include = [each for each in include if species_key(each) not in DOMESTIC_FORM_OF]
+    return is_called(name, include)
+
+
 def only_wildlife(
     survey: Survey, *, exclude: str | Iterable[str] = (), include: str | Iterable[str] = ()
 ) -> Survey:
@@ -173,9 +180,11 @@ def only_wildlife(
     names = list(survey.detections["species"].cat.categories)
     wider, exclude, include = genera(names), as_list(exclude), as_list(include)
     not_wild = [name for name in names if group_of(name) or species_key(name) in wider]
-    not_wild = [name for name in not_wild if not is_called(name, include)]
+    not_wild = [name for name in not_wild if not is_included(name, include)]
     if not_wild:
         warn(f"Records that are not of a wild species are left out: {', '.join(not_wild)}.")
+    if WRITTEN_AS in survey.detections:
+        names += list(survey.detections[WRITTEN_AS].dropna().unique())
     unwanted = [name for name in names if name in not_wild or is_called(name, exclude)]
     kept = survey.without(unwanted) if unwanted else survey
     note_species(kept, f"The {survey.sensor} survey")

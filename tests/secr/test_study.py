@@ -88,6 +88,7 @@ def test_survey_effort_bursts_and_warnings():
     np.testing.assert_allclose(captures.effort[0], [1, 1, 0.5], atol=1e-4)
     with pytest.raises(InputError, match="Choose a species from: Lynx lynx"):
         secr.from_survey(survey, "Puma")
+    assert secr.from_survey(survey, "Lynx lynx carpathicus").name == "Lynx lynx"
     with pytest.raises(InputError, match="names an individual"):
         secr.from_survey(replace(survey, detections=records.assign(individual=None)))
 

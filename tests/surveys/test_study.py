@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import conservai_geo as cg
-from conservai_geo.errors import collect_notes, collect_warnings
 from tests.studies import NORTH, WEST, cover_study
 from tests.surveys.support import write
 
@@ -23,10 +22,9 @@ def test_check_and_the_report_list_the_names_kept_from_records_without_dates(tmp
     source = {"plugin": "survey", "path": folder, "crs": "EPSG:32633"}
     cover = np.tile(np.linspace(0, 100, 60), (60, 1))
     study = cg.Study(**cover_study(tmp_path, cover, biodiversity={"sources": [source]}))
-    with collect_notes() as notes, collect_warnings() as warnings:
-        cg.check(study)
+    checked = cg.check(study)
     report = (cg.run(study, tmp_path / "out").folder / "report.html").read_text("utf-8")
-    for text in (" ".join(notes + warnings), report):
+    for text in (" ".join(checked.notes + checked.warnings), report):
         assert "Capreolus capreolus 44, Meles meles 20, Gallus gallus 8." in text
         assert "Gallus gallus (chickens)" in text
         assert "no deployment dates were found" in text

@@ -15,9 +15,10 @@ from conservai_geo.biodiversity.station_summary import station_table
 from conservai_geo.biodiversity.stations import SURROUNDINGS_M, pool_by_sensor, species_seen
 from conservai_geo.errors import InputError, suggest, warn
 from conservai_geo.plugin.surfaces import DensitySurfaces
-from conservai_geo.surveys import Survey, event_counts, trap_nights
+from conservai_geo.surveys import Survey, event_counts, find_species, trap_nights
 from conservai_geo.surveys.names import species_key
 from conservai_geo.surveys.places import station_positions
+from conservai_geo.surveys.scientific_names import binomials
 
 _DIVERSITY_WORDS = {"biodiversity", "diversity", "richness", "shannon", "shannon_chao", "simpson"}
 _CIRCULAR = (
@@ -40,7 +41,7 @@ def without_species(
     sources
         As for `conservai_geo.biodiversity.estimate_biodiversity`.
     species
-        Its name in a survey, in any letter case.
+        Its name in a survey or in the survey's file, in any letter case.
 
     Returns
     -------
@@ -48,20 +49,22 @@ def without_species(
         The sources without it. One that had no other species is dropped.
     """
     distinct = {id(source): source for own in sources.values() for source in own}
-    focal_name(distinct.values(), species)
-    reduced = {key: _without(source, species) for key, source in distinct.items()}
+    names = [species, focal_name(distinct.values(), species)]
+    reduced = {key: _without(source, names) for key, source in distinct.items()}
     return {
         period: [kept for source in own if (kept := reduced[id(source)]) is not None]
         for period, own in sources.items()
     }
 
 
-def _without(source: Source, species: str) -> Source | None:
-    key = species_key(species)
+def _without(source: Source, names: Sequence[str]) -> Source | None:
     if isinstance(source, Survey):
-        return source.without(species)
+        return source.without(names)
     if isinstance(source, DensitySurfaces):
-        keep = [species_key(str(name)) != key for name in source.density["species"].to_numpy()]
+        keys = set(map(species_key, names))
+        mapped = [str(name) for name in source.density["species"].to_numpy()]
+        species = binomials(mapped, known_latin=False)
+        keep = [keys.isdisjoint(map(species_key, (n, species.get(n, n)))) for n in mapped]
         density, sd = source.density.isel(species=keep), source.sd.isel(species=keep)
         return replace(source, density=density, sd=sd) if any(keep) else None
     return source
@@ -71,9 +74,8 @@ def focal_name(sources: Iterable[Source], species: str) -> str:
     """Return a species' name as the surveys spell it."""
     surveys = [source for source in sources if isinstance(source, Survey)]
     names = sorted({name for s in surveys for name in s.detections["species"].unique()})
-    for name in names:
-        if species_key(name) == species_key(species):
-            return name
+    if name := find_species(species, names):
+        return name
     if species.strip().lower() in _DIVERSITY_WORDS:
         raise InputError(_CIRCULAR)
     if not names:
@@ -103,6 +105,12 @@ def detection_sites(sources: Sequence[Source], species: str) -> pd.DataFrame:
         )
     table = tables[sensor]
     worked = table["trap_nights"] > 0
+    if not worked.any():
+        raise InputError(
+            f"Learning weights from {species} needs trap-nights, and the {sensor} survey has none. "
+            'Give its deployments a start and an end, or set effort = "records" in its source to '
+            "count from each station's first record to its last."
+        )
     if lost := int((table["value"] & ~worked).sum()):
         warn(
             f"{lost} of the stations that saw {species} have no trap-nights, and are left out of "

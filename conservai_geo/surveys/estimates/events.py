@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from conservai_geo.errors import InputError, suggest
-from conservai_geo.surveys.names import species_key
+from conservai_geo.surveys.scientific_names import find_species
 from conservai_geo.surveys.survey import Survey
 
 Since = Literal["record", "event"]
@@ -87,11 +87,10 @@ def _restart_within_visits(line: NDArray[np.int64], starts: NDArray[np.bool_], g
 
 
 def events_of(found: pd.DataFrame, species: str) -> pd.DataFrame:
-    """Select one species' `events`, by its name in any letter case."""
+    """Select one species' `events`, by any name that `find_species` knows it by."""
     names = list(found["species"].cat.categories)
-    for name in names:
-        if species_key(name) == species_key(species):
-            return found[found["species"] == name]
+    if name := find_species(species, names):
+        return found[found["species"] == name]
     raise InputError(f"The survey has no record of '{species}'. {suggest(species, names)}")
 
 

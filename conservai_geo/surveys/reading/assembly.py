@@ -207,7 +207,9 @@ def _distinct_deployments(
     return names, cells if has_position(fields) else stations
 
 
-def _species(found: SurveyTables, records: Records, filters: species.Filters) -> pd.Categorical:
+def _species(
+    found: SurveyTables, records: Records, filters: species.Filters
+) -> dict[str, pd.Categorical]:
     taxa = list(found.descriptor.taxa)
     if found.species_lists:
         listed = read_fields(

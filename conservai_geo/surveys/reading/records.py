@@ -56,14 +56,14 @@ def read_records(found: SurveyTables, deployments: Cells, order: DateOrder | Non
     return Records(cells, to_local(cells, times, offsets), links, join)
 
 
-def detection_table(records: Records, names: pd.Categorical) -> pd.DataFrame:
+def detection_table(records: Records, names: dict[str, pd.Categorical]) -> pd.DataFrame:
     """Return the records that have a species. Their `deployment` is still a position."""
-    cells, kept = records.cells, records.usable & ~names.isna()
+    cells, kept = records.cells, records.usable & ~names["species"].isna()
     if not kept.any():
         reason = "has no record of a wild species that can be used."
         cells.flag_table("no records", reason)
     _flag_unused_fields(cells, records.usable)
-    columns = {"deployment": records.links, "species": names, "timestamp": records.times}
+    columns = {"deployment": records.links, **names, "timestamp": records.times}
     if "count" in cells:
         columns["count"] = _counts(cells, kept)
     if "individual" in cells:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,7 +16,8 @@ from conservai_geo.surveys import wildlife
 from conservai_geo.surveys.formats.descriptor import Taxon
 from conservai_geo.surveys.messages import some
 from conservai_geo.surveys.names import species_key
-from conservai_geo.surveys.scientific_names import binomials, genera, is_binomial
+from conservai_geo.surveys.scientific_names import binomials, genera, is_binomial, leading_binomial
+from conservai_geo.surveys.survey import WRITTEN_AS
 from conservai_geo.tables.cells import Cells
 from conservai_geo.tables.labels import combinations, fold, is_no_value, is_yes
 
@@ -57,9 +58,16 @@ class _Label:
 
     def is_called(self, wanted: Sequence[str]) -> bool:
         """Tell whether a name, or a genus, among those wanted covers this one."""
+        return self._has_common_name(wanted) or any(
+            wildlife.is_called(name, wanted) for name in (self.name, self.species)
+        )
+
+    def is_included(self, include: Sequence[str]) -> bool:
+        return self._has_common_name(include) or wildlife.is_included(self.name, include)
+
+    def _has_common_name(self, wanted: Sequence[str]) -> bool:
         common = species_key(self.common_name)
-        by_common_name = bool(common) and common in map(species_key, wanted)
-        return by_common_name or wildlife.is_called(self.name, wanted)
+        return bool(common) and common in map(species_key, wanted)
 
 
 def read_species(
@@ -69,8 +77,11 @@ def read_species(
     taxa: Sequence[Taxon],
     *,
     latin_names: bool,
-) -> pd.Categorical:
-    """Return each record's species. It is missing, with a warning, where the record is left out."""
+) -> dict[str, pd.Categorical]:
+    """Return each record's species, and its name as written if any name joined its species.
+
+    The species is missing, with a warning, where the record is left out.
+    """
     fields = [field for field in FIELDS if field in records]
     numbers, distinct = combinations([records[field] for field in fields])
     by_key = {species_key(taxon.name): taxon for taxon in taxa}
@@ -80,7 +91,7 @@ def read_species(
     for label in labels:
         if label.group is None and species_key(label.name) in wider:
             label.group = wildlife.UNIDENTIFIED
-        if label.name and label.is_called(filters.include):
+        if label.name and label.is_included(filters.include):
             label.group = None
         if label.group is None and label.is_called(filters.exclude):
             label.group = "excluded"
@@ -94,10 +105,18 @@ def read_species(
         label.records = count
     _flag_groups(records, rows, labels)
     _flag_kept_names(records, labels, filters, latin_names)
+    _flag_shared_binomials(records, labels, filters, latin_names)
     _flag_misspellings(records, rows, labels)
-    names = [None if label.group else label.species for label in labels]
-    codes, species = pd.factorize(np.array(names, dtype=object))
-    return pd.Categorical.from_codes(codes[numbers], species, validate=False)
+    columns = {"species": [None if label.group else label.species for label in labels]}
+    joined = [None if each.group or each.name == each.species else each.name for each in labels]
+    if any(joined):
+        columns[WRITTEN_AS] = joined
+    return {column: _by_record(names, numbers) for column, names in columns.items()}
+
+
+def _by_record(names: Sequence[str | None], numbers: NDArray[np.intp]) -> pd.Categorical:
+    codes, distinct = pd.factorize(np.array(names, dtype=object))
+    return pd.Categorical.from_codes(codes[numbers], distinct, validate=False)
 
 
 def listed_taxa(listed: Cells) -> list[Taxon]:
@@ -148,6 +167,35 @@ def _join_subspecies(
         label.species = species.get(label.name, label.name)
     if joined := [f"'{name}' as {own}" for name, own in species.items()]:
         note(f"{records.name}: counted as their species: {some(joined)}.")
+
+
+def _flag_shared_binomials(
+    records: Cells, labels: Sequence[_Label], filters: Filters, latin_names: bool
+) -> None:
+    """Warn of names that start alike, if a guess joined them or nothing did."""
+    alike: defaultdict[str, dict[str, _Label]] = defaultdict(dict)
+    for label in labels:
+        if label.records and not label.group:
+            alike[leading_binomial(label.name)].setdefault(species_key(label.name), label)
+    included = set(map(species_key, filters.include))
+    for binomial, own in alike.items():
+        joined = [each.name for each in own.values() if each.name != each.species]
+        certain = binomials(joined, known_latin=latin_names, guess=False)
+        if len(own) > 1 and (guessed := [f"'{name}'" for name in joined if name not in certain]):
+            reason = (
+                f"{some(guessed)}: taken for a subspecies, and counted with the other records of "
+                f"{binomial.capitalize()}. To keep a name apart, list it in include (--include)."
+            )
+            records.flag_table("joined names", reason)
+        apart = {species_key(each.species): each.species for each in own.values()}
+        undecided = apart.keys() - included - {binomial}
+        if len(apart) > 1 and undecided and is_binomial(binomial, known_latin=latin_names):
+            listed = some([f"'{name[:60]}'" for name in apart.values()])
+            reason = (
+                f"{listed} start alike, and each counts as a species. If they are one, give them "
+                "one name. Names in include (--include) draw no warning."
+            )
+            records.flag_table("names kept apart", reason)
 
 
 def _flag_kept_names(

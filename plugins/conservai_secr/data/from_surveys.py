@@ -107,8 +107,11 @@ def _is_named(records: pd.DataFrame) -> pd.Series:
 
 
 def choose_species(survey: Survey, species: str | None) -> str:
+    from conservai_geo.surveys import find_species
+
     named = identified_species(survey)
-    matches = [name for name in named if species is None or name.casefold() == species.casefold()]
+    found = find_species(species, survey.detections["species"].unique()) if species else None
+    matches = [name for name in named if species is None or name == found]
     if len(matches) != 1:
         problem = "Several species have" if species is None else f"{species} has no"
         raise InputError(

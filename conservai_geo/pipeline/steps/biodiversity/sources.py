@@ -118,7 +118,10 @@ def run_sources(
 def _check_dates(source: Source, survey: Survey, periods: Sequence[Period]) -> None:
     """Refuse a survey that misses every period. One that misses some may be half of a pair."""
     if all(survey.during(period.start, period.end).deployments.empty for period in periods):
-        first, last = survey.deployments["start"].min(), survey.deployments["end"].max()
+        times = survey.deployments[["start", "end"]].stack().dropna()
+        if times.empty:
+            times = survey.detections["timestamp"]
+        first, last = times.min(), times.max()
         raise InputError(
             f"{source.place}: the survey ran from {str(first)[:10]} to {str(last)[:10]}, outside "
             f'every period. Add dates = "all" to use all of it in each, or change the periods.'
