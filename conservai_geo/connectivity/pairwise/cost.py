@@ -12,7 +12,7 @@ from conservai_geo.resources import available_memory, core_count
 _FLOPS = 4e10
 _MOST_CASES = 64
 # For each cell: two maps, and the blocks of Green's matrix that wait on the way down.
-_ROUTES_BYTES = 80
+_ROUTES_BYTES = 160
 
 
 @dataclass(frozen=True)
