@@ -26,7 +26,7 @@ Points = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 LATTICE_STEPS = 16
 # Shapes are kept this far beyond the grid, for the width of lines and for distances to them.
-_MARGIN_METRES = 50_000
+MARGIN_METRES = 50_000
 # An edge of this length strays from its true curve by a few centimetres.
 _EDGE_METRES = 1000
 _EARTH_RADIUS = 6_371_000
@@ -120,7 +120,7 @@ def project(shapes: gpd.GeoSeries, grid: GeoBox) -> gpd.GeoSeries:
 
 def near(shapes: gpd.GeoSeries, grid: GeoBox) -> gpd.GeoSeries:
     """Cut shapes down to a grid's surroundings, and drop those that lie beyond."""
-    x, y = lattice(grid.pad(math.ceil(_MARGIN_METRES / cell_size(grid))), shapes.crs)
+    x, y = lattice(grid.pad(math.ceil(MARGIN_METRES / cell_size(grid))), shapes.crs)
     if np.isnan(x).all():
         return shapes[:0]
     (west, south), (east, north) = (end([x, y], (1, 2)).tolist() for end in (np.nanmin, np.nanmax))

@@ -40,11 +40,13 @@ def read_raster(
     read by nearest neighbour. Infinite cells are barriers: a coarser cell is one if it holds
     enough of them to cross it.
     """
-    reader = partial(_file_block, find_band(path, band), convert, smooth)
+    reader = partial(read_block, find_band(path, band), convert, smooth)
     return lazy_layers(reader, grid, ["layer"])["layer"]
 
 
-def _file_block(band: Band, convert: Convert | None, smooth: bool, block: GeoBox) -> Cells:
+def read_block(band: Band, convert: Convert | None, smooth: bool, block: GeoBox) -> Cells:
+    """Do `read_raster` for one block, now. The result is (1, y, x)."""
+
     def read(rows: slice, columns: slice) -> NDArray[Any]:
         return band.read(file, rows, columns, convert)[0]
 

@@ -27,7 +27,7 @@ from conservai_geo.files.text import decode
 from conservai_geo.grid import lazy_layers
 
 _DIMENSION_NAMES = ("points", "lines", "polygons")
-_SUFFIXES = {".shp", ".gpkg", ".geojson", ".kml", ".gdb", ".fgb", ".gml", ".gpx", ".tab"}
+VECTOR_SUFFIXES = {".shp", ".gpkg", ".geojson", ".kml", ".gdb", ".fgb", ".gml", ".gpx", ".tab"}
 _UNREADABLE = DataSourceError, DataLayerError, shapely.errors.GEOSException, ProjError
 # Each byte is one letter in this encoding, so text that is read in it keeps the file's bytes.
 _BYTES = "ISO-8859-1"
@@ -86,7 +86,7 @@ def _choose_layer(path: Path, layer: str | None, dimensions: set[int]) -> tuple[
     """Return GDAL's name for the dataset, which may lie in a zip, and the layer's name in it."""
     found = [
         (member, dataset, name)
-        for member, dataset in (zip_members(path, _SUFFIXES) or {"": str(path)}).items()
+        for member, dataset in (zip_members(path, VECTOR_SUFFIXES) or {"": str(path)}).items()
         for name, geometry in pyogrio.list_layers(dataset)
         if geometry is not None
     ]

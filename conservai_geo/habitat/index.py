@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -56,6 +56,16 @@ class Term:
         """
         # Adding zero turns the -0.0 of a downward scale into 0.0.
         return ((values - self.low) / (self.high - self.low)).clip(0, 1) + 0
+
+
+def peaked_score(values: Any, peak: Sequence[float]) -> Any:
+    """Score 0 at the first and last of three or four rising values, and 1 at those between.
+
+    >>> peaked_score(np.array([-5, 5, 15, 30, np.nan]), [0, 10, 20, 60]).tolist()
+    [0.0, 0.5, 1.0, 0.75, nan]
+    """
+    rising, falling = Term(0, peak[0], peak[1]), Term(0, peak[-1], peak[-2])
+    return rising.score(values) * falling.score(values)
 
 
 def scores(layers: xr.Dataset, terms: Mapping[str, Term]) -> xr.Dataset:

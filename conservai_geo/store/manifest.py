@@ -90,6 +90,7 @@ class Manifest(TypedDict, total=False):
 
     terms: dict[str, Term]
     covariates: dict[str, Covariate]
+    derived: dict[str, Record]
     plugins: list[dict[str, str]]
     biodiversity: Record | None
     surfaces: dict[str, list[Record]]

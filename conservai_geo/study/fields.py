@@ -14,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationInfo,
     model_validator,
 )
@@ -123,3 +124,19 @@ class VectorFile(Section):
     @classmethod
     def _from_path(cls, value: Any) -> Any:
         return {"path": value} if isinstance(value, str | Path) else value
+
+
+def _file_or_layer(value: Any, info: ValidationInfo) -> Any:
+    kind = VectorFile if isinstance(value, dict | VectorFile) else File
+    return TypeAdapter(kind).validate_python(value, context=info.context)
+
+
+def _layer_per_period(value: Any) -> Any:
+    is_one_layer = isinstance(value, dict) and "path" in value
+    return {EVERY_PERIOD: value} if is_one_layer else _per_period(value)
+
+
+FileOrLayerPerPeriod = Annotated[
+    dict[str, Annotated[Path | VectorFile, BeforeValidator(_file_or_layer)]],
+    BeforeValidator(_layer_per_period),
+]

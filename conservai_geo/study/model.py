@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import html
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 from unicodedata import normalize
 
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
@@ -30,6 +30,7 @@ STUDY_FORMAT = 1
 #: The one period of a study without [periods]. It holds every day, and its dates are never shown.
 UNDATED = Period("undated", date.min, date.max)
 
+_File = TypeVar("_File")
 _MOST_PERIODS = 600
 # The other terms of format 1. An index added later yields to a feature that already has its name.
 _OTHER_TERMS = {"ndvi", "evi", "ndwi", "bsi", "biodiversity", "connectivity"}
@@ -162,7 +163,7 @@ def timeline(study: Study) -> list[Period]:
     return sorted(periods, key=lambda period: (period.start, period.end)) or [UNDATED]
 
 
-def file_for(files: dict[str, Path], period: Period) -> Path:
+def file_for(files: Mapping[str, _File], period: Period) -> _File:
     return files.get(period.name) or files[EVERY_PERIOD]
 
 
@@ -216,7 +217,9 @@ def _period_problems(study: Study) -> Iterator[str]:
     periods = [period.name for period in timeline(study)]
     if study.imagery and not study.periods:
         yield "[periods]: [imagery] needs dates. Add some, such as 2024 = [2024-06-01, 2024-09-15]."
-    files = {f"[features.{name}] path": feature.path for name, feature in study.features.items()}
+    files: dict[str, Mapping[str, object]] = {
+        f"[features.{name}] path": feature.path for name, feature in study.features.items()
+    }
     if study.connectivity and study.connectivity.resistance is not None:
         files["[connectivity] resistance"] = study.connectivity.resistance
     named = {place: [key for key in table if key != EVERY_PERIOD] for place, table in files.items()}

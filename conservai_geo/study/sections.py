@@ -14,6 +14,7 @@ from conservai_geo.study.fields import (
     Count,
     Day,
     File,
+    FileOrLayerPerPeriod,
     FilePerPeriod,
     Margin,
     Metres,
@@ -103,16 +104,62 @@ class Imagery(Section):
 
 
 class Feature(Section):
-    path: FilePerPeriod
+    path: FileOrLayerPerPeriod
     band: Band | None = None
+    classes: Annotated[tuple[Number, ...], Field(min_length=1)] | None = None
+    derive: Literal["distance", "slope"] | None = None
+    smooth: Metres | None = None
     range: Range | None = None
     table: File | None = None
+    peak: tuple[Number, ...] | None = None
     units: str = ""
 
     @property
     def is_covariate(self) -> bool:
         """Whether it has no score, and so is no term of H."""
-        return self.range is None and self.table is None
+        return self.range is None and self.table is None and self.peak is None
+
+    @property
+    def of_shapes(self) -> bool:
+        """Whether its files are vector files."""
+        return self.derive == "distance" and self.classes is None
+
+    @field_validator("peak")
+    @classmethod
+    def _rises_and_falls(cls, peak: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if peak is not None and (len(peak) not in (3, 4) or any(a >= b for a, b in pairwise(peak))):
+            raise ValueError(
+                "give three or four rising values, such as [0, 200, 500, 2000]. The first and the "
+                "last score 0, and those between score 1."
+            )
+        return peak
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        for key in ("classes", "derive", "peak"):
+            if self.table and getattr(self, key):
+                raise ValueError(f"table scores each class, so {key} has no use. Remove one.")
+        if self.peak and self.range:
+            raise ValueError("range and peak are two ways to score it. Remove one.")
+        if self.classes and self.derive == "slope":
+            raise ValueError("slope comes from heights, and not from classes. Remove one.")
+        if self.band and self.of_shapes:
+            raise ValueError("band belongs to a raster. Add its classes, or remove band.")
+        layers = [file for file in self.path.values() if isinstance(file, VectorFile)]
+        if layers and not self.of_shapes:
+            raise ValueError(
+                'a path with a layer is a vector file, which needs derive = "distance" and no '
+                'classes. For a raster, write path = "file.tif".'
+            )
+        if any(file.names for file in layers):
+            raise ValueError("a distance has no use for the shapes' names. Remove names.")
+        if self.units and self.peak:
+            raise ValueError("with peak the layer holds scores, which have no units. Remove units.")
+        if self.classes and not self.derive:
+            ends = sorted(self.peak or self.range or (0, 1))
+            if ends[0] < 0 or ends[-1] > 1:
+                raise ValueError("classes gives a share, from 0 to 1. Score it between those.")
+        return self
 
 
 class Source(Section):

@@ -1,26 +1,24 @@
-"""The step that computes the f terms: indices from imagery, and the analyst's own rasters."""
+"""The step that computes the f terms: indices from imagery, and the analyst's own features."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import dask
 import geopandas as gpd
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
-from odc.geo.geobox import GeoBox
 
-from conservai_geo.errors import InputError, note, warn
+from conservai_geo.errors import note, warn
 from conservai_geo.export.wording import capital, figure, listed
-from conservai_geo.files.coverage import check_raster, report_gap
+from conservai_geo.files.coverage import report_gap
 from conservai_geo.files.crs import near, project
-from conservai_geo.files.rasters import Convert, read_raster
 from conservai_geo.grid import BLOCK, cell_size, thin
 from conservai_geo.habitat.index import Term
+from conservai_geo.habitat.neighbourhoods import cells_within
 from conservai_geo.imagery import Scene, composite, find_scenes
 from conservai_geo.imagery.composites.trial import try_reading
 from conservai_geo.imagery.indices import INDICES
@@ -28,6 +26,7 @@ from conservai_geo.imagery.read.download import download_estimate
 from conservai_geo.pipeline.area import Area
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.step import Cost, Outputs, Run, Step
+from conservai_geo.pipeline.steps.features.own import Own, check_feature, check_overlap
 from conservai_geo.pipeline.steps.features.report import report
 from conservai_geo.plugin import Period
 from conservai_geo.resources import core_count
@@ -35,17 +34,25 @@ from conservai_geo.store.declarations import LayerSpec, Ramp
 from conservai_geo.store.geotiff import open_layers, write_scratch
 from conservai_geo.store.manifest import Covariate, Manifest, as_json
 from conservai_geo.study import Study, sections
-from conservai_geo.study.model import covariate_names, file_for
+from conservai_geo.study.model import covariate_names
 from conservai_geo.study.unused import unused_settings
-from conservai_geo.tables.classes import read_class_table, reclassify
 
 _OWN_FEATURE_WEIGHT = 2.0
+_RECIPE = {"classes", "derive", "smooth", "peak"}
 _SECONDS_PER_SCENE_CELL = 5e-8
+_SECONDS_PER_DISTANCE = 3e-6
+_BYTES_PER_DERIVED_CELL = 80
 _DOWNLOAD_BYTES_PER_SECOND = 10e6
 
 Scenes = dict[str, list[Scene]]
 #: Each period's features. These files also cover the margin that later steps need.
 Files = dict[str, dict[str, Path]]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    scenes: Scenes
+    own: dict[str, dict[str, Own]]  # by feature, then by period
 
 
 def outputs(manifest: Manifest) -> Outputs:
@@ -64,7 +71,9 @@ def outputs(manifest: Manifest) -> Outputs:
             )
     for name, covariate in manifest.get("covariates", {}).items():
         units = covariate["units"]
-        ramp = Ramp("feature", *covariate["legend"], units, below=True, above=True)
+        low, high = covariate["legend"]
+        is_whole_share = units == "share" and high == 1
+        ramp = Ramp("feature", low, high, units, below=low != 0, above=not is_whole_share)
         yield LayerSpec(name, covariate["quantity"], units, ramp, "Covariates", sharing="copy")
     views = Ramp("water", caption="cloud-free views", above=True, steps="whole")
     yield LayerSpec(
@@ -82,7 +91,7 @@ def _ramp(name: str, term: Term) -> Ramp:
     return Ramp(colours, term.low, term.high, caption, below=True, above=True)
 
 
-def check(plan: Plan) -> Scenes:
+def check(plan: Plan) -> Inputs:
     study = plan.study
     plan.terms |= feature_terms(study)
     for name in covariate_names(study):
@@ -92,12 +101,12 @@ def check(plan: Plan) -> Scenes:
         note(f"Covariates, with no score and no part in H: {listed([*plan.covariates])}.")
     for message in unused_settings(study):
         warn(message)
-    gaps = {}
+    own = {}
     for name in study.features:
         with plan.checking():
-            gaps[name] = _check_feature(plan, name)
+            own[name] = check_feature(plan, name)
     with plan.checking():
-        _check_overlap(plan, gaps)
+        check_overlap(plan, own)
     scenes: Scenes = {period.name: [] for period in plan.periods}
     if imagery := study.imagery:
         for period in plan.periods:
@@ -115,18 +124,25 @@ def check(plan: Plan) -> Scenes:
         with plan.checking():
             indices, buffer = imagery.indices, imagery.cloud_buffer
             try_reading(scenes.values(), plan.padded, indices, buffer, plan.cache)
-    return scenes
+    return Inputs(scenes, own)
 
 
-def cost(plan: Plan, scenes: Scenes) -> Cost:
+def cost(plan: Plan, inputs: Inputs) -> Cost:
+    scenes, features = inputs.scenes, plan.study.features.values()
     cells, periods = plan.area.grid.width * plan.area.grid.height, len(plan.periods)
     indices = plan.study.imagery.indices if plan.study.imagery else ()
     download = sum(download_estimate(own, plan.padded, indices) for own in scenes.values() if own)
     passes = sum(len({scene.time.date() for scene in own}) for own in scenes.values())
     compositing = cells * passes * _SECONDS_PER_SCENE_CELL / min(core_count(), 4)
+    distances = sum(feature.derive == "distance" for feature in features)
+    measuring = cells * periods * distances * _SECONDS_PER_DISTANCE
+    margins = [cells_within(x.smooth, plan.padded) for x in features if x.smooth]
+    sides = [min(side, BLOCK) + 2 * max(margins, default=0) for side in plan.padded.shape]
+    derived = any(feature.derive or feature.smooth for feature in features)
+    deriving = math.prod(sides) * core_count() * _BYTES_PER_DERIVED_CELL if derived else 0
     return Cost(
-        seconds=compositing + download / _DOWNLOAD_BYTES_PER_SECOND,
-        memory_bytes=min(cells, BLOCK**2 * core_count()) * 4 * 3 * passes / periods,
+        seconds=compositing + measuring + download / _DOWNLOAD_BYTES_PER_SECOND,
+        memory_bytes=min(cells, BLOCK**2 * core_count()) * 4 * 3 * passes / periods + deriving,
         # The features twice: in the scratch folder, and in the cache.
         disk_bytes=cells * 4 * 2 * periods * (len(plan.terms) + len(plan.covariates) + 1),
         download_bytes=download,
@@ -134,12 +150,17 @@ def cost(plan: Plan, scenes: Scenes) -> Cost:
     )
 
 
-def run(run: Run, scenes: Scenes) -> Files:
+def run(run: Run, inputs: Inputs) -> Files:
     files = {}
     for period in run.plan.periods:
-        own = scenes[period.name]
+        own = inputs.scenes[period.name]
         run.manifest["periods"][period.name]["scenes"] = as_json([x.record() for x in own])
-        files[period.name] = _compute(run, period, own)
+        files[period.name] = _compute(run, period, inputs)
+    recipes = {
+        name: feature.model_dump(include=_RECIPE, exclude_defaults=True)
+        for name, feature in run.plan.study.features.items()
+    }
+    run.record(derived={name: own for name, own in recipes.items() if own})
     for name, covariate in run.manifest["covariates"].items():
         covariate["legend"] = _legend([layers[name] for layers in run.layers.values()], run.area)
     return files
@@ -173,79 +194,24 @@ def feature_terms(study: Study) -> dict[str, Term]:
 
 def _wording(name: str, feature: sections.Feature) -> tuple[str, str]:
     """Return a feature's quantity and units."""
-    units = feature.units or ("score" if feature.table else "as in its file")
-    return capital(name.replace("_", " ")), units
+    if feature.table or feature.peak:
+        units = "score"
+    elif feature.derive:
+        units = "m" if feature.derive == "distance" else "degrees"
+    else:
+        units = "share" if feature.classes else "as in its file"
+    return capital(name.replace("_", " ")), feature.units or units
 
 
-def _check_feature(plan: Plan, name: str) -> dict[Path, float]:
-    """Return the share of the study area that each of the feature's files leaves empty."""
-    feature, term = plan.study.features[name], plan.terms.get(name)
-    if feature.table is not None and feature.range is None and name not in plan.study.ranges:
-        scores = np.array(list(read_class_table(feature.table).values()))
-        if (abs(scores - 0.5) > 0.5).any():
-            raise InputError(
-                f"{feature.table} has scores outside 0 to 1. Under [features.{name}], add "
-                f"range = [{np.nanmin(scores):g}, {np.nanmax(scores):g}], or the ends you mean."
-            )
-    return {
-        path: check_raster(
-            path,
-            plan.padded,
-            plan.area.boundary.geometry,
-            band=feature.band,
-            convert=_converter(feature, path),
-            ends=(term.low, term.high) if term else None,
-        )
-        for path in dict.fromkeys(feature.path.values())
-    }
-
-
-def _check_overlap(plan: Plan, gaps: dict[str, dict[Path, float]]) -> None:
-    """Refuse weighted rasters whose gaps together cover the study area."""
-    weights = plan.saved.weights if plan.saved else plan.study.weights
-    terms = (name for name in gaps if name in plan.terms)
-    weighted = {x: plan.study.features[x] for x in terms if weights is None or weights.get(x)}
-    for period in plan.periods:
-        files = {name: file_for(feature.path, period) for name, feature in weighted.items()}
-        if sum(gaps[name][path] for name, path in files.items()) < 1 - 1e-9:
-            continue
-        known = plan.area.inside
-        for feature in weighted.values():
-            known = known & _read(feature, period, plan.area.grid).notnull()
-        if not known.any():
-            raise InputError(
-                f"H would have no value in period {period.name}: no cell has data in all of "
-                f"{', '.join(path.name for path in files.values())}. Check that they overlap."
-            )
-
-
-def _read(feature: sections.Feature, period: Period, grid: GeoBox) -> xr.DataArray:
-    path = file_for(feature.path, period)
-    convert, smooth = _converter(feature, path), feature.table is None
-    return read_raster(path, grid, band=feature.band or 1, convert=convert, smooth=smooth)
-
-
-def _converter(feature: sections.Feature, path: Path) -> Convert:
-    if feature.table is None:
-        return _finite
-    table = read_class_table(feature.table)
-    return partial(reclassify, table=table, name=f"{path.name} ({feature.table.name})")
-
-
-def _finite(values: NDArray[Any]) -> NDArray[Any]:
-    """Read infinity, which a division by zero leaves in an index, as no data."""
-    return np.where(np.isinf(values), np.nan, values)
-
-
-def _compute(run: Run, period: Period, scenes: Sequence[Scene]) -> dict[str, Path]:
+def _compute(run: Run, period: Period, inputs: Inputs) -> dict[str, Path]:
     """Composite the period's scenes, and read the analyst's rasters, onto the padded grid."""
-    study, padded = run.plan.study, run.plan.padded
+    study, padded, scenes = run.plan.study, run.plan.padded, inputs.scenes[period.name]
     layers = xr.Dataset()
     if study.imagery:
         indices, buffer = study.imagery.indices, study.imagery.cloud_buffer
         layers = composite(scenes, padded, indices=indices, cloud_buffer=buffer, cache=run.cache)
-    for name, feature in study.features.items():
-        layers[name] = _read(feature, period, padded)
+    for name, own in inputs.own.items():
+        layers[name] = own[period.name].layer
     if not layers.data_vars:
         return {}
 
@@ -286,4 +252,6 @@ def _check_clear(period: Period, scenes: int, clear_count: xr.DataArray, area: A
     )
 
 
-STEP = Step(outputs, check, run, cost, report, shared_entries=("covariates",), position=90)
+STEP = Step(
+    outputs, check, run, cost, report, shared_entries=("covariates", "derived"), position=90
+)

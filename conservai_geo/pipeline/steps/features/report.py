@@ -1,4 +1,4 @@
-"""The report on the imagery."""
+"""The report on the imagery, and on how other features were derived."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ import numpy as np
 
 from conservai_geo.export.atlas import Atlas
 from conservai_geo.export.report.blocks import Limit, Maps, Method, Part, Section, Table, Text
-from conservai_geo.export.wording import decimal, percent
+from conservai_geo.export.wording import decimal, distance, listed, percent
+from conservai_geo.store.manifest import Record
 
 
 def report(atlas: Atlas) -> Iterator[Part]:
+    yield from _derived(atlas)
     if atlas.find("clear_count") is None:
         text = "The study reads no satellite scenes of its own, so cloud was not assessed."
         yield Section("clouds", "Cloud coverage", [Text(text)])
@@ -27,6 +29,37 @@ def report(atlas: Atlas) -> Iterator[Part]:
         "computed from each band's median surface reflectance over the period's clear views.",
         "Imagery",
     )
+
+
+def _derived(atlas: Atlas) -> Iterator[Part]:
+    recipes = atlas.manifest.get("derived", {})
+    if recipes:
+        text = " ".join(f"“{name}” is {_in_words(recipe)}." for name, recipe in recipes.items())
+        yield Method(text, "Derived features")
+    spread = [x for x, own in recipes.items() if "smooth" in own or own.get("derive") == "distance"]
+    if atlas.manifest["scenarios"] and (
+        terms := [x for x in spread if x in atlas.manifest["terms"]]
+    ):
+        yield Limit(
+            f"Scenarios change the scores of {listed(terms)} only on the land that is drawn. "
+            "Distances and means are not computed again for the land round it."
+        )
+
+
+def _in_words(recipe: Record) -> str:
+    classes = " or ".join(f"{code:.10g}" for code in recipe.get("classes", ()))
+    if recipe.get("derive") == "distance":
+        text = f"the distance in metres to {f'class {classes}' if classes else 'the nearest shape'}"
+    elif recipe.get("derive") == "slope":
+        text = "the slope in degrees"
+    else:
+        text = f"the share of class {classes}" if classes else "read from its raster"
+    if "smooth" in recipe:
+        text += f", averaged within {distance(recipe['smooth'])}"
+    if "peak" in recipe:
+        first, *best, last = (f"{value:,.10g}" for value in recipe["peak"])
+        text += f", scored 0 at {first}, 1 at {' to '.join(best)}, and 0 again at {last}"
+    return text
 
 
 def _clouds(atlas: Atlas) -> Section:
