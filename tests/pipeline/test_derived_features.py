@@ -154,6 +154,7 @@ def test_peaked_distance_by_period_makes_h_and_drives_connectivity(tmp_path):
         np.testing.assert_allclose(result.layers["habitat"].sel(period=year), expected, atol=1e-6)
     assert_recomputable(result.folder)
     assert {"2020.gpkg", "2024.gpkg"} <= {name.split("/")[-1] for name in result.manifest["inputs"]}
+    assert "Water (score)" in str(result.manifest["declarations"])
     assert "1 at 300 to 600, and 0 again" in (result.folder / "report.html").read_text("utf-8")
 
 

@@ -40,7 +40,7 @@ from conservai_geo.study.unused import unused_settings
 _OWN_FEATURE_WEIGHT = 2.0
 _RECIPE = {"classes", "derive", "smooth", "peak"}
 _SECONDS_PER_SCENE_CELL = 5e-8
-_SECONDS_PER_DISTANCE = 3e-6
+_SECONDS_PER_DISTANCE = 1e-5
 _BYTES_PER_DERIVED_CELL = 80
 _DOWNLOAD_BYTES_PER_SECOND = 10e6
 
@@ -61,7 +61,7 @@ def outputs(manifest: Manifest) -> Outputs:
             term = Term(**record)
             yield LayerSpec(
                 name,
-                capital(term.quantity),
+                _title(manifest, name, term.quantity),
                 term.units,
                 _ramp(name, term),
                 "Features",
@@ -74,11 +74,22 @@ def outputs(manifest: Manifest) -> Outputs:
         low, high = covariate["legend"]
         is_whole_share = units == "share" and high == 1
         ramp = Ramp("feature", low, high, units, below=low != 0, above=not is_whole_share)
-        yield LayerSpec(name, covariate["quantity"], units, ramp, "Covariates", sharing="copy")
+        title = _title(manifest, name, covariate["quantity"])
+        yield LayerSpec(name, title, units, ramp, "Covariates", sharing="copy")
     views = Ramp("water", caption="cloud-free views", above=True, steps="whole")
     yield LayerSpec(
         "clear_count", "Clear observations", "count", views, "Cloud coverage", sharing="copy"
     )
+
+
+def _title(manifest: Manifest, name: str, quantity: str) -> str:
+    """Keep a map that darkens away from water from being read as one of water."""
+    recipe = manifest.get("derived", {}).get(name, {})
+    if "peak" in recipe:
+        return f"{capital(quantity)} (score)"
+    if recipe.get("derive") == "distance" and "distance" not in name.lower():
+        return f"{capital(quantity)} (distance)"
+    return capital(quantity)
 
 
 def _ramp(name: str, term: Term) -> Ramp:
@@ -134,8 +145,7 @@ def cost(plan: Plan, inputs: Inputs) -> Cost:
     download = sum(download_estimate(own, plan.padded, indices) for own in scenes.values() if own)
     passes = sum(len({scene.time.date() for scene in own}) for own in scenes.values())
     compositing = cells * passes * _SECONDS_PER_SCENE_CELL / min(core_count(), 4)
-    distances = sum(feature.derive == "distance" for feature in features)
-    measuring = cells * periods * distances * _SECONDS_PER_DISTANCE
+    measuring = cells * periods * sum(x.of_shapes for x in features) * _SECONDS_PER_DISTANCE
     margins = [cells_within(x.smooth, plan.padded) for x in features if x.smooth]
     sides = [min(side, BLOCK) + 2 * max(margins, default=0) for side in plan.padded.shape]
     derived = any(feature.derive or feature.smooth for feature in features)
