@@ -42,7 +42,8 @@ class Layer:
 
     @property
     def label(self) -> str:
-        return f"{self.spec.title}, {self.when}"
+        caution = f" [{self.spec.caution}]" if self.spec.caution else ""
+        return f"{self.spec.title}{caution}, {self.when}"
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,12 @@ class Atlas:
         if scope in given:
             _require(scope, given[scope], [layer.member for layer in layers])
             layers = [layer for layer in layers if layer.member == given[scope]]
-        _require("layer", name, [layer.spec.name for layer in layers])
-        return [layer for layer in layers if layer.spec.name == name]
+        named = [layer for layer in layers if layer.spec.name == name] or [
+            layer for layer in layers if name.casefold() in map(str.casefold, layer.spec.aliases)
+        ]
+        if not named:
+            _require("layer", name, [x for y in layers for x in (y.spec.name, *y.spec.aliases)])
+        return named
 
     def legend(self, layer: Layer) -> Legend:
         """Layers of one title and style share a legend, in every period and scenario."""
@@ -151,6 +156,8 @@ class Atlas:
         for spec in self.tables:
             if spec.on_every_map or spec.name in layer.spec.overlays:
                 rows = self.rows(spec.name, layer.member, layer.spec.scope)
+                if spec.subject:
+                    rows = rows[rows[spec.subject] == layer.spec.subject]
                 if not (
                     small and spec.on_every_map and len(rows) > _MOST_SHAPES_ON_EVERY_SMALL_MAP
                 ):

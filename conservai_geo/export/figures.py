@@ -22,7 +22,7 @@ from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 
 from conservai_geo.export.atlas import Atlas, Layer, paint
-from conservai_geo.export.legends import INK, NO_DATA, Legend, blend, scale_bar
+from conservai_geo.export.legends import INK, LOSS, NO_DATA, Legend, blend, scale_bar
 from conservai_geo.export.outlines import lines_and_dots
 from conservai_geo.export.wording import distance, imagery_credits, provisos
 from conservai_geo.store.declarations import Mark
@@ -85,6 +85,9 @@ def draw_sheet(atlas: Atlas, layers: Sequence[Layer]) -> Figure:
         marks += _draw_map(
             axes, atlas, layer, round(max(height / aspect, height) * DPI * _OVERSAMPLING)
         )
+        if layer.spec.caution:
+            stamp = {"color": "white", "weight": "bold", "va": "top", "backgroundcolor": LOSS}
+            _write(figure, left + 0.1, bottom + height - 0.1, layer.spec.caution, 9, **stamp)
         _draw_legend(figure, atlas.legend(layer), left, bottom - 0.2, min(0.66 * width, 3.2))
         across = atlas.height * width / height
         _draw_scale(figure, across, width, left + width, bottom - 0.16)

@@ -49,9 +49,8 @@ def web_map(atlas: Atlas, layers: Sequence[Layer]) -> folium.Map:
     folium.LayerControl().add_to(page)
     page.fit_bounds(bounds)
     root: Any = page.get_root()
-    root.html.add_child(
-        folium.Element(_panel(atlas, layers[-1].spec.title, atlas.legend(layers[-1])))
-    )
+    title = ". ".join(filter(None, [layers[-1].spec.title, layers[-1].spec.caution]))
+    root.html.add_child(folium.Element(_panel(atlas, title, atlas.legend(layers[-1]))))
     return page
 
 

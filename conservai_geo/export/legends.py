@@ -25,6 +25,7 @@ RAMPS = {
     "current": ("#fdf8e0", "#f8cf7e", "#ee8d4f", "#c1404f", "#5c1347"),
     "resistance": ("#faf7f0", "#e3cfae", "#bf9a6b", "#86603c", "#3f2a1a"),
     "uncertainty": ("#f8f7fb", "#d3d1e7", "#a39fca", "#7161a8", "#3c1f73"),
+    "grey": ("#f9fafc", "#d5dce6", "#a2aec0", "#707e94", "#434e61"),
 }
 LOSS, GAIN = "#b3500a", "#1c5a9e"
 NO_CHANGE = "#f6f5f2"

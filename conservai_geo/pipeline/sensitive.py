@@ -22,6 +22,10 @@ def withheld_species(
     records = [record for own in manifest["surfaces"].values() for record in own]
     mapped = sorted({name for r in records for name in r.get("layers") or [r["quantity"]]})
     present += mapped
+    if "species_skill" in manifest["tables"]:
+        known = set(map(species_key, present))
+        drawn = source.table("species_skill")["species"]
+        present += [name for name in drawn if species_key(name) not in known]
     named = [*asked, *listed]
     matched = {name: [own for own in present if _covers(name, own)] for name in named}
     found = [own for matches in matched.values() for own in matches]

@@ -86,7 +86,9 @@ class SpeciesModel(ABC):
         values = self._predictions(np.arange(len(self.species)), table, places)
         return pd.DataFrame(values.T, table.index, pd.Index(self.species, name="species"), float)
 
-    def response_curves(self, covariate: Hashable) -> pd.DataFrame:
+    def response_curves(
+        self, covariate: Hashable, *, along_with: Sequence[Hashable] = ()
+    ) -> pd.DataFrame:
         """Show how predictions change with one covariate, as partial dependence.
 
         Covariates that are correlated share their effect, so each curve understates it.
@@ -95,6 +97,8 @@ class SpeciesModel(ABC):
         ----------
         covariate
             Its name.
+        along_with
+            Others that take the same values, such as the same layer at other radii.
 
         Returns
         -------
@@ -107,9 +111,10 @@ class SpeciesModel(ABC):
         InputError
             If the model does not use the covariate.
         """
-        if covariate not in self.covariates:
-            hint = suggest(str(covariate), map(str, self.covariates))
-            raise InputError(f"The model does not use a covariate {covariate!r}. {hint}")
+        for name in covariate, *along_with:
+            if name not in self.covariates:
+                hint = suggest(str(name), map(str, self.covariates))
+                raise InputError(f"The model does not use a covariate {name!r}. {hint}")
         values = self._encoder.classes.get(covariate)
         if values is None:
             column = self._sites[covariate]
@@ -117,7 +122,8 @@ class SpeciesModel(ABC):
         sites = np.random.default_rng(0).permutation(len(self._sites))[:_CURVE_SITES]
         rows = np.tile(sites, len(values))
         table = self._sites.iloc[rows].reset_index(drop=True)
-        table[covariate] = values.repeat(len(sites))
+        for name in covariate, *along_with:
+            table[name] = values.repeat(len(sites))
         predicted = self.predict(table, None if self._xy is None else self._xy[rows])
         return predicted.groupby(table[covariate], sort=False).mean()
 

@@ -77,6 +77,9 @@ class LayerSpec:
     overview: int = 0  # its claim to a place in overview.png: 1 is the strongest, and 0 none
     base: bool = False  # the map that the project and the overview start with
     sharing: Sharing = "withhold"
+    aliases: tuple[str, ...] = ()  # other names by which `plot` and `explore` find it
+    subject: str = ""  # such as a species: its layers go together, with its rows of their overlays
+    caution: str = ""  # a few words that stand on the map itself, and in its name
 
     @property
     def categorical(self) -> bool:
@@ -100,6 +103,7 @@ class TableSpec:
     largest: str = ""  # if there are many shapes, maps draw those that are largest in this column
     on_every_map: bool = False
     sharing: Sharing = "withhold"
+    subject: str = ""  # the column that holds the `subject` of the layers that a row belongs on
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,7 @@ class Manifest(TypedDict, total=False):
     plugins: list[dict[str, str]]
     biodiversity: Record | None
     surfaces: dict[str, list[Record]]
+    species_maps: list[Record]
     connectivity: Record | None
     weights: str
     weight_covariance: dict[str, dict[str, float]]

@@ -25,6 +25,7 @@ from conservai_geo.study.fields import (
     Section,
     folder_of,
 )
+from conservai_geo.study.species import Species
 
 STUDY_FORMAT = 1
 #: The one period of a study without [periods]. It holds every day, and its dates are never shown.
@@ -50,7 +51,7 @@ class Study(Section):
         The terms of H. A study needs at least one. A feature with no score is only a covariate.
     weights, learn, ranges
         How the terms are weighted and scaled.
-    habitat, change, scenarios, output, publish
+    species, habitat, change, scenarios, output, publish
         The further sections. The manual's page on the study file lists every key.
     name, seed, format
         The report's title, the seed for anything random, and the version of the file format.
@@ -80,6 +81,7 @@ class Study(Section):
     imagery: sections.Imagery | None = None
     features: dict[Name, sections.Feature] = Field(default_factory=dict)
     biodiversity: sections.Biodiversity | None = None
+    species: Species | None = None
     connectivity: sections.Connectivity | None = None
     weights: dict[str, NonNegative] | None = None
     learn: sections.Learn | None = None

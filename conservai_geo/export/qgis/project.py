@@ -70,7 +70,7 @@ def _branches(group: Group, ids: dict[int, str]) -> Iterator[Element]:
                 "layer-tree-group",
                 *branches,
                 name=child.name,
-                checked="Qt::Checked",
+                checked="Qt::Checked" if child.shown else "Qt::Unchecked",
                 expanded=int(child.expanded),
                 **(exclusive if child.one_at_a_time else {}),
             )

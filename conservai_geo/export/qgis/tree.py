@@ -35,6 +35,7 @@ class Group:
     children: Sequence[Entry | Group]
     expanded: bool = False
     one_at_a_time: bool = False
+    shown: bool = True
 
 
 def layer_tree(atlas: Atlas) -> Group:
@@ -43,15 +44,19 @@ def layer_tree(atlas: Atlas) -> Group:
     missing = " / ".join(dict.fromkeys(layer.spec.missing for layer in atlas.layers))
     themes = [x for x in atlas.layers if x.spec.scope == "period" and not x.spec.base]
     # Later steps' shapes lie over earlier ones', and filled shapes under all outlines.
-    shapes = atlas.tables[::-1]
+    shapes = [spec for spec in atlas.tables[::-1] if not spec.subject]
     shapes.sort(key=lambda spec: any(mark.wash for mark in spec.marks.values()))
     pairs = {x.member: x.when for x in atlas.layers if x.spec.scope == "pair"}
     plain = [spec for spec in atlas.tables if not spec.marks]
+    groups = {name: _theme(atlas, name, layers) for name, layers in _by_group(themes).items()}
+    # Layers with shapes of their own come first, or the study's would hide those.
+    raised = [groups.pop(name) for name in _by_group([x for x in themes if x.spec.subject])]
     children: list[Entry | Group] = [
+        *raised,
         *(branch for spec in shapes if spec.marks for branch in _top_shapes(atlas, spec)),
         Group("Change", [_member(atlas, "pair", *pair) for pair in reversed(pairs.items())]),
         Group("Scenarios", [_member(atlas, "scenario", x, x) for x in atlas.manifest["scenarios"]]),
-        *(_theme(atlas, name, layers) for name, layers in _by_group(themes).items()),
+        *groups.values(),
         Group(f"{title} (weights {atlas.manifest['weights']})", base, True, True),
         Entry(missing, _source("boundary"), (styles.ground_style(),), "Polygon", True),
         Group("Tables", [Entry(x.title, _source(x.name), (), "No geometry") for x in plain]),
@@ -80,10 +85,30 @@ def _by_group(layers: Sequence[Layer]) -> dict[str, list[Layer]]:
 
 def _theme(atlas: Atlas, name: str, layers: Sequence[Layer]) -> Group:
     by_period = [
-        Group(period, [_raster(atlas, layer) for layer in layers if layer.member == period])
+        Group(period, _by_subject(atlas, [layer for layer in layers if layer.member == period]))
         for period in reversed(atlas.periods)
     ]
     return Group(name or "Other layers", by_period if by_period[1:] else by_period[0].children)
+
+
+def _by_subject(atlas: Atlas, layers: Sequence[Layer]) -> list[Entry | Group]:
+    """Give each subject a group, whose one tick shows its first layer and the shapes over that."""
+    children: list[Entry | Group] = []
+    for subject in dict.fromkeys(layer.spec.subject for layer in layers):
+        first, *others = (layer for layer in layers if layer.spec.subject == subject)
+        rasters = [_raster(atlas, layer) for layer in others]
+        if not subject:
+            children += [_raster(atlas, first), *rasters]
+            continue
+        shapes = [
+            entry
+            for spec in atlas.tables
+            if spec.subject and spec.name in first.spec.overlays
+            for entry in _shapes(atlas, spec, "period", first.member, subject, True, subject)
+        ]
+        own = [*shapes, *rasters, _raster(atlas, first, shown=True)]
+        children.append(Group(first.label, own, shown=False))
+    return children
 
 
 def _member(atlas: Atlas, scope: Scope, member: str, name: str) -> Group:
@@ -112,16 +137,22 @@ def _top_shapes(atlas: Atlas, spec: TableSpec) -> Sequence[Entry | Group]:
 
 
 def _shapes(
-    atlas: Atlas, spec: TableSpec, scope: Scope, member: str, when: str, shown: bool = False
+    atlas: Atlas,
+    spec: TableSpec,
+    scope: Scope,
+    member: str,
+    when: str,
+    shown: bool = False,
+    subject: str = "",
 ) -> list[Entry]:
     """QGIS draws one kind of geometry in a layer, so a table of several gives an entry for each."""
-    rows = atlas.rows(spec.name, member, scope)
+    rows, place = atlas.rows(spec.name, member, scope), atlas.place(scope, member)
+    if subject:
+        rows, place = rows[rows[spec.subject] == subject], {**place, spec.subject: subject}
     marks = {kind: overlay.mark for kind, overlay in marked(spec, rows).items()}
     if not marks:
         return []
-    source = _source(
-        spec.name, **{k: v for k, v in atlas.place(scope, member).items() if k in rows}
-    )
+    source = _source(spec.name, **{k: v for k, v in place.items() if k in rows})
     kinds = rows.geom_type.dropna().str.removeprefix("Multi").unique()
     entries = []
     for kind in filter(_GEOMETRIES.__contains__, kinds):

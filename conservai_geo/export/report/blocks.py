@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from numpy.typing import ArrayLike
+
 from conservai_geo.export.atlas import Layer
 
 
@@ -49,7 +51,27 @@ class Maps:
     note: str = ""
 
 
-Block = Text | Notes | Table | Maps
+@dataclass(frozen=True)
+class Chart:
+    """A curve over an axis from 0 to at least `top`. By default, x has round `ticks`."""
+
+    title: str
+    x: ArrayLike
+    y: ArrayLike
+    x_label: str = ""
+    top: float = 0
+    ticks: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
+class Charts:
+    """Small charts side by side."""
+
+    charts: Sequence[Chart]
+    note: str = ""
+
+
+Block = Text | Notes | Table | Maps | Charts
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,14 @@ from conservai_geo.pipeline.steps import (
     features,
     habitat,
     scenarios,
+    species,
     weights,
 )
 
 STEPS: tuple[Step[Any, Any], ...] = (
     features.STEP,
     biodiversity.STEP,  # before C, so that a fault in a survey is found before the longest step
+    species.STEP,
     connectivity.STEP,
     weights.STEP,
     habitat.STEP,
