@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import xarray as xr
 from odc.geo.geobox import GeoBox
 
 from conservai_geo.errors import InputError
@@ -25,6 +26,15 @@ if TYPE_CHECKING:
     from conservai_geo.pipeline.step import Step
 
 
+@dataclass(frozen=True)
+class Gap:
+    """A term that `file` leaves without a value in a share of the area, where `layer` is NaN."""
+
+    file: Path
+    share: float
+    layer: xr.DataArray
+
+
 class Plan:
     """A study whose steps have checked their inputs.
 
@@ -37,10 +47,12 @@ class Plan:
         self.terms: dict[str, Term] = {}
         #: The features that are no term of H.
         self.covariates: dict[str, Covariate] = {}
+        #: The gaps that are known before a run, by period and term.
+        self.gaps: dict[str, dict[str, Gap]] = {period.name: {} for period in self.periods}
         #: What `check` returned, for each step that the study uses.
         self.inputs: dict[Step[Any, Any], Any] = {}
         self.saved: LearnedWeights | None = None
-        self._steps = steps
+        self._steps, self._file = steps, f"{study._file.name}, " if study._file else ""
         self._problems: list[str] = []
         with self.checking():
             if study.learn and study.learn.saved:
@@ -54,6 +66,8 @@ class Plan:
         with self.checking():
             self._check_names()
         if self._problems:
+            # Those that name a place in the study file come first.
+            self._problems.sort(key=lambda problem: not problem.startswith(f"{self._file}["))
             raise InputError("\n".join(dict.fromkeys(self._problems)))
 
     @cached_property
@@ -81,8 +95,7 @@ class Plan:
         try:
             yield
         except InputError as error:
-            file = f"{self.study._file.name}, " if self.study._file else ""
-            lines = (file + x if x.startswith("[") else x for x in str(error).splitlines())
+            lines = (self._file + x if x.startswith("[") else x for x in str(error).splitlines())
             self._problems.append("\n".join(lines))
 
     def _check_names(self) -> None:

@@ -1,12 +1,17 @@
 """What `check` passes, `run` does not refuse, and both say what they used."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import conservai_geo as cg
 from conservai_geo.errors import collect_notes
+from conservai_geo.pipeline.area import read_area
 from conservai_geo.pipeline.steps.biodiversity import sources
+from conservai_geo.pipeline.steps.features.gaps import NO_CLEAR_PIXEL, Gaps
+from conservai_geo.plugin import Period
 from conservai_geo.plugin.survey import SurveyPlugin
 from tests.studies import cover_study, write_raster
 
@@ -113,3 +118,33 @@ def test_a_note_for_each_of_many_periods_stays_brief():
         cg.note("Another matter.")
     assert notes[3:] == ["Scenes of 2003: 1 used.", notes[4], "Another matter."]
     assert notes[4].startswith("Further notes")
+
+
+def test_resistance_that_has_data_only_where_the_feature_lacks_it_is_refused(tmp_path):
+    east = write_raster(tmp_path / "east.tif", np.where(COVER > 50, 1, np.nan))
+    circuit = {"resistance": east, "radius": 150}
+    study = cover_study(tmp_path, np.where(COVER > 50, np.nan, COVER), connectivity=circuit)
+    with pytest.warns(cg.DataWarning), pytest.raises(cg.InputError, match=r"2024\.tif, east\.tif"):
+        cg.check(cg.Study(**study))
+
+
+def test_sites_that_lie_in_a_features_gap_do_not_count(tmp_path):
+    sites = {"longitude": np.linspace(15.001, 15.014, 30), "latitude": 45.705, "score": range(30)}
+    pd.DataFrame(sites).to_csv(tmp_path / "sites.csv", index=False)
+    learn = {"sites": tmp_path / "sites.csv", "column": "score", "buffer": 0}
+    study = cover_study(tmp_path, np.where(COVER > 25, np.nan, COVER), learn=learn)
+    with pytest.warns(cg.DataWarning), pytest.raises(cg.InputError, match="10 places or more"):
+        cg.check(cg.Study(**study))
+
+
+def test_cloud_in_many_periods_is_one_warning_that_names_the_worst(tmp_path):
+    area = read_area(cg.Study(**cover_study(tmp_path, COVER)).area)
+    gaps = Gaps(area, NO_CLEAR_PIXEL)
+    for month, empty in enumerate([40, 0, 800, 50, 60], 1):
+        gaps.add(Period(f"m{month}", date(2024, month, 1), date(2024, month, 28)), empty, 1600)
+    with pytest.warns(cg.DataWarning) as shown:
+        gaps.report()
+    (only,) = (str(warning.message) for warning in shown)
+    assert (
+        only.startswith("Period m3 ") and "worst of 4" in only and "50% of the study area" in only
+    )

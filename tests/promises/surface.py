@@ -51,6 +51,18 @@ def current(part):
     return lines | {*_keys("study", cg.Study), *_keys("profile", Profile)}
 
 
+def broken(recorded, current):
+    """Return the recorded lines that no longer hold. What was needed may have become optional."""
+
+    def needs(line):
+        name, found, listed = line.partition(" needs (")
+        return (name, set(filter(None, listed[:-1].split(", ")))) if found else (None, None)
+
+    now = dict(map(needs, current))
+    gone = {line: needs(line) for line in recorded - current}
+    return {x for x, (name, old) in gone.items() if not (name and name in now and now[name] <= old)}
+
+
 def _module(name):
     module = import_module(name)
     for short in getattr(module, "__all__", ()):

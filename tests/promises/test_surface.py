@@ -15,8 +15,16 @@ def test_released_names_arguments_flags_and_keys_still_stand(part):
     for found in installed_plugins(part):
         require(found.plugin, found.problem)
     current, recorded = surface.current(part), surface.recorded(part)
-    assert sorted(recorded - current) == [], "these were released, and must keep working"
+    assert sorted(surface.broken(recorded, current)) == [], (
+        "these were released, and must keep working"
+    )
     assert sorted(current - recorded) == [], "to promise these: python -m tests.promises.surface"
+
+
+def test_needing_less_keeps_a_promise_and_needing_more_breaks_it():
+    recorded = {"f needs (a, b)", "f takes a at 0"}
+    assert not surface.broken(recorded, {"f needs (a)", "f takes a at 0"})
+    assert surface.broken(recorded, {"f needs (a, c)"}) == recorded
 
 
 @pytest.mark.parametrize("module", surface.CORE_MODULES)

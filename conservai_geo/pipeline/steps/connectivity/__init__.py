@@ -18,6 +18,7 @@ from conservai_geo.pipeline.steps import features
 from conservai_geo.pipeline.steps.connectivity.circuit import (
     Circuit,
     Connection,
+    check_resistance,
     circuit_cells,
     connect,
     plan_circuit,
@@ -26,7 +27,7 @@ from conservai_geo.pipeline.steps.connectivity.circuit import (
 from conservai_geo.pipeline.steps.connectivity.report import report
 from conservai_geo.store.declarations import LayerSpec, Mark, Ramp, TableSpec
 from conservai_geo.store.manifest import Manifest
-from conservai_geo.study.model import feature_names
+from conservai_geo.study.model import feature_names, file_for
 
 _DEFAULT_WEIGHT = 2.5
 _SHARE = "share of the resistance between cores"
@@ -97,7 +98,15 @@ def check(plan: Plan) -> Circuit | None:
         return None
     ends = plan.study.ranges.get("connectivity", (0.0, 1.0))
     plan.terms["connectivity"] = Term(_DEFAULT_WEIGHT, *ends, "Connectivity", "0 to 1")
-    return plan_circuit(plan.study.connectivity, plan.area)
+    section = plan.study.connectivity
+    circuit, files = plan_circuit(section, plan.area), section.resistance or {}
+    gaps = {x: check_resistance(circuit, x, plan.area) for x in dict.fromkeys(files.values())}
+    for period in plan.periods:
+        used = plan.periods[0] if section.keep_first else period
+        gap = gaps[file_for(files, used)] if files else plan.gaps[used.name].get(str(section.from_))
+        if gap and gap.share:
+            plan.gaps[period.name]["connectivity"] = gap
+    return circuit
 
 
 def cost(plan: Plan, circuit: Circuit) -> Cost:

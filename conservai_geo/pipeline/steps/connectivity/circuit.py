@@ -23,6 +23,7 @@ from conservai_geo.files.rasters import Convert, read_raster
 from conservai_geo.grid import cell_size, thin
 from conservai_geo.habitat.index import Term
 from conservai_geo.pipeline.area import Area
+from conservai_geo.pipeline.plan import Gap
 from conservai_geo.pipeline.projection import cover
 from conservai_geo.pipeline.steps.connectivity.cores import plan_cores
 from conservai_geo.plugin import Period
@@ -95,11 +96,17 @@ def plan_circuit(section: sections.Connectivity, area: Area) -> Circuit:
         estimate.require("[connectivity]: the window", "Give a coarser `resolution`.")
     else:
         cores, estimate = plan_cores(section, padded, grid)
-    for path in dict.fromkeys((section.resistance or {}).values()):
-        convert = _converter(path, section)
-        check_raster(path, grid, area.boundary.geometry, band=section.band, convert=convert)
-        _check_scale(path, _read_own(path, section, padded))
     return Circuit(section, grid, padded, radius, cores, estimate)
+
+
+def check_resistance(circuit: Circuit, path: Path, area: Area) -> Gap:
+    section = circuit.section
+    convert = _converter(path, section)
+    share = check_raster(
+        path, area.grid, area.boundary.geometry, band=section.band, convert=convert
+    )
+    _check_scale(path, _read_own(path, section, circuit.grid))
+    return Gap(path, share, _read_own(path, section, area.grid))
 
 
 def read_landscape(

@@ -7,16 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import dask
-import geopandas as gpd
 import numpy as np
 import xarray as xr
 
 from conservai_geo.errors import note, warn
 from conservai_geo.export.wording import capital, figure, listed
-from conservai_geo.files.coverage import report_gap
-from conservai_geo.files.crs import near, project
-from conservai_geo.grid import BLOCK, cell_size, thin
+from conservai_geo.grid import BLOCK, thin
 from conservai_geo.habitat.index import Term
 from conservai_geo.habitat.neighbourhoods import cells_within
 from conservai_geo.imagery import Scene, composite, find_scenes
@@ -26,7 +22,13 @@ from conservai_geo.imagery.read.download import download_estimate
 from conservai_geo.pipeline.area import Area
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.step import Cost, Outputs, Run, Step
-from conservai_geo.pipeline.steps.features.own import Own, check_feature, check_overlap
+from conservai_geo.pipeline.steps.features.gaps import (
+    NO_CLEAR_PIXEL,
+    Gaps,
+    check_footprints,
+    unclear_cells,
+)
+from conservai_geo.pipeline.steps.features.own import check_feature
 from conservai_geo.pipeline.steps.features.report import report
 from conservai_geo.plugin import Period
 from conservai_geo.resources import core_count
@@ -52,7 +54,7 @@ Files = dict[str, dict[str, Path]]
 @dataclass(frozen=True)
 class Inputs:
     scenes: Scenes
-    own: dict[str, dict[str, Own]]  # by feature, then by period
+    own: dict[str, dict[str, xr.DataArray]]  # by feature, then by period
 
 
 def outputs(manifest: Manifest) -> Outputs:
@@ -116,8 +118,6 @@ def check(plan: Plan) -> Inputs:
     for name in study.features:
         with plan.checking():
             own[name] = check_feature(plan, name)
-    with plan.checking():
-        check_overlap(plan, own)
     scenes: Scenes = {period.name: [] for period in plan.periods}
     if imagery := study.imagery:
         for period in plan.periods:
@@ -131,7 +131,8 @@ def check(plan: Plan) -> Inputs:
                     max_cloud=imagery.max_cloud,
                     cache=plan.cache,
                 )
-                _check_footprints(period, scenes[period.name], plan.area)
+        with plan.checking():
+            check_footprints(plan, scenes)
         with plan.checking():
             indices, buffer = imagery.indices, imagery.cloud_buffer
             try_reading(scenes.values(), plan.padded, indices, buffer, plan.cache)
@@ -161,11 +162,14 @@ def cost(plan: Plan, inputs: Inputs) -> Cost:
 
 
 def run(run: Run, inputs: Inputs) -> Files:
-    files = {}
+    files, clouds = {}, Gaps(run.area, NO_CLEAR_PIXEL)
     for period in run.plan.periods:
         own = inputs.scenes[period.name]
         run.manifest["periods"][period.name]["scenes"] = as_json([x.record() for x in own])
         files[period.name] = _compute(run, period, inputs)
+        if run.plan.study.imagery:
+            clouds.add(period, *unclear_cells(run.layers[period.name]["clear_count"], run.area))
+    clouds.report()
     recipes = {
         name: feature.model_dump(include=_RECIPE, exclude_defaults=True)
         for name, feature in run.plan.study.features.items()
@@ -221,45 +225,15 @@ def _compute(run: Run, period: Period, inputs: Inputs) -> dict[str, Path]:
         indices, buffer = study.imagery.indices, study.imagery.cloud_buffer
         layers = composite(scenes, padded, indices=indices, cloud_buffer=buffer, cache=run.cache)
     for name, own in inputs.own.items():
-        layers[name] = own[period.name].layer
+        layers[name] = own[period.name]
     if not layers.data_vars:
         return {}
 
     doing = f"{'Compositing' if study.imagery else 'Reading rasters for'} {period.name}"
     files = write_scratch(run.described("period", period.name, layers), run.scratch, doing)
     layers = open_layers(files, run.area.grid)
-    if study.imagery:
-        _check_clear(period, len(scenes), layers["clear_count"], run.area)
     run.add_layers(period.name, layers)
     return files
-
-
-def _check_footprints(period: Period, scenes: Sequence[Scene], area: Area) -> None:
-    outlines = gpd.GeoSeries([scene.footprint for scene in scenes], crs=4326)
-    seen = project(near(outlines, area.grid), area.grid).union_all()
-    boundary, cell_area = area.boundary.union_all(), cell_size(area.grid) ** 2
-    # Outlines are drawn roughly, so a cell's width beyond one is no gap.
-    unseen = boundary.difference(seen.buffer(cell_size(area.grid)))
-    report_gap(
-        f"Period {period.name} ({period.start} to {period.end}) has no scene",
-        round(unseen.area / cell_area),
-        round(boundary.area / cell_area),
-        area.grid,
-        "Lengthen the period, raise max_cloud, or check the catalog.",
-    )
-
-
-def _check_clear(period: Period, scenes: int, clear_count: xr.DataArray, area: Area) -> None:
-    inside = area.inside
-    whole, clear = dask.compute(inside.sum(), ((clear_count > 0) & inside).sum())
-    report_gap(
-        f"Period {period.name} ({period.start} to {period.end}) has no clear pixel",
-        int(whole - clear),
-        int(whole),
-        area.grid,
-        f"Its {scenes} scene(s) show cloud, shadow, snow or nothing there. Lengthen the period, "
-        "raise max_cloud or lower cloud_buffer.",
-    )
 
 
 STEP = Step(

@@ -23,31 +23,22 @@ from conservai_geo.files.crs import MARGIN_METRES, near, project
 from conservai_geo.files.distances import distance_to_cells, distance_to_shapes
 from conservai_geo.files.rasters import Convert, read_block, read_raster
 from conservai_geo.files.vectors import VECTOR_SUFFIXES, read_shapes
-from conservai_geo.grid import cell_size
+from conservai_geo.grid import as_layer, cell_size
 from conservai_geo.habitat.index import peaked_score
 from conservai_geo.habitat.neighbourhoods import Source, cells_within, slope, smoothed
-from conservai_geo.pipeline.plan import Plan
+from conservai_geo.pipeline.plan import Gap, Plan
 from conservai_geo.study import sections
 from conservai_geo.study.fields import VectorFile
 from conservai_geo.study.model import file_for
-from conservai_geo.tables.classes import read_class_table, reclassify
+from conservai_geo.tables.classes import Reclassifier, read_class_table
 
 # Smoothing holds a block with this many cells round it, several times over.
 _MOST_SMOOTHING_CELLS = 1000
 _NEARBY = f"in the study area, or within {distance(MARGIN_METRES)} of it"
 
 
-@dataclass(frozen=True)
-class Own:
-    """A feature on the padded grid. `gap` is the share of the study area that its file lacks."""
-
-    layer: xr.DataArray
-    file: Path
-    gap: float
-
-
-def check_feature(plan: Plan, name: str) -> dict[str, Own]:
-    """Return a feature for each period, once its files have been read through."""
+def check_feature(plan: Plan, name: str) -> dict[str, xr.DataArray]:
+    """Return a feature on the padded grid for each period, once its files are read through."""
     feature = plan.study.features[name]
     if feature.table is not None and feature.range is None and name not in plan.study.ranges:
         scores = np.array(list(read_class_table(feature.table).values()))
@@ -60,7 +51,15 @@ def check_feature(plan: Plan, name: str) -> dict[str, Own]:
     built = {
         file: _build(plan, name, file, margin) for file in dict.fromkeys(feature.path.values())
     }
-    return {period.name: built[file_for(feature.path, period)] for period in plan.periods}
+    layers, grid = {}, plan.area.grid
+    pad = (plan.padded.width - grid.width) // 2
+    for period in plan.periods:
+        layer, path, share = built[file_for(feature.path, period)]
+        layers[period.name] = layer
+        if share and name in plan.terms:
+            inner = as_layer(layer.data[pad : pad + grid.height, pad : pad + grid.width], grid)
+            plan.gaps[period.name][name] = Gap(path, share, inner)
+    return layers
 
 
 def _smoothing_cells(name: str, feature: sections.Feature, grid: GeoBox) -> int:
@@ -78,7 +77,10 @@ def _smoothing_cells(name: str, feature: sections.Feature, grid: GeoBox) -> int:
     return cells
 
 
-def _build(plan: Plan, name: str, file: Path | VectorFile, margin: int) -> Own:
+def _build(
+    plan: Plan, name: str, file: Path | VectorFile, margin: int
+) -> tuple[xr.DataArray, Path, float]:
+    """Return the layer, its file, and the share of the study area that the file lacks."""
     feature, grid = plan.study.features[name], plan.padded
     source: Source
     if feature.of_shapes:
@@ -90,7 +92,7 @@ def _build(plan: Plan, name: str, file: Path | VectorFile, margin: int) -> Own:
             _refuse_shapes(name, file, feature.band)
         path, (source, gap) = file, _from_raster(plan, name, file, grid.pad(margin))
     layer = smoothed(source, grid, feature.smooth) if feature.smooth and margin else source(grid)
-    return Own(peaked_score(layer, feature.peak) if feature.peak else layer, path, gap)
+    return peaked_score(layer, feature.peak) if feature.peak else layer, path, gap
 
 
 def _refuse_shapes(name: str, path: Path, band: int | str | None) -> None:
@@ -153,8 +155,7 @@ def _from_raster(plan: Plan, name: str, path: Path, grid: GeoBox) -> tuple[Sourc
 def _converter(feature: sections.Feature, path: Path) -> Convert:
     if feature.table is None:
         return _finite
-    table = read_class_table(feature.table)
-    return partial(reclassify, table=table, name=f"{path.name} ({feature.table.name})")
+    return Reclassifier(read_class_table(feature.table), f"{path.name} ({feature.table.name})")
 
 
 def _finite(values: NDArray[Any]) -> NDArray[Any]:
@@ -190,23 +191,3 @@ class _Census:
         if absent := [f"{code:.10g}" for code in self.classes if code not in self.seen]:
             say = note if self.seen else warn
             say(f"[features.{name}] classes: the study area lacks {listed(absent)} in {path.name}.")
-
-
-def check_overlap(plan: Plan, features: dict[str, dict[str, Own]]) -> None:
-    """Refuse weighted rasters whose gaps together cover the study area."""
-    weights = plan.saved.weights if plan.saved else plan.study.weights
-    names = [x for x in features if x in plan.terms and (weights is None or weights.get(x))]
-    grid, margin = plan.area.grid, (plan.padded.width - plan.area.grid.width) // 2
-    inner = np.s_[margin : margin + grid.height, margin : margin + grid.width]
-    for period in plan.periods:
-        weighted = [features[name][period.name] for name in names]
-        if sum(own.gap for own in weighted) < 1 - 1e-9:
-            continue
-        known = plan.area.inside.data
-        for own in weighted:
-            known = known & own.layer.notnull().data[inner]
-        if not known.any():
-            raise InputError(
-                f"H would have no value in period {period.name}: no cell has data in all of "
-                f"{', '.join(own.file.name for own in weighted)}. Check that they overlap."
-            )

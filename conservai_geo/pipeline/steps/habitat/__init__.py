@@ -16,6 +16,7 @@ from conservai_geo.habitat.index import contributions, total
 from conservai_geo.habitat.uncertainty import uncertainty, weight_sensitivity
 from conservai_geo.habitat.zones import NO_DATA, WHOLE_AREA, class_names, hectares_by_class
 from conservai_geo.pipeline.draft import Draft
+from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.step import Outputs, Run, Step
 from conservai_geo.pipeline.steps.habitat.report import has_uncertainty, report
 from conservai_geo.store.declarations import LayerSpec, Mark, Ramp, TableSpec
@@ -56,6 +57,24 @@ def outputs(manifest: Manifest) -> Outputs:
             group="Parts of H",
             quantity=f"Part of H from {term['quantity']}",
         )
+
+
+def check(plan: Plan) -> tuple[float, ...]:
+    """Refuse weighted terms whose gaps together cover the study area."""
+    weights = plan.saved.weights if plan.saved else plan.study.weights
+    for period, gaps in plan.gaps.items():
+        weighted = [gap for name, gap in gaps.items() if weights is None or weights.get(name)]
+        if sum(gap.share for gap in weighted) < 1 - 1e-9:
+            continue
+        known = plan.area.inside.data
+        for gap in weighted:
+            known = known & gap.layer.notnull().data
+        if not known.any():
+            raise InputError(
+                f"H would have no value in period {period}: no cell has data in all of "
+                f"{', '.join(gap.file.name for gap in weighted)}. Check that they overlap."
+            )
+    return plan.study.habitat.breaks
 
 
 def run(run: Run, breaks: tuple[float, ...]) -> None:
@@ -116,7 +135,7 @@ def summary(manifest: Manifest) -> Iterator[str]:
 
 STEP = Step(
     outputs,
-    lambda plan: plan.study.habitat.breaks,
+    check,
     run,
     report=report,
     summary=summary,

@@ -38,7 +38,8 @@ def check(plan: Plan) -> Inputs:
     surveys = known_surveys(plan.inputs.get(biodiversity.STEP, []), plan.periods)
     if sites is not None or surveys:
         own = surveys[_period(plan, learn)] if surveys else []
-        check_target(learn.species or sites, own, plan.area.grid)
+        gaps = [gap.layer for gap in plan.gaps.get(_period(plan, learn), {}).values()]
+        check_target(learn.species or sites, own, plan.area.grid, gaps, learn.buffer)
     return Inputs(sites)
 
 
