@@ -6,13 +6,11 @@ GDAL would read a damaged cell of an ASCII grid as 0, without a word.
 from __future__ import annotations
 
 import gzip
-import io
 import math
 import re
 import warnings
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -21,7 +19,7 @@ import numpy as np
 
 from conservai_geo.connectivity.checks import warn_if_degrees
 from conservai_geo.connectivity.estimate import Estimate
-from conservai_geo.connectivity.projects.number_text import format_rows
+from conservai_geo.connectivity.projects.number_text import format_rows, parse_numbers
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
 from conservai_geo.errors import InputError, warn
 from conservai_geo.files.atomic import atomic_write
@@ -191,10 +189,9 @@ def _number(word: bytes) -> float:
 
 
 def _parse_cells(path: Path, text: bytes, shape: tuple[int, int]) -> Floats:
-    if text and not text.isspace():
-        with suppress(ValueError):
-            return np.loadtxt(io.BytesIO(text), comments=None).reshape(shape)
-    # Word by word, for rows that wrap or hold NA, and to say what is wrong and where.
+    if (plain := parse_numbers(text, math.prod(shape))) is not None:
+        return plain.reshape(shape)
+    # Word by word, for cells such as NA, and to say what is wrong and where.
     words = text.split()
     values = np.empty(len(words))
     for index, word in enumerate(words):
