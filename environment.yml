@@ -1,5 +1,5 @@
 # conda env create -f environment.yml
-# Every library comes from conda-forge, so that pip adds only this package and replaces nothing.
+# The libraries come from conda-forge, so that pip has no reason to replace any of them.
 name: conservai-geo
 channels:
   - conda-forge
@@ -7,7 +7,7 @@ channels:
 dependencies:
   - python>=3.11
   - affine>=3.0
-  - beautifulsoup4>=4.13
+  - beautifulsoup4>=4.14
   - cachetools>=5.3
   - dask>=2025.1
   - filelock>=3.13
@@ -29,14 +29,13 @@ dependencies:
   - pyproj>=3.6
   - pystac>=1.10
   - pystac-client>=0.8
-  - python-calamine>=0.3
   - rasterio>=1.4
   - requests>=2.32
   - requests-aws4auth>=1.2
   - rich>=13.7
   - rioxarray>=0.18
   - scikit-learn>=1.5
-  - scipy>=1.13
+  - scipy>=1.14
   - shapely>=2.1
   - stackstac>=0.5.1
   - threadpoolctl>=3.5
@@ -48,4 +47,5 @@ dependencies:
   - libgdal-netcdf
   - pip
   - pip:
+      - python-calamine>=0.11 # conda-forge's is older, and this needs no other library
       - .

@@ -55,7 +55,7 @@ def test_every_library_that_is_imported_is_declared(package):
 
 def test_conda_installs_every_dependency_within_the_same_bounds():
     """Otherwise pip would add its own, and could replace conda's compiled libraries."""
-    listed = re.findall(r"^  - ([^\s#]+)", (ROOT / "environment.yml").read_text("utf-8"), re.M)
+    listed = re.findall(r"^ +- ([^\s#]+)", (ROOT / "environment.yml").read_text("utf-8"), re.M)
     wanted = [Requirement(text) for text in PROJECT["dependencies"]]
     assert {f"{own.name}{own.specifier}" for own in wanted if not own.marker} <= set(listed)
 
