@@ -31,7 +31,6 @@ dependencies:
   - pystac-client>=0.8
   - rasterio>=1.4
   - requests>=2.32
-  - requests-aws4auth>=1.2
   - rich>=13.7
   - rioxarray>=0.18
   - scikit-learn>=1.5
@@ -48,4 +47,5 @@ dependencies:
   - pip
   - pip:
       - python-calamine>=0.11 # conda-forge's is older, and this needs no other library
+      - requests-aws4auth>=1.2
       - .
