@@ -21,6 +21,7 @@ from rasterio.enums import Resampling
 
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.export.legends import Legend, blend, make_legend
+from conservai_geo.export.wording import dated
 from conservai_geo.store.declarations import LayerSpec, Mark, Scope, TableSpec, place_of
 from conservai_geo.store.result import StoredResult
 from conservai_geo.store.tables import GEOPACKAGE
@@ -43,7 +44,7 @@ class Layer:
     @property
     def label(self) -> str:
         caution = f" [{self.spec.caution}]" if self.spec.caution else ""
-        return f"{self.spec.title}{caution}, {self.when}"
+        return dated(f"{self.spec.title}{caution}", self.when)
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,10 @@ class Atlas:
         self.tables = [spec for spec in declared.tables if spec.name in self.manifest["tables"]]
         self._legends: dict[tuple[object, ...], Legend] = {}
         self._read: dict[object, pd.DataFrame] = {}
+
+    def when(self, period: str) -> str:
+        """Return a period's name for titles, which is empty if the study has no dates."""
+        return period if self.manifest["periods"][period]["start"] else ""
 
     def find(self, name: str, member: str = "", scope: Scope = "period") -> Layer | None:
         """Return a layer, by default of the latest period, or None if the result lacks it."""
@@ -173,9 +178,10 @@ class Atlas:
 
     def _layer(self, path: str) -> Layer:
         scope, member, name = place_of(path)
-        when = f"scenario “{member}”" if scope == "scenario" else member
         if scope == "pair":
             when = "{first} to {second}".format_map(self.manifest["change"][member])
+        else:
+            when = f"scenario “{member}”" if scope == "scenario" else self.when(member)
         return Layer(path, self.result._declarations.layer(scope, member, name), member, when)
 
 

@@ -121,3 +121,12 @@ def distance(metres: float) -> str:
     ('450 m', '5.04 km')
     """
     return f"{figure(metres / 1000)} km" if metres >= 1000 else f"{figure(metres)} m"
+
+
+def dated(title: str, when: str) -> str:
+    """Follow a title with its time, if it has one.
+
+    >>> dated("Roads", "2024"), dated("Roads", "")
+    ('Roads, 2024', 'Roads')
+    """
+    return f"{title}, {when}" if when else title

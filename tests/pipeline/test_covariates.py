@@ -57,6 +57,12 @@ def test_study_without_periods_shows_no_dates(result):
         assert not re.search("0001-01-01|9999-12-31|None to", text)
 
 
+def test_maps_of_a_study_without_periods_have_no_time_in_their_titles(result):
+    assert result.plot("height").axes[0].get_label() == "Height"
+    page = (result.folder / "report.html").read_text("utf-8")
+    assert "<figcaption>Habitat index</figcaption>" in page
+
+
 def test_sources_use_all_their_records_without_periods(tmp_path):
     study = cg.Study(**sections(tmp_path), biodiversity={"sources": [{"plugin": "survey", "a": 1}]})
     assert study.biodiversity.sources[0].model_dump() == {

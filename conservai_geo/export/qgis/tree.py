@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element
 
 from conservai_geo.export.atlas import Atlas, Layer, marked
 from conservai_geo.export.qgis import styles
+from conservai_geo.export.wording import dated
 from conservai_geo.store.declarations import Scope, TableSpec
 from conservai_geo.store.tables import GEOPACKAGE
 
@@ -132,7 +133,10 @@ def _top_shapes(atlas: Atlas, spec: TableSpec) -> Sequence[Entry | Group]:
         return _shapes(atlas, spec, "pair", atlas.whole_span, when, shown=True)
     if "period" not in columns:
         return _shapes(atlas, spec, "period", atlas.latest, "", shown=True)
-    each = [_shapes(atlas, spec, "period", p, p, p == atlas.latest) for p in atlas.periods[::-1]]
+    each = [
+        _shapes(atlas, spec, "period", period, atlas.when(period), period == atlas.latest)
+        for period in reversed(atlas.periods)
+    ]
     return [Group(spec.title, [entry for entries in each for entry in entries])]
 
 
@@ -166,6 +170,6 @@ def _shapes(
         if spec.label:
             style.append(styles.labels(spec.label, geometry))
         own = source.replace(f"={spec.name}", f"={spec.name}|geometrytype={kind}", 1)
-        name = f"{spec.title}, {when}" if when else spec.title
+        name = dated(spec.title, when)
         entries.append(Entry(name, own if kinds[1:].size else source, (*style,), geometry, shown))
     return entries
