@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 from scipy import ndimage
 
+from conservai_geo.files.circles import mean_within
 from conservai_geo.grid import BLOCK, as_layer
 
 #: Builds a lazy layer on any grid. It is asked for a wider one, so that edges are like the middle.
@@ -44,22 +45,12 @@ def smoothed(values: Source, grid: GeoBox, radius: float) -> xr.DataArray:
     depth, (down, across) = cells_within(radius, grid), grid.resolution.yx
     rows, columns = np.ogrid[-depth : depth + 1, -depth : depth + 1]
     disc = np.hypot(rows * down, columns * across) <= radius * (1 + 1e-9)
-    return _focal(partial(_mean, disc=disc), values, grid, depth)
+    return _focal(partial(mean_within, disc=disc), values, grid, depth)
 
 
 def cells_within(radius: float, grid: GeoBox) -> int:
     """Count the cells that a radius reaches beyond the middle one."""
     return int(radius * (1 + 1e-9) / min(map(abs, grid.resolution.xy)))
-
-
-def _mean(values: NDArray[Any], disc: NDArray[np.bool_]) -> NDArray[Any]:
-    from scipy.signal import fftconvolve  # slow to import
-
-    add = partial(fftconvolve, in2=disc.astype(float), mode="same")
-    known, values = np.isfinite(values), np.nan_to_num(values)
-    means = add(values) / add(known.astype(float)).round().clip(1)
-    # The transform leaves a trace where the mean is exactly 0.
-    return np.where(abs(means) > 1e-12 * abs(values).max(), means, 0)
 
 
 def _focal(

@@ -11,11 +11,10 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
-from scipy.signal import fftconvolve
 
 from conservai_geo.errors import InputError
+from conservai_geo.files.circles import mean_within
 from conservai_geo.grid import BLOCK
 from conservai_geo.species.covariates import Encoder
 from conservai_geo.species.maps import layers_grid
@@ -79,7 +78,7 @@ def with_surroundings(
         disc = np.hypot(y * sides[0], x * sides[1]) <= radius
         for name in names:
             mean = _values(layers[name]).map_overlap(
-                _mean_within, tuple(depth.tolist()), "none", disc=disc, meta=np.empty((0, 0), "f4")
+                mean_within, tuple(depth.tolist()), "none", disc=disc, meta=np.empty((0, 0), "f4")
             )
             means[_within(name, radius)] = dims, mean
     return layers.assign(means)
@@ -108,10 +107,3 @@ def _values(layer: xr.DataArray) -> da.Array:
     values = values if layer.chunks else da.from_array(values, BLOCK, name=False)
     nodata = layer.odc.nodata
     return values if nodata is None else da.where(values == nodata, np.nan, values)
-
-
-def _mean_within(block: NDArray[Any], disc: NDArray[np.bool_]) -> NDArray[np.float32]:
-    known, kernel = np.isfinite(block), disc.astype(float)
-    total = fftconvolve(np.where(known, block, 0).astype(float), kernel, "same")
-    count = fftconvolve(known.astype(float), kernel, "same").round()
-    return np.where(known, total / count.clip(min=1), np.nan).astype(np.float32)
