@@ -13,6 +13,7 @@ from pandas.api.types import is_numeric_dtype
 
 from conservai_geo.errors import InputError, suggest, warn
 from conservai_geo.species.validation import Floats, Labels
+from conservai_geo.surveys.scientific_names import find_species
 
 # A value this share of the range beyond the training sites' is not yet extrapolation.
 _TOLERANCE = 0.05
@@ -139,8 +140,19 @@ def as_positions(xy: Any, rows: pd.Index, what: str = "xy") -> Floats:
 
 
 def choose_species(wanted: Any, species: Sequence[Hashable]) -> Labels:
-    """Return the positions of one name or several among the species. None chooses them all."""
-    names = pd.Series(species if wanted is None else wanted, dtype=object).unique()
+    """Return the positions of one name or several among the species. None chooses them all.
+
+    A name that is not among them may find another spelling of itself, or its binomial.
+    """
+    texts = [name for name in species if isinstance(name, str)]
+
+    def as_held(name: Hashable) -> Hashable:
+        if isinstance(name, str) and name not in texts:
+            return find_species(name, texts) or name
+        return name
+
+    asked = pd.Series(species if wanted is None else wanted, dtype=object)
+    names = pd.Series(map(as_held, asked), dtype=object).unique()
     chosen = pd.Index(species).get_indexer(names)
     if not len(chosen) or chosen.min() < 0:
         name = str(names[chosen.argmin()]) if len(names) else ""

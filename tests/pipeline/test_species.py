@@ -217,6 +217,24 @@ def test_features_that_do_not_vary_cost_the_maps_and_not_the_run(tmp_path):
     assert any("No species is mapped from records.csv" in x for x in manifest["warnings"])
 
 
+def test_gap_in_a_feature_costs_only_the_evidence_within_it(tmp_path):
+    path = tmp_path / "records.csv"
+    lynx = pd.read_csv(write_records(path))
+    badgers = pd.read_csv(write_records(path, (0, 0.45))).assign(species="Meles meles")
+    pd.concat([lynx, badgers]).to_csv(path, index=False)
+    names = ["Lynx lynx", "Meles meles", JAGUAR, "Cerdocyon thous entrerianus"]
+    west = np.where(COVER < 50, COVER, np.nan)
+    study = study_of(tmp_path, {"records": path, "names": names}, cover=west)
+    result = cg.run(cg.Study(**study), tmp_path / "out")
+    skill = result.table("species_skill").set_index("species")
+    assert skill.index.tolist() == [FOX, "Meles meles"]
+    assert skill.loc[FOX, "verdict"] == "untested"  # few of the stations that are left missed it
+    stations, records = (model["places"] for model in result.manifest["species_maps"])
+    assert stations == result.table("species_detections")["station"].count() < 50
+    assert records == skill.loc["Meles meles", "detections"]
+    assert any("no data: Lynx lynx" in x for x in result.manifest["warnings"])
+
+
 def test_coarse_cells_average_what_is_known_and_keep_the_edge():
     values = np.array([[1, 3, 5], [np.nan, 2, 7], [np.nan, np.nan, 9]], np.float32)
     coarse = coarsened(xr.Dataset({"a": as_layer(values, utm_grid((3, 3))).chunk()}), 2)

@@ -69,3 +69,10 @@ def test_gaps_and_scarce_species_are_warned_of():
 def test_bad_tables_are_refused(fit, message):
     with pytest.raises(InputError, match=message):
         fit(*sightings()[:2])
+
+
+def test_species_is_found_by_another_spelling_or_by_its_subspecies():
+    names = ["Lynx lynx", "Meles meles"] * 15
+    asked = ["meles_meles", "Lynx lynx carpathicus", "Lynx lynx"]
+    model = fit_records(names, pd.DataFrame({"height": range(30)}), species=asked)
+    assert list(model.species) == ["Meles meles", "Lynx lynx"]

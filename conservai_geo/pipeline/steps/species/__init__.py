@@ -19,7 +19,7 @@ from conservai_geo.pipeline.step import Cost, Run, Step
 from conservai_geo.pipeline.steps import biodiversity
 from conservai_geo.pipeline.steps.biodiversity.sources import known_surveys
 from conservai_geo.pipeline.steps.species import curves
-from conservai_geo.pipeline.steps.species.choice import choose, file_stem, read_labels
+from conservai_geo.pipeline.steps.species.choice import choose, file_stem, read_labels, some
 from conservai_geo.pipeline.steps.species.evidence import (
     ENOUGH,
     Evidence,
@@ -159,6 +159,12 @@ def _map_species(
     lazy = evidence.covariates(features)
     files = write_scratch(lazy, run.scratch, f"Covariates for {evidence.name}")
     covariates = open_layers(files, grid_of(lazy))
+    evidence = evidence.where_known(covariates)
+    found = evidence.found
+    if lost := [name for name in names if not found.get(name)]:
+        warn(f"Not mapped, as they were found only where a feature has no data: {some(lost)}.")
+    if not (names := [name for name in names if name not in lost]):
+        return
     try:
         model = evidence.fit(covariates, names, run.plan.study.seed)
         skill = model.cross_validate()
@@ -174,7 +180,7 @@ def _map_species(
 
     about = pd.DataFrame(record["species"]).T.assign(evidence=evidence.kind, source=evidence.name)
     rows = skill.loc[names].assign(**about).rename_axis("species").reset_index()
-    rows = rows.assign(detections=rows.get("detections", evidence.found[names].to_numpy()))
+    rows = rows.assign(detections=rows.get("detections", found[names].to_numpy()))
     run.add_rows("species_skill", rows.reindex(columns=_SKILL_COLUMNS))
     run.add_rows("species_responses", curves.responses(model, list(map(str, features)), names))
     for name, own in record["species"].items():
@@ -196,7 +202,8 @@ def _record(
             "sd": f"{stems[-1]} (SD)",
             "verdict": _verdict(row, evidence),
         }
-    rare = evidence.found[evidence.found.between(1, ENOUGH - 1)].index
+    found = evidence.found
+    rare = found.index[found.between(1, ENOUGH - 1)]
     return {
         "kind": evidence.kind,
         "source": evidence.name,

@@ -11,6 +11,7 @@ from conservai_geo.errors import InputError, note, suggest, warn
 from conservai_geo.export.wording import listed
 from conservai_geo.pipeline.steps.species.evidence import ENOUGH, Evidence
 from conservai_geo.surveys.names import species_key
+from conservai_geo.surveys.scientific_names import find_species
 from conservai_geo.tables import read_table
 
 _COLUMNS = {
@@ -33,9 +34,10 @@ _STEM_BYTES = 150
 def choose(evidence: Sequence[Evidence], asked: Sequence[str]) -> dict[Evidence, list[str]]:
     """Give each species to the first evidence that has enough of it, or else has the most."""
     holders: dict[str, list[tuple[Evidence, str]]] = {}
+    found = {own: own.found for own in evidence}
     for own in evidence:
         if len(own.rows) >= ENOUGH:
-            for name in own.found.index[own.found > 0]:
+            for name in found[own].index[found[own] > 0]:
                 holders.setdefault(species_key(name), []).append((own, name))
         else:
             warn(
@@ -46,16 +48,14 @@ def choose(evidence: Sequence[Evidence], asked: Sequence[str]) -> dict[Evidence,
             f"[species]: a map needs {ENOUGH} stations, records or fixes in the study area. "
             "Add data, or remove the section."
         )
-    for name in asked:
-        if species_key(name) not in holders:
-            hint = suggest(name, sorted(pairs[0][1] for pairs in holders.values()))
-            raise InputError(f"[species] names: {name!r} was not recorded in the area. {hint}")
+    recorded = sorted(pairs[0][1] for pairs in holders.values())
+    keys = dict.fromkeys(species_key(_as_recorded(name, recorded)) for name in asked)
 
     chosen: dict[Evidence, list[str]] = {own: [] for own in evidence}
     too_rare = []
-    for key in dict.fromkeys(map(species_key, asked)) or sorted(holders):
-        best, name = max(holders[key], key=lambda pair: min(pair[0].found[pair[1]], ENOUGH))
-        if not asked and best.found[name] < ENOUGH:
+    for key in keys or sorted(holders):
+        best, name = max(holders[key], key=lambda pair: min(found[pair[0]][pair[1]], ENOUGH))
+        if not asked and found[best][name] < ENOUGH:
             too_rare.append(name)
             continue
         chosen[best].append(name)
@@ -72,6 +72,13 @@ def choose(evidence: Sequence[Evidence], asked: Sequence[str]) -> dict[Evidence,
         if not names and own.kind != "survey" and len(own.rows) >= ENOUGH:
             warn(f"[species]: no map uses {own.name}. A species' map rests on one source only.")
     return {own: names for own, names in chosen.items() if names}
+
+
+def _as_recorded(name: str, recorded: Sequence[str]) -> str:
+    if spelling := find_species(name, recorded):
+        return spelling
+    hint = suggest(name, recorded)
+    raise InputError(f"[species] names: {name!r} was not recorded in the area. {hint}")
 
 
 def some(names: Sequence[str], most: int = 12) -> str:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import geopandas as gpd
 import numpy as np
@@ -33,14 +34,13 @@ _MOST_FIXES_DRAWN = 1500
 
 
 class Evidence(ABC):
-    """Observations on the grid. `found` counts each species' stations, records or fixes."""
+    """Observations on the grid."""
 
     kind: ClassVar[str]
     #: What is counted, as one and as several.
     unit: ClassVar[tuple[str, str]]
     #: Roughly, for one species: the seconds to fit and test it, and those to map one cell.
     seconds: ClassVar[tuple[float, float]]
-    found: pd.Series
 
     def __init__(self, name: str, rows: pd.DataFrame, grid: GeoBox, metres: float) -> None:
         self.name, self.cell_metres = name, cell_size(grid)
@@ -59,12 +59,28 @@ class Evidence(ABC):
         return self.rows.get_coordinates()
 
     @property
+    def found(self) -> pd.Series:
+        """Count each species' stations, records or fixes."""
+        return self.rows["species"].astype(str).value_counts()
+
+    @property
     def radii(self) -> tuple[float, ...]:
         return self.metres, 5 * self.metres, 20 * self.metres
 
     def covariates(self, features: xr.Dataset) -> xr.Dataset:
         """Return what the model is fitted to and mapped on, from the features of any extent."""
         return at_radii(coarsened(features, self.step), self.radii)
+
+    def where_known(self, covariates: xr.Dataset) -> Self:
+        """Return the part that has every covariate, which is all that a model can use."""
+        known, part = at_points(covariates, self.xy).notna().all(axis=1), copy(self)
+        part.rows = self.rows[known.to_numpy()]
+        if lost := len(known) - len(part.rows):
+            warn(
+                f"Species maps leave out {lost:,} of the {len(known):,} {self.unit[1]} of "
+                f"{self.name}, where a feature has no data."
+            )
+        return part
 
     @abstractmethod
     def fit(
@@ -76,7 +92,7 @@ class Evidence(ABC):
     def detections(self, name: str) -> gpd.GeoDataFrame:
         """Return the points to draw over a species' map, each with its `kind`."""
 
-    def _count_by_species(self, given: int) -> None:
+    def _report_outside(self, given: int) -> None:
         if self.rows.empty:
             raise InputError(
                 f"[species]: none of the {given:,} {self.unit[1]} in {self.name} lies in the study "
@@ -84,7 +100,6 @@ class Evidence(ABC):
             )
         if outside := given - len(self.rows):
             note(f"{self.name}: {outside:,} of {given:,} {self.unit[1]} lie outside the area.")
-        self.found = self.rows["species"].astype(str).value_counts()
 
     def _points_of(self, name: str, kind: str) -> gpd.GeoDataFrame:
         return self.rows.loc[self.rows["species"] == name, ["geometry"]].assign(kind=kind)
@@ -105,8 +120,15 @@ class Stations(Evidence):
                 f"Species maps leave out {unused:,} of {len(counts):,} {survey.sensor} stations, "
                 "which have no trap-night or no position in the area."
             )
-        self.counts = counts.loc[self.rows.index].rename(columns=str)
-        self.found = (self.counts > 0).sum()
+        self._counts = counts.rename(columns=str)
+
+    @property
+    def counts(self) -> pd.DataFrame:
+        return self._counts.loc[self.rows.index]
+
+    @property
+    def found(self) -> pd.Series:
+        return (self.counts > 0).sum()
 
     def fit(self, covariates: xr.Dataset, names: Sequence[str], seed: int) -> SurveyModel:
         effort = self.rows["nights"]
@@ -135,9 +157,12 @@ class Sightings(Evidence):
     def __init__(self, path: Path, grid: GeoBox) -> None:
         rows = library.read_records(path)
         super().__init__(path.name, rows, grid, _SURROUNDINGS_METRES)
-        self._count_by_species(len(rows))
-        #: Where one species has most of the records, they do not show where people looked.
-        self.random_background = bool(self.found.max() >= self.found.sum() / 2)
+        self._report_outside(len(rows))
+
+    @property
+    def random_background(self) -> bool:
+        """Where one species has most of the records, they do not show where people looked."""
+        return bool(self.found.max() >= self.found.sum() / 2)
 
     def fit(self, covariates: xr.Dataset, names: Sequence[str], seed: int) -> RecordsModel:
         background = places = None
@@ -168,7 +193,7 @@ class Tracks(Evidence):
     def __init__(self, path: Path, grid: GeoBox) -> None:
         rows = library.read_tracks(path)
         super().__init__(path.name, rows, grid, _GPS_ERROR_METRES)
-        self._count_by_species(len(rows))
+        self._report_outside(len(rows))
 
     def covariates(self, features: xr.Dataset) -> xr.Dataset:
         return coarsened(features, self.step)
