@@ -43,7 +43,7 @@ def derive(folder, values=None, grid=None, **keys):
     if values is not None:
         keys["path"] = write_raster(folder / "input.tif", values, grid)
     plan = Plan(cg.Study(**study(folder, own=keys)), [features.STEP], None)
-    layer = plan.inputs[features.STEP].own["own"]["undated"].layer
+    layer = plan.inputs[features.STEP].own["own"]["undated"]
     assert layer.chunks
     assert layer.dtype == np.float32
     return layer.values
