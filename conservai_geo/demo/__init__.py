@@ -20,7 +20,23 @@ _STUDY = Path(__file__).with_name("study.toml")
 
 
 def write_demo(folder: str | Path) -> Path:
-    """Write ``study.toml`` and ``inputs/`` into a folder, and return the study file."""
+    """Write the synthetic study, without running it.
+
+    Parameters
+    ----------
+    folder
+        Where to write ``study.toml`` and ``inputs/``.
+
+    Returns
+    -------
+    pathlib.Path
+        The study file.
+
+    Raises
+    ------
+    InputError
+        If the folder holds another study, or its inputs.
+    """
     folder = Path(folder)
     study, inputs = folder / "study.toml", folder / "inputs"
     ours = study.exists() and study.read_bytes() == _STUDY.read_bytes()

@@ -20,8 +20,26 @@ logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
 def decode(content: bytes, name: object) -> str:
-    """Return the text of a file called `name`, as `read_text` does, but keep its line ends.
+    """Turn a file's bytes into text, as `read_text` does, but keep its line ends.
 
+    Parameters
+    ----------
+    content
+        The bytes.
+    name
+        What a message should call the file.
+
+    Returns
+    -------
+    str
+
+    Raises
+    ------
+    InputError
+        If the bytes are not text.
+
+    Examples
+    --------
     >>> decode("2020→2025".encode(), "study.toml"), decode("Rosé".encode("cp1252"), "names.csv")
     ('2020→2025', 'Rosé')
     """

@@ -99,18 +99,52 @@ class Plugin(ABC):
 
     @abstractmethod
     def run(self, options: Any, context: Context) -> Evidence | Sequence[Evidence]:
-        """Return a survey, density surfaces or an indicator, or a list of them.
+        """Supply the evidence for B in one period.
 
-        Raise `InputError` for bad input. A survey may cover any dates: it is cut to the period.
+        Parameters
+        ----------
+        options
+            The source's keys in the study file, as an instance of the plugin's `options`.
+        context
+            The study's grid, period and features.
+
+        Returns
+        -------
+        Survey, DensitySurfaces or Indicator, or a list of them
+            A survey may cover any dates: it is cut to the period.
+
+        Raises
+        ------
+        InputError
+            For bad input.
         """
 
     def check(self, options: Any) -> Survey | None:
-        """Look for bad input quickly, before any long step, and raise `InputError` if found.
+        """Look for bad input quickly, before any long step.
 
-        Return the survey if it is cheap to read, and its dates are checked against the periods.
+        Parameters
+        ----------
+        options
+            As for `run`.
+
+        Returns
+        -------
+        Survey or None
+            The survey, if it is cheap to read. Its dates are then checked against the periods.
+
+        Raises
+        ------
+        InputError
+            For bad input.
         """
         return None
 
     def commands(self) -> typer.Typer | None:
-        """Return subcommands, which appear as ``conservai NAME ...``."""
+        """Offer commands of the plugin's own.
+
+        Returns
+        -------
+        typer.Typer or None
+            Subcommands, which appear as ``conservai NAME ...``.
+        """
         return None
