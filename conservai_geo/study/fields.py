@@ -14,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    SerializeAsAny,
     TypeAdapter,
     ValidationInfo,
     model_validator,
@@ -137,6 +138,6 @@ def _layer_per_period(value: Any) -> Any:
 
 
 FileOrLayerPerPeriod = Annotated[
-    dict[str, Annotated[Path | VectorFile, BeforeValidator(_file_or_layer)]],
+    dict[str, Annotated[Path | VectorFile, SerializeAsAny(), BeforeValidator(_file_or_layer)]],
     BeforeValidator(_layer_per_period),
 ]

@@ -18,8 +18,9 @@ def awkward(tmp_path_factory):
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
     require(shutil.which("chromium") and shutil.which("chromedriver"), "Chromium is not installed")
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SE_OFFLINE", "true")
         patch.setenv("SE_AVOID_STATS", "true")
-        with chromium(tmp_path_factory.mktemp("profile"), os.geteuid() == 0) as driver:
+        with chromium(tmp_path_factory.mktemp("profile"), is_root) as driver:
             yield driver
