@@ -28,6 +28,7 @@ from conservai_geo.export.wording import (
     UNKNOWN,
     capital,
     counted,
+    dated,
     decimal,
     distance,
     figure,
@@ -259,7 +260,7 @@ def _species(atlas: Atlas) -> Iterator[Table]:
         ]
         figures = ["Events", "Stations", "Occupancy", "Detection", "Abundance index"]
         yield Table(
-            f"Species recorded by {sensor}, {last}",
+            dated(f"Species recorded by {sensor}", atlas.when(last)),
             ["Species", *(f"Events in {period}" for period in earlier), *figures],
             rows,
             "Occupancy is the estimated share of stations that a species uses (± one standard "

@@ -190,9 +190,8 @@ def _zone_table(atlas: Atlas) -> Table:
     note = "tables/hectares.csv holds every zone in every period and scenario."
     if len(zones) > len(rows):
         note = f"These are the first {_MOST_ZONES:,} of {len(zones):,} zones. {note}"
-    return class_table(
-        atlas, f"Each zone in {atlas.latest}, in hectares", "Zone", rows, moved, note
-    )
+    when = f" in {atlas.latest}" if atlas.when(atlas.latest) else ""
+    return class_table(atlas, f"Each zone{when}, in hectares", "Zone", rows, moved, note)
 
 
 def _class_colours(atlas: Atlas) -> dict[str, str]:

@@ -21,6 +21,7 @@ from conservai_geo.export.wording import (
     UNKNOWN,
     capital,
     counted,
+    dated,
     decimal,
     figure,
     listed,
@@ -184,7 +185,7 @@ def _sensitivity(atlas: Atlas) -> Table:
         for name, both in moves.items()
     ]
     return Table(
-        f"If one weight were halved / doubled, {atlas.latest}",
+        dated("If one weight were halved / doubled", atlas.when(atlas.latest)),
         ["Term", "Change in mean H", "Area that changes class", "Share of the top 10% unchanged"],
         rows if len(rows) > 1 else [],
     )
