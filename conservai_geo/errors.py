@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from typing import Any, cast
 
 
 class InputError(ValueError):
@@ -23,6 +24,7 @@ LOGGER = logging.getLogger("conservai_geo")
 _NUMBER, _MOST_ALIKE = re.compile(r"\d+(?:[.,]\d+)*"), 4
 
 _collected: ContextVar[list[str] | None] = ContextVar("collected_warnings", default=None)
+_filters: ContextVar[tuple[Any, ...]] = ContextVar("filters_at_start")
 _noted: ContextVar[list[str] | None] = ContextVar("collected_notes", default=None)
 
 
@@ -37,11 +39,13 @@ def warn(message: str) -> None:
         What may be wrong, in which file, and what to do about it.
     """
     collected = _collected.get()
-    if collected is not None:
-        if message in collected:
-            return
+    if collected is None:
+        warnings.warn(message, DataWarning, stacklevel=3)
+    elif message not in collected:
         collected.append(message)
-    warnings.warn(message, DataWarning, stacklevel=3)
+        with warnings.catch_warnings():
+            cast(list[Any], warnings.filters)[:] = _filters.get()
+            warnings.warn(message, DataWarning, stacklevel=3)
 
 
 def note(message: str) -> None:
@@ -66,9 +70,21 @@ def note(message: str) -> None:
     LOGGER.info(message)
 
 
-def collect_warnings() -> AbstractContextManager[list[str]]:
-    """Keep each distinct message that `warn` issues in this block, as well as showing it."""
-    return _collecting(_collected)
+@contextmanager
+def collect_warnings() -> Iterator[list[str]]:
+    """Keep each distinct message that `warn` issues in this block, as well as showing it.
+
+    rasterio turns warnings off and on again as it works. When two threads do that at once, they
+    can stay off, or one of its own can escape. So the filters at the start hold for `warn`, and
+    are put back at the end.
+    """
+    with warnings.catch_warnings(), _collecting(_collected) as messages:
+        warnings.filterwarnings("ignore", "Dataset has no geotransform")
+        token = _filters.set(tuple(warnings.filters))
+        try:
+            yield messages
+        finally:
+            _filters.reset(token)
 
 
 def collect_notes() -> AbstractContextManager[list[str]]:

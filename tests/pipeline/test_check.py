@@ -1,5 +1,6 @@
 """What `check` passes, `run` does not refuse, and both say what they used."""
 
+import warnings
 from datetime import date
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 
 import conservai_geo as cg
-from conservai_geo.errors import collect_notes
+from conservai_geo.errors import collect_notes, collect_warnings
 from conservai_geo.pipeline.area import read_area
 from conservai_geo.pipeline.steps.biodiversity import sources
 from conservai_geo.pipeline.steps.features.gaps import NO_CLEAR_PIXEL, Gaps
@@ -148,3 +149,12 @@ def test_cloud_in_many_periods_is_one_warning_that_names_the_worst(tmp_path):
     assert (
         only.startswith("Period m3 ") and "worst of 4" in only and "50% of the study area" in only
     )
+
+
+def test_warnings_still_show_after_a_library_has_left_them_off():
+    with pytest.warns(cg.DataWarning) as shown:
+        with collect_warnings():
+            warnings.simplefilter("ignore")
+            cg.warn("During the run.")
+        cg.warn("After it.")
+    assert [str(warning.message) for warning in shown] == ["During the run.", "After it."]
