@@ -73,7 +73,7 @@ def publish(
         return Declarations(now.layers + own.layers, now.tables + own.tables)
 
     keys = {*_ENTRIES, *(key for step in steps.STEPS for key in step.shared_entries)}
-    manifest = empty_entries() | as_json({key: own for key, own in old.items() if key in keys})
+    manifest = empty_entries() | as_json({key: entry for key, entry in old.items() if key in keys})
     manifest["published"] = {
         "grid_degrees": degrees,
         "species_withheld": len(withheld),
@@ -104,7 +104,7 @@ def _fill(copy: Copy) -> None:
     for period in old["periods"]:
         copy.add_layers(period, copy.shared_layers("period", period))
     for name in old["tables"]:
-        if copy.declare(old).table(name).sharing == "copy":
+        if copy.source_outputs.table(name).sharing == "copy":
             copy.add_rows(name, copy.source.table(name))
     for step in steps.STEPS:
         step.publish(copy)

@@ -20,6 +20,14 @@ from conservai_geo.store.result import StoredResult
 from conservai_geo.store.tables import write_tables
 
 
+def _about(spec: LayerSpec) -> dict[str, str]:
+    return {"quantity": spec.quantity or spec.title, "units": spec.units}
+
+
+def _described(layers: xr.Dataset, specs: list[LayerSpec]) -> xr.Dataset:
+    return xr.Dataset({spec.name: described(layers[spec.name], **_about(spec)) for spec in specs})
+
+
 @dataclass(kw_only=True)
 class Draft:
     """`layers` holds each period's lazy layers so far. Only declared outputs can be stored."""
@@ -58,12 +66,7 @@ class Draft:
 
     def described(self, scope: Scope, member: str, layers: xr.Dataset) -> xr.Dataset:
         """Give layers the quantity and the units of their declarations."""
-        return xr.Dataset(
-            {
-                spec.name: described(layers[spec.name], spec.quantity or spec.title, spec.units)
-                for spec in self._specs(scope, member, layers)
-            }
-        )
+        return _described(layers, self._specs(scope, member, layers))
 
     def store(self, scope: Scope, member: str, layers: xr.Dataset, doing: str) -> xr.Dataset:
         """Write the layers that are new, masked to the study area, and return those as stored."""
@@ -72,12 +75,12 @@ class Draft:
         if not layers.data_vars:
             return layers
         masked = layers.map(lambda layer: layer.where(inside & np.isfinite(layer)))
-        for spec in self._specs(scope, member, layers):
+        specs = self._specs(scope, member, layers)
+        for spec in specs:
             path = f"{folder}/{spec.name}.tif"
             files[spec.name] = self.folder / path, spec.categorical
-            about = {"quantity": spec.quantity or spec.title, "units": spec.units}
-            self.manifest["layers"][path] = about
-        masked = self.described(scope, member, masked)
+            self.manifest["layers"][path] = _about(spec)
+        masked = _described(masked, specs)
         return write_layers(masked, files, self.scratch, self.manifest["weights"], doing)
 
     def _specs(self, scope: Scope, member: str, layers: xr.Dataset) -> list[LayerSpec]:

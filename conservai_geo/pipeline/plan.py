@@ -87,7 +87,8 @@ class Plan:
 
     @property
     def outputs(self) -> Declarations:
-        return Declarations.of(spec for step in self.inputs for spec in step.outputs(self.manifest))
+        manifest = self.manifest
+        return Declarations.of(spec for step in self.inputs for spec in step.outputs(manifest))
 
     @contextmanager
     def checking(self) -> Iterator[None]:

@@ -25,7 +25,8 @@ def report_parts(atlas: Atlas) -> list[Part]:
     parts = {step: list(step.report(atlas)) for step in _reporting(atlas.manifest)}
     # Cautions go from the evidence to what is built on it, as the steps ran.
     cautions = [part for own in parts.values() for part in own if isinstance(part, Caution)]
-    others = [part for step in _as_read() for part in parts.get(step, ()) if part not in cautions]
+    as_read = (part for step in _as_read() for part in parts.get(step, ()))
+    others = [part for part in as_read if not isinstance(part, Caution)]
     return [*cautions, *_warnings(atlas.manifest), *others]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -13,7 +14,7 @@ from conservai_geo.export.atlas import Atlas
 from conservai_geo.export.report.blocks import Part
 from conservai_geo.pipeline.draft import Draft
 from conservai_geo.pipeline.plan import Plan
-from conservai_geo.store.declarations import LayerSpec, Scope, TableSpec
+from conservai_geo.store.declarations import Declarations, LayerSpec, Scope, TableSpec
 from conservai_geo.store.geotiff import open_layers
 from conservai_geo.store.manifest import Manifest
 from conservai_geo.store.result import StoredResult
@@ -81,8 +82,12 @@ class Copy(Draft):
     degrees: float
     withheld: list[str]  # species, as the result spells them
 
+    @cached_property
+    def source_outputs(self) -> Declarations:
+        return self.declare(self.source.manifest)
+
     def shared_layers(self, scope: Scope, member: str) -> xr.Dataset:
         """Open those of a member's layers that are declared as "copy"."""
-        declared, files = self.declare(self.source.manifest), self.source._files(scope, member)
+        declared, files = self.source_outputs, self.source._files(scope, member)
         shared = [x for x in files if declared.layer(scope, member, x).sharing == "copy"]
         return open_layers({name: files[name] for name in shared}, self.area.grid)
