@@ -109,7 +109,7 @@ def _fill(copy: Copy) -> None:
     for step in steps.STEPS:
         step.publish(copy)
     left = (path for path in old["layers"] if path not in copy.manifest["layers"])
-    for scope, member in dict.fromkeys(place_of(path)[:2] for path in left):
+    for scope, member in dict.fromkeys(place_of(path, old["periods"])[:2] for path in left):
         copy.store(scope, member, copy.shared_layers(scope, member), f"Layers for {member}")
 
 

@@ -57,8 +57,8 @@ class Result(StoredResult):
         Parameters
         ----------
         layer
-            A name in `layers`, `change` or `scenarios`, or a mapped species. By default H, or with
-            no other argument the maps of ``overview.png``.
+            A name in `layers`, `change`, `history` or `scenarios`, or a mapped species. By default
+            H, or with no other argument the maps of ``overview.png``.
         period, pair, scenario
             At most one of these, such as ``pair="2020_2025"``. By default, every period.
 
@@ -95,7 +95,7 @@ class Result(StoredResult):
         Parameters
         ----------
         layer
-            A name in `layers`, `change` or `scenarios`, or a mapped species.
+            A name in `layers`, `change`, `history` or `scenarios`, or a mapped species.
         period, pair, scenario
             At most one of these. By default the latest period is shown, and the others offered.
 

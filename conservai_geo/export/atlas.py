@@ -22,7 +22,14 @@ from rasterio.enums import Resampling
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.export.legends import Legend, blend, make_legend
 from conservai_geo.export.wording import dated
-from conservai_geo.store.declarations import LayerSpec, Mark, Scope, TableSpec, place_of
+from conservai_geo.store.declarations import (
+    LayerSpec,
+    Mark,
+    Scope,
+    TableSpec,
+    history_member,
+    place_of,
+)
 from conservai_geo.store.result import StoredResult
 from conservai_geo.store.tables import GEOPACKAGE
 
@@ -66,6 +73,8 @@ class Atlas:
         self.latest = self.periods[-1]
         #: The pair from the first period to the last, or "" if there is one period.
         self.whole_span = next(reversed(self.manifest["change"]), "")
+        #: The one member of the history scope.
+        self.history = history_member(self.periods)
         self.bounds = tuple(result.grid.boundingbox)
         self.width, self.height = self.bounds[2] - self.bounds[0], self.bounds[3] - self.bounds[1]
         declared = result._declarations
@@ -82,7 +91,7 @@ class Atlas:
 
     def find(self, name: str, member: str = "", scope: Scope = "period") -> Layer | None:
         """Return a layer, by default of the latest period, or None if the result lacks it."""
-        layers = self.of(scope, member or self.latest)
+        layers = self.of(scope, member or (self.history if scope == "history" else self.latest))
         return next((layer for layer in layers if layer.spec.name == name), None)
 
     def of(self, scope: Scope, member: str) -> list[Layer]:
@@ -98,6 +107,8 @@ class Atlas:
         if scope in given:
             _require(scope, given[scope], [layer.member for layer in layers])
             layers = [layer for layer in layers if layer.member == given[scope]]
+        if not given and all(layer.spec.name != name for layer in layers):
+            layers += self.of("history", self.history)
         named = [layer for layer in layers if layer.spec.name == name] or [
             layer for layer in layers if name.casefold() in map(str.casefold, layer.spec.aliases)
         ]
@@ -136,6 +147,8 @@ class Atlas:
         """Return the values that a table's rows have if they belong to a member."""
         if scope == "scenario":
             return {"period": self.manifest["scenarios"][member]["period"], "scenario": member}
+        if scope == "history":
+            member = self.latest
         return {"pair": member} if scope == "pair" else {"period": member, "scenario": ""}
 
     def rows(self, name: str, member: str = "", scope: Scope = "period") -> pd.DataFrame:
@@ -177,9 +190,11 @@ class Atlas:
         return float(max(tops, default=1))
 
     def _layer(self, path: str) -> Layer:
-        scope, member, name = place_of(path)
+        scope, member, name = place_of(path, self.manifest["periods"])
         if scope == "pair":
             when = "{first} to {second}".format_map(self.manifest["change"][member])
+        elif scope == "history":
+            when = f"{self.periods[0]} to {self.latest}"
         else:
             when = f"scenario “{member}”" if scope == "scenario" else self.when(member)
         return Layer(path, self.result._declarations.layer(scope, member, name), member, when)

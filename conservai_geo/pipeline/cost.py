@@ -53,7 +53,7 @@ def estimate(plan: Plan) -> Estimate:
     cells, cores = grid.width * grid.height, core_count()
     each = Counter(spec.scope for spec in plan.outputs.layers)
     layers = each["period"] * periods + each["pair"] * (periods - 1)
-    layers += each["scenario"] * len(plan.study.scenarios)
+    layers += each["scenario"] * len(plan.study.scenarios) + each["history"]
     writing = Cost(
         seconds=layers * (_SECONDS_PER_LAYER + cells * _SECONDS_PER_LAYER_CELL / min(cores, 4)),
         memory_bytes=min(cells, BLOCK**2 * cores) * 4 * each["period"] * _COPIES_OF_A_BLOCK,

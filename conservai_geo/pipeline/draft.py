@@ -96,7 +96,8 @@ class Draft:
         """Write all that remains but the manifest, which declares what was written."""
         self.store_periods("Layers")
         declared = self.declare(self.manifest)
-        written = {declared.layer(*place_of(path)) for path in self.manifest["layers"]}
+        places = (place_of(path, self.layers) for path in self.manifest["layers"])
+        written = {declared.layer(*place) for place in places}
         tables = {name: pd.concat(own, ignore_index=True) for name, own in self.tables.items()}
         listed = [declared.table(name) for name in tables]
         kept = Declarations(

@@ -6,12 +6,13 @@ know no output by name.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-#: A layer is written once for each period, each pair of periods, or each scenario.
-Scope = Literal["period", "pair", "scenario"]
+#: A layer is written once for each period, each pair of periods or each scenario, or once for the
+#: history of all the periods.
+Scope = Literal["period", "pair", "scenario", "history"]
 #: What a public copy does with an output. To "rebuild" it is up to the step's `publish`.
 Sharing = Literal["withhold", "copy", "rebuild"]
 
@@ -19,6 +20,7 @@ FOLDERS: dict[Scope, str] = {
     "period": "layers",
     "pair": "layers/change",
     "scenario": "layers/scenarios",
+    "history": "layers",
 }
 
 
@@ -132,12 +134,21 @@ class Declarations:
         raise LookupError(f"No step declares the table {name!r}.")
 
 
-def place_of(path: str) -> tuple[Scope, str, str]:
+def history_member(periods: Iterable[str]) -> str:
+    """Name the one member of the history scope. It yields to a period that has its name."""
+    return "history (all periods)" if "history" in map(str.casefold, periods) else "history"
+
+
+def place_of(path: str, periods: Collection[str]) -> tuple[Scope, str, str]:
     """Take a layer's path apart.
 
-    >>> place_of("layers/change/2020_2025/habitat.tif")
+    >>> place_of("layers/change/2020_2025/habitat.tif", ["2020", "2025"])
     ('pair', '2020_2025', 'habitat')
+    >>> place_of("layers/history/first_loss.tif", ["2020", "2025"])
+    ('history', 'history', 'first_loss')
     """
     folder, member, file = path.rsplit("/", 2)
     scope = next(scope for scope, own in FOLDERS.items() if own == folder)
+    if scope == "period" and member not in periods:
+        scope = "history"
     return scope, member, file.removesuffix(".tif")

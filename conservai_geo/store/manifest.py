@@ -104,6 +104,7 @@ class Manifest(TypedDict, total=False):
     habitat: dict[str, Totals]
     change_settings: Record
     change: dict[str, Record]
+    history: Record
     scenarios: dict[str, Record]
 
 

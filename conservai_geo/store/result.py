@@ -19,7 +19,7 @@ from pydantic import TypeAdapter, ValidationError
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.grid import crs_of
 from conservai_geo.progress import progress_bar
-from conservai_geo.store.declarations import FOLDERS, Declarations, Scope
+from conservai_geo.store.declarations import FOLDERS, Declarations, Scope, history_member
 from conservai_geo.store.geotiff import open_layers
 from conservai_geo.store.manifest import MANIFEST, RESULT_FORMAT, Manifest, identity
 from conservai_geo.store.tables import GEOPACKAGE
@@ -54,6 +54,14 @@ class StoredResult:
     def scenarios(self) -> xr.Dataset:
         """H and C under each scenario, and their change, as (scenario, y, x)."""
         return self._stack("scenario", list(self.manifest["scenarios"]))
+
+    @cached_property
+    def history(self) -> xr.Dataset:
+        """What all the periods show together, such as `first_loss`, as (y, x)."""
+        member = history_member(self.manifest["periods"])
+        if not self._files("history", member):
+            return xr.Dataset()
+        return self._stack("history", [member]).isel(history=0, drop=True)
 
     @property
     def stations(self) -> gpd.GeoDataFrame:
@@ -135,6 +143,8 @@ def _unchanged(folder: Path, expected: str, value: Any) -> Any:
 
 def write_zarr(result: StoredResult) -> None:
     groups = {None: result.layers, "change": result.change, "scenarios": result.scenarios}
+    # A group cannot take the name of a layer beside it.
+    groups[history_member(map(str, result.layers))] = result.history
     with progress_bar("Writing Zarr", len(groups)) as advance, warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         for group, layers in groups.items():

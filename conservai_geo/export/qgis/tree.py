@@ -55,6 +55,7 @@ def layer_tree(atlas: Atlas) -> Group:
     children: list[Entry | Group] = [
         *raised,
         *(branch for spec in shapes if spec.marks for branch in _top_shapes(atlas, spec)),
+        Group("History", [_raster(atlas, x) for x in atlas.of("history", atlas.history)]),
         Group("Change", [_member(atlas, "pair", *pair) for pair in reversed(pairs.items())]),
         Group("Scenarios", [_member(atlas, "scenario", x, x) for x in atlas.manifest["scenarios"]]),
         *groups.values(),
