@@ -251,3 +251,13 @@ def test_survey_that_is_known_only_in_the_run_is_mapped_for_the_last_period(tmp_
     assert result.table("species_skill")["has_skill"].tolist() == [True]
     mapped = result.layers[f"{JAGUAR} (map)"].notnull().all(["y", "x"])
     assert mapped.values.tolist() == [False, True]
+
+
+def test_species_mapped_in_several_batches_have_the_same_maps(result, tmp_path, monkeypatch):
+    monkeypatch.setattr("conservai_geo.pipeline.steps.species._SPECIES_AT_ONCE", 2)
+    study = study_of(tmp_path, {})
+    study["features"][FOX] = {"path": write_raster(tmp_path / "own.tif", np.float32(COVER.T))}
+    layers = cg.run(cg.Study(**study), tmp_path / "out").layers
+    for species in JAGUAR, FOX, "O'Hara _b_rat":
+        for name in f"{species} (map)", f"{species} (SD)":
+            np.testing.assert_allclose(layers[name], result.layers[name], atol=1e-6)

@@ -11,7 +11,7 @@ import xarray as xr
 from odc.geo.geobox import GeoBox
 
 from conservai_geo.biodiversity.stations import pool_by_sensor
-from conservai_geo.errors import InputError, warn
+from conservai_geo.errors import InputError, note, warn
 from conservai_geo.files.rasters import read_raster
 from conservai_geo.grid import BLOCK, cell_size, grid_of
 from conservai_geo.pipeline.plan import Plan
@@ -46,6 +46,8 @@ _SKILL_COLUMNS = [
 # Assumed of a source that has yet to run.
 _USUAL_SPECIES = 15
 _SECONDS_PER_LAYER, _SECONDS_PER_LAYER_CELL = 0.15, 1.5e-7
+# Species are mapped this many at a time, which bounds the memory and the open files.
+_SPECIES_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ def check(plan: Plan) -> Inputs | None:
     paths = (Sightings, section.records), (Tracks, section.tracks)
     files: list[Evidence] = [kind(path, grid) for kind, path in paths if path]
     labels = read_labels(section.table) if section.table else {}
+    if len(plan.periods) > 1:
+        note(f"Species maps use the features and surveys of {plan.periods[-1].name} alone.")
     surveys: list[Survey] = []
     if study.biodiversity:
         sources = plan.inputs.get(biodiversity.STEP, [])
@@ -110,7 +114,10 @@ def cost(plan: Plan, inputs: Inputs) -> Cost:
     models = sum(n * (fit + cells / step**2 * each / cores) for (fit, each), step, n in work)
     return Cost(
         seconds=models + layers * (_SECONDS_PER_LAYER + cells * _SECONDS_PER_LAYER_CELL / cores),
-        memory_bytes=min(cells, BLOCK**2 * core_count()) * 4 * layers * 3,
+        memory_bytes=min(cells, BLOCK**2 * core_count())
+        * 4
+        * min(layers, 2 * _SPECIES_AT_ONCE)
+        * 3,
         # The result, the layers before compression, and the predictions that they are made from.
         disk_bytes=cells * 4 * (1.7 * layers + sum(2 * n / step**2 for _, step, n in work)),
     )
@@ -176,7 +183,9 @@ def _map_species(
     record = _record(evidence, skill.loc[names], labels, models)
     record["radii_m"] = list(getattr(model, "radii", evidence.radii))
     run.record(species_maps=[*models, record])
-    _add_layers(run, model.map_with_uncertainty(covariates, species=names), record)
+    for start in range(0, len(names), _SPECIES_AT_ONCE):
+        batch = names[start : start + _SPECIES_AT_ONCE]
+        _add_layers(run, model.map_with_uncertainty(covariates, species=batch), record)
 
     about = pd.DataFrame(record["species"]).T.assign(evidence=evidence.kind, source=evidence.name)
     rows = skill.loc[names].assign(**about).rename_axis("species").reset_index()
@@ -227,8 +236,8 @@ def _verdict(skill: Any, evidence: Evidence) -> str:
 def _add_layers(run: Run, maps: xr.Dataset, record: Record) -> None:
     """Predict once, in the model's own cells, and then resample to the study's."""
     layers = {record["extrapolation"]: maps["extrapolation"]}
-    for name, own in record["species"].items():
-        one = maps.sel(species=name, drop=True)
+    for name in maps["species"].values:
+        one, own = maps.sel(species=name, drop=True), record["species"][name]
         layers |= {own["layer"]: one["prediction"], own["sd"]: one["sd"]}
     files = write_scratch(xr.Dataset(layers), run.scratch, f"Mapping species of {record['source']}")
     resampled = {
