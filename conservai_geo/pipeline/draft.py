@@ -19,6 +19,8 @@ from conservai_geo.store.manifest import RESULT_FORMAT, Manifest, as_json
 from conservai_geo.store.result import StoredResult
 from conservai_geo.store.tables import write_tables
 
+_LAYERS_AT_ONCE = 16
+
 
 def _about(spec: LayerSpec) -> dict[str, str]:
     return {"quantity": spec.quantity or spec.title, "units": spec.units}
@@ -26,6 +28,14 @@ def _about(spec: LayerSpec) -> dict[str, str]:
 
 def _described(layers: xr.Dataset, specs: list[LayerSpec]) -> xr.Dataset:
     return xr.Dataset({spec.name: described(layers[spec.name], **_about(spec)) for spec in specs})
+
+
+def _batches(specs: list[LayerSpec]) -> list[list[str]]:
+    """Layers share their computing, and so go together. Those of subjects are too many for that."""
+    common = [spec.name for spec in specs if not spec.subject]
+    others = [spec.name for spec in specs if spec.subject]
+    starts = range(0, len(others), _LAYERS_AT_ONCE)
+    return list(filter(None, [common, *(others[i : i + _LAYERS_AT_ONCE] for i in starts)]))
 
 
 @dataclass(kw_only=True)
@@ -81,7 +91,13 @@ class Draft:
             files[spec.name] = self.folder / path, spec.categorical
             self.manifest["layers"][path] = _about(spec)
         masked = _described(masked, specs)
-        return write_layers(masked, files, self.scratch, self.manifest["weights"], doing)
+        stored: dict[Any, xr.DataArray] = {}
+        for names in _batches(specs):
+            own = {name: files[name] for name in names}
+            stored |= write_layers(
+                masked[names], own, self.scratch, self.manifest["weights"], doing
+            )
+        return xr.Dataset(stored)
 
     def _specs(self, scope: Scope, member: str, layers: xr.Dataset) -> list[LayerSpec]:
         declared = self.declare(self.manifest)
