@@ -17,7 +17,7 @@ from odc.geo.geobox import GeoBox
 from conservai_geo import species as library
 from conservai_geo.errors import InputError, note, warn
 from conservai_geo.grid import cell_size, crs_of, grid_of
-from conservai_geo.pipeline.steps.species.covariates import at_points, at_radii, coarsened
+from conservai_geo.species.surroundings import at_points, at_radii, coarsened
 from conservai_geo.surveys import Survey, event_counts, trap_nights
 from conservai_geo.surveys.places import station_positions
 

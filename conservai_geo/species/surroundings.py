@@ -1,4 +1,4 @@
-"""The study's features as species models see them: in coarser cells, and at several radii."""
+"""Features as species models see them: in coarser cells, and at several radii."""
 
 from __future__ import annotations
 
