@@ -8,7 +8,7 @@ import xarray as xr
 
 import conservai_geo as cg
 from conservai_geo.grid import as_layer, grid_of
-from conservai_geo.pipeline.steps.species.covariates import coarsened
+from conservai_geo.species.surroundings import coarsened
 from tests.export.desktop import open_in_qgis
 from tests.studies import NORTH, WEST, cover_study, utm_grid, write_raster
 
