@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import dask
@@ -28,16 +28,19 @@ class Edit:
     action: str
     shapes: gpd.GeoSeries
     all_touched: bool  # for what must not vanish between the centres of cells
+    resistance: float | None = None  # of a cut that has its own
 
     def cells(self, grid: GeoBox) -> xr.DataArray:
         return covered(self.shapes, grid, all_touched=self.all_touched)
 
 
-def edits(action: str, shapes: gpd.GeoSeries, width: float) -> list[Edit]:
+def edits(
+    action: str, shapes: gpd.GeoSeries, width: float, resistance: float | None = None
+) -> list[Edit]:
     """Turn polygons and lines, in metres, into edits."""
     is_line = shapes.area == 0
-    polygons = Edit(action, shapes[~is_line], all_touched=action in ("cut", "bridge"))
-    lines = Edit(action, shapes[is_line].buffer(width / 2), all_touched=True)
+    polygons = Edit(action, shapes[~is_line], action in ("cut", "bridge"), resistance)
+    lines = Edit(action, shapes[is_line].buffer(width / 2), True, resistance)
     return [edit for edit in (polygons, lines) if len(edit.shapes)]
 
 
@@ -84,19 +87,38 @@ def _best_land(scores: xr.Dataset, terms: Mapping[str, Term]) -> xr.Dataset:
     return sampled.where(weighted >= float(weighted.quantile(0.9))).mean()
 
 
+def add_barriers(landscape: xr.Dataset, barriers: Sequence[Edit]) -> xr.Dataset:
+    """Raise each known cell under a barrier to its resistance, and make it as weak a source."""
+    resistance, source = landscape["resistance"], landscape["source"]
+    for barrier in barriers:
+        assert barrier.resistance is not None
+        beside = ~barrier.cells(grid_of(landscape))
+        resistance = resistance.where(beside, resistance.clip(barrier.resistance))
+        source = source.where(beside, source.clip(max=1 / barrier.resistance))
+    return xr.Dataset({"resistance": resistance, "source": source}).astype(np.float32)
+
+
 def edit_landscape(
-    landscape: xr.Dataset, floors: Mapping[str, float], changes: list[Edit]
+    landscape: xr.Dataset,
+    floors: Mapping[str, float],
+    changes: list[Edit],
+    barriers: Sequence[Edit] = (),
 ) -> xr.Dataset:
     """Return `resistance` and `source` after the edits.
 
-    `floors` holds the resistance that "clear" and "cut" raise the land to.
+    `floors` holds the resistance that "clear" and "cut" raise the land to. The existing `barriers`
+    stay on restored land: planting up to a road does not remove it. Only a bridge opens them.
     """
-    resistance, source = landscape["resistance"], landscape["source"]
-    known = resistance.notnull()
     for edit in changes:
-        cells = edit.cells(grid_of(landscape)) & known
-        restored = edit.action in IMPROVEMENTS
-        edited = resistance.clip(max=1) if restored else resistance.clip(floors[edit.action])
-        resistance = resistance.where(~cells, edited)
-        source = source.where(~cells, float(restored))
-    return xr.Dataset({"resistance": resistance, "source": source}).astype(np.float32)
+        resistance, source = landscape["resistance"], landscape["source"]
+        kept = ~edit.cells(grid_of(landscape)) | resistance.isnull()
+        if restored := edit.action in IMPROVEMENTS:
+            edited = resistance.clip(max=1)
+        else:
+            edited = resistance.clip(edit.resistance or floors[edit.action])
+        landscape = landscape.assign(
+            resistance=resistance.where(kept, edited), source=source.where(kept, float(restored))
+        )
+        if edit.action == "restore":
+            landscape = add_barriers(landscape, barriers)
+    return landscape.astype(np.float32)

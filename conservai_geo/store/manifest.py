@@ -65,6 +65,7 @@ class Published(TypedDict):
     grid_degrees: float
     species_withheld: int
     warnings_withheld: int
+    connectivity_withheld: NotRequired[bool]
 
 
 class Manifest(TypedDict, total=False):

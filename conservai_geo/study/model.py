@@ -25,6 +25,7 @@ from conservai_geo.study.fields import (
     Section,
     folder_of,
 )
+from conservai_geo.study.resistance import Resistance
 from conservai_geo.study.species import Species
 
 STUDY_FORMAT = 1
@@ -151,6 +152,11 @@ def covariate_names(study: Study) -> tuple[str, ...]:
     return tuple(name for name, feature in study.features.items() if feature.is_covariate)
 
 
+def resistance_keys(study: Study) -> dict[str, Resistance]:
+    """Return the keys of each section that has a resistance, under its place in the file."""
+    return {"[connectivity]": study.connectivity} if study.connectivity else {}
+
+
 def timeline(study: Study) -> list[Period]:
     """Return the periods in order of time, with monthly and seasonal ones split up."""
     periods = []
@@ -191,9 +197,8 @@ def _term_problems(study: Study) -> Iterator[str]:
     features = feature_names(study)
     if not study.terms:
         yield "the study has no terms. Add [imagery], or a feature with a `range` or a `table`."
-    source = study.connectivity.from_ if study.connectivity else None
-    if source is not None and source not in features:
-        yield f"[connectivity] from: {_no_such_term(study, source, features)}"
+    for place, keys in resistance_keys(study).items():
+        yield from _resistance_problems(study, place, keys)
     for section, table in (("weights", study.weights or {}), ("ranges", study.ranges)):
         for name in table:
             if name not in (*study.terms, "biodiversity", "connectivity"):
@@ -206,6 +211,21 @@ def _term_problems(study: Study) -> Iterator[str]:
         yield "[learn] species: it needs a survey. Add one under [[biodiversity.sources]]."
     if study.scenarios and not (features or study.connectivity):
         yield "[scenarios]: they change features and connectivity, and the study has neither."
+
+
+def _resistance_problems(study: Study, place: str, keys: Resistance) -> Iterator[str]:
+    name, features = keys.from_, feature_names(study)
+    if keys.resistance is None and name is None:
+        yield f'{place}: give from = a feature such as "ndvi", or resistance = a raster.'
+    if keys.resistance is None and (keys.table or keys.band):
+        yield f"{place}: table and band describe a resistance raster. Add resistance."
+    if name is None or name in features:
+        return
+    # Which species are mapped is known only once their records are read.
+    is_known = name in (*covariate_names(study), *INDICES)
+    if is_known or not study.species:
+        advice = "" if is_known else " To use a species' map, add [species]."
+        yield f"{place} from: {_no_such_term(study, name, features)}{advice}"
 
 
 def _no_such_term(study: Study, name: str, terms: tuple[str, ...]) -> str:
@@ -222,8 +242,9 @@ def _period_problems(study: Study) -> Iterator[str]:
     files: dict[str, Mapping[str, object]] = {
         f"[features.{name}] path": feature.path for name, feature in study.features.items()
     }
-    if study.connectivity and study.connectivity.resistance is not None:
-        files["[connectivity] resistance"] = study.connectivity.resistance
+    for place, keys in resistance_keys(study).items():
+        if keys.resistance is not None:
+            files[f"{place} resistance"] = keys.resistance
     named = {place: [key for key in table if key != EVERY_PERIOD] for place, table in files.items()}
     for name, scenario in study.scenarios.items():
         if scenario.period is not None:

@@ -15,7 +15,6 @@ from conservai_geo.study.fields import (
     Day,
     File,
     FileOrLayerPerPeriod,
-    FilePerPeriod,
     Margin,
     Metres,
     NonNegative,
@@ -28,6 +27,7 @@ from conservai_geo.study.fields import (
     folder_of,
     locate,
 )
+from conservai_geo.study.resistance import Resistance
 
 
 def _exactly_one(section: Section, *keys: str) -> None:
@@ -175,11 +175,7 @@ class Biodiversity(Section):
     sources: tuple[Source, ...] = Field(min_length=1)
 
 
-class Connectivity(Section):
-    from_: str | None = Field(None, alias="from")
-    resistance: FilePerPeriod | None = None
-    band: Band | None = None
-    table: File | None = None
+class Connectivity(Resistance):
     cores: VectorFile | None = None
     radius: Metres = 1000
     resolution: Metres | None = None
@@ -187,11 +183,7 @@ class Connectivity(Section):
     keep_first: bool = False
 
     @model_validator(mode="after")
-    def _has_resistance(self) -> Self:
-        if self.from_ is None and self.resistance is None:
-            raise ValueError('give from = a feature such as "ndvi", or resistance = a raster.')
-        if self.resistance is None and (self.table or self.band):
-            raise ValueError("table and band describe a resistance raster. Add resistance.")
+    def _block_fits(self) -> Self:
         if self.cores is not None and self.block is not None:
             raise ValueError("block belongs to the moving window. Remove it, or remove cores.")
         if self.block is not None and self.block % 2 == 0:

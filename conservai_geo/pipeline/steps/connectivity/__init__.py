@@ -10,31 +10,30 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from conservai_geo.errors import warn
 from conservai_geo.grid import cell_size
 from conservai_geo.habitat.index import Term
 from conservai_geo.pipeline.plan import Plan
-from conservai_geo.pipeline.step import Cost, Run, Step
-from conservai_geo.pipeline.steps import features
+from conservai_geo.pipeline.step import Cost, Outputs, Run, Step
 from conservai_geo.pipeline.steps.connectivity.circuit import (
     Circuit,
     Connection,
-    check_resistance,
     circuit_cells,
     connect,
     plan_circuit,
-    read_landscape,
 )
-from conservai_geo.pipeline.steps.connectivity.report import report
+from conservai_geo.pipeline.steps.connectivity.from_species import species_map
+from conservai_geo.pipeline.steps.connectivity.report import lacks_skill, report
+from conservai_geo.pipeline.steps.connectivity.resistance import Surface
+from conservai_geo.pipeline.steps.connectivity.sharing import publish, sharing_of_c
 from conservai_geo.store.declarations import LayerSpec, Mark, Ramp, TableSpec
-from conservai_geo.store.manifest import Manifest
-from conservai_geo.study.model import feature_names, file_for
+from conservai_geo.store.manifest import Manifest, Record
+from conservai_geo.study.model import feature_names
 
 _DEFAULT_WEIGHT = 2.5
 _SHARE = "share of the resistance between cores"
 
-_layer = partial(
-    LayerSpec, group="Connectivity", overlays=("cores", "pinch_points"), sharing="copy"
-)
+_layer = partial(LayerSpec, group="Connectivity", overlays=("cores", "pinch_points"))
 _LAYERS = (
     _layer(
         "connectivity",
@@ -63,12 +62,12 @@ _LAYERS = (
 )
 _CORE = Mark("Core areas", "#000000", 1.3, halo=True)
 _PINCH = Mark("Pinch points", "#e0218a", 1.3, halo=True)
+_CORES = TableSpec(
+    "cores", "Core areas", {"": _CORE}, label="core", popup=("core",), sharing="copy"
+)
 _TABLES = (
-    TableSpec("cores", "Core areas", {"": _CORE}, label="core", popup=("core",), sharing="copy"),
-    TableSpec(
-        "pinch_points", "Pinch points", {"": _PINCH}, label="rank", popup=("rank",), sharing="copy"
-    ),
-    TableSpec("core_resistances", "Core resistances", sharing="copy"),
+    TableSpec("pinch_points", "Pinch points", {"": _PINCH}, label="rank", popup=("rank",)),
+    TableSpec("core_resistances", "Core resistances"),
 )
 
 
@@ -80,9 +79,17 @@ class Solved:
 
 def layers(manifest: Manifest) -> Iterator[LayerSpec]:
     """Declare the layers. A barrier has no finite resistance, so that map has no value there."""
-    missing = (manifest["connectivity"] or {}).get("without_resistance", LayerSpec.missing)
+    record = manifest["connectivity"] or {}
+    missing = record.get("without_resistance", LayerSpec.missing)
+    caution = "From a map with no skill" if lacks_skill(record) else ""
     for spec in _LAYERS:
+        spec = replace(spec, sharing=sharing_of_c(manifest), caution=caution)
         yield replace(spec, missing=missing) if spec.name == "resistance" else spec
+
+
+def outputs(manifest: Manifest) -> Outputs:
+    yield from (*layers(manifest), _CORES)
+    yield from (replace(spec, sharing=sharing_of_c(manifest)) for spec in _TABLES)
 
 
 def margin(plan: Plan) -> int:
@@ -99,11 +106,9 @@ def check(plan: Plan) -> Circuit | None:
     ends = plan.study.ranges.get("connectivity", (0.0, 1.0))
     plan.terms["connectivity"] = Term(_DEFAULT_WEIGHT, *ends, "Connectivity", "0 to 1")
     section = plan.study.connectivity
-    circuit, files = plan_circuit(section, plan.area), section.resistance or {}
-    gaps = {x: check_resistance(circuit, x, plan.area) for x in dict.fromkeys(files.values())}
+    circuit = plan_circuit(section, plan)
     for period in plan.periods:
-        used = plan.periods[0] if section.keep_first else period
-        gap = gaps[file_for(files, used)] if files else plan.gaps[used.name].get(str(section.from_))
+        gap = circuit.surface.gaps.get(circuit.period_for(period, plan).name)
         if gap and gap.share:
             plan.gaps[period.name]["connectivity"] = gap
     return circuit
@@ -125,10 +130,10 @@ def cost(plan: Plan, circuit: Circuit) -> Cost:
 
 
 def run(run: Run, circuit: Circuit) -> Solved:
-    files, solved, connection = run.found[features.STEP], {}, None
+    solved, connection = {}, None
     for period in run.plan.periods:
         if connection is None or not circuit.section.keep_first:
-            landscape = read_landscape(circuit, period, files[period.name], run.terms)
+            landscape = circuit.surface.landscape(run, period)
             connection = connect(circuit, landscape, period.name, run.scratch, run.cache)
         solved[period.name] = connection
         run.add_layers(period.name, connection.layers)
@@ -140,11 +145,24 @@ def run(run: Run, circuit: Circuit) -> Solved:
         record["pinch_points_found"] = {
             name: own.pinch_points_found for name, own in solved.items()
         }
-    # Only a class table can make a barrier.
-    if circuit.section.table and (missing := _without_resistance(solved, run.area.inside)):
+    if circuit.surface.species is not None:
+        record["species"] = _species_record(run, circuit.surface)
+    may_be_infinite = circuit.section.table or circuit.section.barriers
+    if may_be_infinite and (missing := _without_resistance(solved, run.area.inside)):
         record["without_resistance"] = missing
     run.record(connectivity=record)
     return Solved(circuit, solved)
+
+
+def _species_record(run: Run, surface: Surface) -> Record:
+    mapped = species_map(run, surface.place, str(surface.species))
+    learn = run.plan.study.learn
+    if learn and not learn.saved and not learn.sites and mapped.evidence.kind == "survey":
+        warn(
+            f"[learn]: C comes from the map of {mapped.name}, which was fitted at every station, "
+            "including those that are left out to test the weights. Their skill is overstated."
+        )
+    return {"name": mapped.name, "evidence": mapped.evidence.kind, "has_skill": mapped.has_skill}
 
 
 def _without_resistance(solved: dict[str, Connection], inside: xr.DataArray) -> str:
@@ -158,11 +176,12 @@ def _without_resistance(solved: dict[str, Connection], inside: xr.DataArray) -> 
 
 
 STEP = Step(
-    lambda manifest: (*layers(manifest), *_TABLES),
+    outputs,
     check,
     run,
     cost,
     report,
+    publish=publish,
     shared_entries=("connectivity",),
     position=40,
     margin=margin,

@@ -10,11 +10,13 @@ from conservai_geo.export.atlas import Atlas
 from conservai_geo.export.places import positions
 from conservai_geo.export.report.blocks import (
     Block,
+    Caution,
     Finding,
     Limit,
     Maps,
     Method,
     Part,
+    Privacy,
     Section,
     Table,
     Text,
@@ -30,22 +32,40 @@ from conservai_geo.export.wording import (
     roughly,
     term_name,
 )
+from conservai_geo.pipeline.steps.connectivity.sharing import WITHHELD, is_withheld
 from conservai_geo.store.manifest import Record
 
 _MOST_PAIRS, _MOST_PINCH_POINTS, _KEPT_PINCH_POINTS = 100, 10, 100
+
+
+def lacks_skill(circuit: Record) -> bool:
+    """Say whether C comes from a species' map that failed its test, or could not be tested."""
+    return "species" in circuit and not circuit["species"]["has_skill"]
 
 
 def report(atlas: Atlas) -> Iterator[Part]:
     circuit = atlas.manifest["connectivity"]
     if not circuit:
         text = "Connectivity was left out of this study, and is no part of H."
+        if is_withheld(atlas.manifest):
+            text = WITHHELD
+            yield Privacy(text)
         yield Section("connectivity", "Connectivity", [Text(text)])
         return
     yield from _findings(atlas, circuit)
     yield _section(atlas, circuit)
+    if lacks_skill(circuit):
+        yield Caution(
+            f"The map of {circuit['species']['name']} has shown no skill on data left out, so C, "
+            "and its part of H, may say nothing of where that species can move.",
+            "Connectivity rests on a map with no skill.",
+        )
+    basis = "an assumed resistance, not from tracked animals"
+    if circuit.get("species") and not circuit["own_resistance"]:
+        basis = "the habitat that a species uses, and dispersing animals may cross other land"
     yield Limit(
-        "Connectivity is modelled from an assumed resistance, not from tracked animals. A fence or "
-        "road that the inputs do not show is missed."
+        f"Connectivity is modelled from {basis}. A fence or road that the inputs do not show is "
+        "missed."
     )
     how = "in a moving window" if atlas.table("cores").empty else "for each pair of core areas"
     score = "the current, driven at equal power, divided by that of an ideal landscape"
@@ -90,9 +110,14 @@ def _section(atlas: Atlas, circuit: Record) -> Section:
         if between_cores
         else f"between each place and the habitat within {distance(circuit['radius_m'])} of it"
     )
-    origin = "the study's own resistance map"
-    if not circuit["own_resistance"]:
+    if circuit["own_resistance"]:
+        origin = "the study's own resistance map"
+    elif species := circuit.get("species"):
+        origin = f"the map of {species['name']}, fitted to its {species['evidence']}"
+    else:
         origin = term_name(atlas.manifest, circuit["from"])
+    if circuit.get("barriers"):
+        origin += ", and from the existing barriers that the study gives, such as roads or fences"
     text = (
         f"Movement is modelled as electric current that flows {reach}, over cells of "
         f"{distance(circuit['resolution_m'])}. How hard the ground is to cross comes from "
@@ -107,7 +132,7 @@ def _section(atlas: Atlas, circuit: Record) -> Section:
         text += "Connectivity, C, compares that flow with the flow through unbroken habitat."
     if "without_resistance" in circuit:
         text += (
-            " Barriers cannot be crossed at all: they score 0, and are grey on the resistance map."
+            " Barriers that cannot be crossed at all score 0, and are grey on the resistance map."
         )
     if circuit["keep_first"] and len(atlas.periods) > 1:
         text += f" C is that of {atlas.periods[0]} in every period, so it adds nothing to change."

@@ -12,12 +12,13 @@ from conservai_geo.errors import warn
 from conservai_geo.export.legends import change_ramp
 from conservai_geo.grid import thin
 from conservai_geo.habitat.index import scores, total
-from conservai_geo.habitat.scenarios import IMPROVEMENTS, Edit, edit_landscape, edit_scores
+from conservai_geo.habitat.scenarios import IMPROVEMENTS, Edit, edit_scores
 from conservai_geo.pipeline.draft import Draft
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.step import Copy, Outputs, Run, Step
 from conservai_geo.pipeline.steps import connectivity, habitat
-from conservai_geo.pipeline.steps.connectivity.circuit import connect, scenario_resistances
+from conservai_geo.pipeline.steps.connectivity.circuit import connect
+from conservai_geo.pipeline.steps.connectivity.sharing import sharing_of_c
 from conservai_geo.pipeline.steps.scenarios.land import Land, read_land
 from conservai_geo.pipeline.steps.scenarios.pairs import compare_pairs
 from conservai_geo.pipeline.steps.scenarios.report import report, summary
@@ -38,7 +39,6 @@ _EDITS = TableSpec(
     },
     by="action",
     popup=("action", "hectares"),
-    sharing="copy",
 )
 
 
@@ -46,15 +46,16 @@ def outputs(manifest: Manifest) -> Outputs:
     # The change in H may be copied, since it does not depend on B, which scenarios hold fixed.
     change = LayerSpec("habitat_change", "Change in habitat index", "H", change_ramp("H"))
     circuit = LayerSpec("connectivity_change", "Change in connectivity", "C", change_ramp("C"))
+    sharing = sharing_of_c(manifest)
     for spec in (
-        replace(change, quantity="Change in H", sharing="copy"),
+        replace(change, quantity="Change in H", sharing=sharing),
         habitat.HABITAT,
-        replace(circuit, quantity="Change in C", sharing="copy", overlays=("cores",)),
+        replace(circuit, quantity="Change in C", sharing=sharing, overlays=("cores",)),
         *connectivity.layers(manifest),
     ):
         overlays = (*spec.overlays, _EDITS.name)
         yield replace(spec, scope="scenario", group="", overlays=overlays, overview=0, base=False)
-    yield _EDITS
+    yield replace(_EDITS, sharing=sharing)
 
 
 def check(plan: Plan) -> dict[str, Land] | None:
@@ -67,18 +68,19 @@ def check(plan: Plan) -> dict[str, Land] | None:
 
 def run(run: Run, scenarios: dict[str, Land]) -> None:
     for name, land in scenarios.items():
-        period = str(run.plan.study.scenarios[name].period or run.plan.periods[-1].name)
         for action, area in land.hectares.items():
             shapes = pd.concat([edit.shapes for edit in land.edits if edit.action == action])
             row = {"action": [action], "hectares": area, "geometry": [shapes.union_all()]}
             run.add_rows(_EDITS.name, gpd.GeoDataFrame(row, crs=shapes.crs), scenario=name)
-        record = {"period": period, "edited_hectares": land.hectares}
+        record = {"period": land.period.name, "edited_hectares": land.hectares}
         stored = _assess(run, name, _edited_layers(run, name, land.edits, record), record)
         if any(land.hectares.values()) and not _changes_anything(stored):
             warn(f"[scenarios.{name}] changes nothing: its land is unknown, or like that already.")
 
 
 def publish(copy: Copy) -> None:
+    if sharing_of_c(copy.source.manifest) != "copy":
+        return
     for name, record in copy.source.manifest["scenarios"].items():
         _assess(copy, name, copy.shared_layers("scenario", name), record)
 
@@ -88,7 +90,7 @@ def _edited_layers(run: Run, name: str, changes: list[Edit], record: Record) -> 
 
     B stays as surveyed: no camera has seen the new land.
     """
-    terms, scenario, period = run.terms, run.plan.study.scenarios[name], record["period"]
+    terms, period = run.terms, record["period"]
     weighted = {term: terms[term] for term in feature_names(run.plan.study) if terms[term].weight}
     before = scores(run.layers[period], weighted)
     after = edit_scores(before, terms, changes)
@@ -96,10 +98,7 @@ def _edited_layers(run: Run, name: str, changes: list[Edit], record: Record) -> 
     layers = xr.Dataset()
     if solved := run.found_by(connectivity.STEP):
         today = solved.by_period[period]
-        floors = scenario_resistances(solved.circuit, today.landscape)
-        if scenario.resistance is not None:
-            floors["cut"] = scenario.resistance
-        landscape = edit_landscape(today.landscape, floors, changes)
+        landscape = solved.circuit.surface.edited(today.landscape, changes)
         edited = connect(solved.circuit, landscape, name, run.scratch, run.cache)
         for table, rows in edited.tables.items():
             run.add_rows(table, rows, period=period, scenario=name)

@@ -14,12 +14,14 @@ from conservai_geo.habitat.scenarios import ACTIONS, Edit, count_cells, edits
 from conservai_geo.pipeline.area import Area, shapes_on
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.steps import connectivity
+from conservai_geo.plugin import Period
 
 
 @dataclass(frozen=True)
 class Land:
     """`hectares` are those of the study's cells that each action keeps, once all are applied."""
 
+    period: Period
     edits: list[Edit]
     hectares: dict[str, float]
 
@@ -30,11 +32,13 @@ def read_land(plan: Plan, name: str) -> Land:
     # A road must reach the circuit's edge, or current would flow round its end.
     circuit = plan.inputs.get(connectivity.STEP)
     reach = plan.area.grid if circuit is None else circuit.grid
-    changes = [
-        edit
-        for action, file in files.items()
-        for edit in edits(action, shapes_on(file, reach, {1, 2}).geometry, scenario.width)
-    ]
+    changes = []
+    for action, file in files.items():
+        shapes = shapes_on(file, reach, {1, 2}).geometry
+        own = scenario.resistance if action == "cut" else None
+        changes += edits(action, shapes, scenario.width, own)
+    if circuit:
+        _warn_if_barriers_stay(section, changes, circuit.surface.barriers)
     covers = _hectares(changes, plan.area)
     for edit in changes:
         _warn_if_narrow(f"{section} {edit.action}", edit, plan)
@@ -51,7 +55,19 @@ def read_land(plan: Plan, name: str) -> Land:
             )
     if scenario.resistance is not None and not (scenario.cut and plan.study.connectivity):
         warn(f"{section} resistance has no effect: it needs `cut`, and a [connectivity] section.")
-    return Land(changes, {action: covers.loc[action, action] for action in files})
+    period = next((x for x in plan.periods if x.name == str(scenario.period)), plan.periods[-1])
+    return Land(period, changes, {action: covers.loc[action, action] for action in files})
+
+
+def _warn_if_barriers_stay(section: str, changes: list[Edit], barriers: list[Edit]) -> None:
+    if any(edit.action == "bridge" for edit in changes):
+        return
+    restored = [edit.shapes for edit in changes if edit.action == "restore"]
+    if any(x.shapes.sindex.query(land, "intersects").size for x in barriers for land in restored):
+        warn(
+            f"{section} restore: the land meets one of [connectivity]'s barriers, which stays. "
+            "For a crossing, add `bridge`."
+        )
 
 
 def _hectares(changes: list[Edit], area: Area) -> pd.DataFrame:

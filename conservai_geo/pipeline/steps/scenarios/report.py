@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from conservai_geo.export.atlas import Atlas
 from conservai_geo.export.report.blocks import Block, Finding, Maps, Notes, Part, Section, Text
 from conservai_geo.export.wording import decimal, hectares, listed
+from conservai_geo.pipeline.steps.connectivity.sharing import is_withheld
 from conservai_geo.pipeline.steps.habitat.report import by_class, class_table
 from conservai_geo.pipeline.steps.scenarios.pairs import largest_changes, other_changes
 from conservai_geo.store.manifest import Manifest, Record
@@ -50,7 +51,8 @@ def _by(change: float) -> str:
 def _section(atlas: Atlas) -> Section:
     scenarios, today = atlas.manifest["scenarios"], atlas.manifest["habitat"]
     if not scenarios:
-        return Section("scenarios", "Scenarios", [Text("The study tries no scenario.")])
+        whose = "This copy holds" if is_withheld(atlas.manifest) else "The study tries"
+        return Section("scenarios", "Scenarios", [Text(f"{whose} no scenario.")])
     rows = []
     for period in dict.fromkeys(own["period"] for own in scenarios.values()):
         cases: list[tuple[str, Record]] = [(f"{period}, as it is", dict(today[period]))]
