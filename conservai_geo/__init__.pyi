@@ -2,6 +2,7 @@ from . import biodiversity as biodiversity
 from . import connectivity as connectivity
 from . import habitat as habitat
 from . import imagery as imagery
+from . import planning as planning
 from . import species as species
 from . import surveys as surveys
 from ._version import __version__ as __version__

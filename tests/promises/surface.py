@@ -20,7 +20,7 @@ from conservai_geo.plugin.discovery import find_plugin
 RECORD = Path(__file__).with_name("surface.txt")
 PARTS = ("core", "camtrap", "hsa", "secr")
 CORE_MODULES = ("", ".biodiversity", ".connectivity", ".demo", ".habitat", ".imagery", ".plugin")
-CORE_MODULES += (".plugin.testing", ".plugin.tools", ".species", ".surveys", ".tables")
+CORE_MODULES += (".planning", ".plugin.testing", ".plugin.tools", ".species", ".surveys", ".tables")
 
 # Users build these. Other classes are only handed to them, so their constructors are private.
 _BUILT = {"Activity", "Condition", "Context", "DensitySurfaces", "Indicator", "Period", "Priors"}
