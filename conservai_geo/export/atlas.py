@@ -8,7 +8,8 @@ from __future__ import annotations
 import base64
 import io
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -18,9 +19,11 @@ import rasterio
 from numpy.typing import NDArray
 from PIL import Image
 from rasterio.enums import Resampling
+from rasterio.windows import Window
 
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.export.legends import Legend, blend, make_legend
+from conservai_geo.export.pictures import common_stretch, stretched
 from conservai_geo.export.wording import dated
 from conservai_geo.store.declarations import (
     LayerSpec,
@@ -36,6 +39,7 @@ from conservai_geo.store.tables import GEOPACKAGE
 _MOST_LARGEST_SHAPES = 200
 _MOST_SHAPES_ON_EVERY_SMALL_MAP = 50
 _SAMPLE_PIXELS = 400
+_MOST_EXACT_PIXELS = 300**2
 _SHADES = 121  # every legend's own colours fall on one of these
 
 
@@ -123,13 +127,35 @@ class Atlas:
             self._legends[key] = make_legend(layer.spec.style, partial(self._top, layer.spec))
         return self._legends[key]
 
-    def cells(self, layer: Layer, pixels: int = _SAMPLE_PIXELS) -> NDArray[np.float32]:
-        """Read a layer with at most `pixels` along its longer side."""
+    def cells(
+        self, layer: Layer, pixels: int = _SAMPLE_PIXELS, window: Window | None = None
+    ) -> NDArray[Any]:
+        """Read a layer with at most `pixels` along its longer side. A picture has three bands."""
         with rasterio.open(self.result._existing(layer.path)) as source:
-            shrink = min(1, pixels / max(source.shape))
-            shape = tuple(max(1, round(side * shrink)) for side in source.shape)
+            sides = (window.height, window.width) if window else source.shape
+            shrink = min(1, pixels / max(sides))
+            shape = tuple(max(1, round(side * shrink)) for side in sides)
             resampling = Resampling.nearest if layer.spec.categorical else Resampling.average
-            return source.read(1, out_shape=shape, resampling=resampling)
+            bands = None if layer.spec.is_picture else 1
+            return source.read(bands, out_shape=shape, window=window, resampling=resampling)
+
+    def image(self, layer: Layer, pixels: int, window: Window | None = None) -> Image.Image:
+        """Colour a layer, or a window of it. No data is transparent."""
+        cells = self.cells(layer, pixels, window)
+        if layer.spec.is_picture:
+            return stretched(cells, self.stretch)
+        return paint(cells, self.legend(layer))
+
+    def picture(self, period: str = "") -> Layer | None:
+        """Return a period's true colour, by default the latest, or None if there is none."""
+        return next(
+            (x for x in self.of("period", period or self.latest) if x.spec.is_picture), None
+        )
+
+    @cached_property
+    def stretch(self) -> tuple[int, int]:
+        """The values that every picture shows as black and as white."""
+        return common_stretch(self.cells(x) for x in self.layers if x.spec.is_picture)
 
     def sample(self, layer: Layer | None) -> NDArray[np.float32]:
         """Return known values from a small view of a layer, for rough statistics."""
@@ -232,6 +258,9 @@ def paint(cells: NDArray[np.floating], legend: Legend) -> Image.Image:
 
 
 def data_url(image: Image.Image) -> str:
+    """Only a large picture loses detail: as a PNG it would be ten times the size."""
     stream = io.BytesIO()
-    image.save(stream, "PNG", compress_level=4)
-    return f"data:image/png;base64,{base64.b64encode(stream.getvalue()).decode()}"
+    is_large_picture = image.mode == "RGBA" and image.width * image.height > _MOST_EXACT_PIXELS
+    kind = "webp" if is_large_picture else "png"
+    image.save(stream, kind, compress_level=4, quality=85, method=2)
+    return f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"

@@ -21,7 +21,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 
-from conservai_geo.export.atlas import Atlas, Layer, paint
+from conservai_geo.export.atlas import Atlas, Layer
 from conservai_geo.export.legends import INK, LOSS, NO_DATA, Legend, blend, scale_bar
 from conservai_geo.export.outlines import lines_and_dots
 from conservai_geo.export.wording import distance, imagery_credits, provisos
@@ -88,7 +88,8 @@ def draw_sheet(atlas: Atlas, layers: Sequence[Layer]) -> Figure:
         if layer.spec.caution:
             stamp = {"color": "white", "weight": "bold", "va": "top", "backgroundcolor": LOSS}
             _write(figure, left + 0.1, bottom + height - 0.1, layer.spec.caution, 9, **stamp)
-        _draw_legend(figure, atlas.legend(layer), left, bottom - 0.2, min(0.66 * width, 3.2))
+        if not layer.spec.is_picture:
+            _draw_legend(figure, atlas.legend(layer), left, bottom - 0.2, min(0.66 * width, 3.2))
         across = atlas.height * width / height
         _draw_scale(figure, across, width, left + width, bottom - 0.16)
     missing = " / ".join(dict.fromkeys(layer.spec.missing for layer in layers))
@@ -117,7 +118,7 @@ def _draw_map(axes: Axes, atlas: Atlas, layer: Layer, pixels: int) -> list[Mark]
     rings, _ = lines_and_dots(atlas.table("boundary").geometry, tolerance)
     ground = Path.make_compound_path(*(Path(ring, closed=True) for ring in rings))
     axes.add_artist(PathPatch(ground, facecolor=NO_DATA, linewidth=0, zorder=-1))
-    image = paint(atlas.cells(layer, pixels), atlas.legend(layer)).convert("RGBA")
+    image = atlas.image(layer, pixels).convert("RGBA")
     axes.imshow(np.asarray(image), extent=(west, east, south, north), origin="upper", aspect="auto")
     for overlay in overlays:
         mark, (outlines, dots) = overlay.mark, lines_and_dots(overlay.shapes.geometry, tolerance)

@@ -13,9 +13,10 @@ import pandas as pd
 import shapely
 from odc.geo.geobox import GeoBox
 from odc.geo.warp import rio_reproject
+from PIL import Image
 from rasterio.warp import calculate_default_transform
 
-from conservai_geo.export.atlas import Atlas, Layer, Overlay, data_url, paint
+from conservai_geo.export.atlas import Atlas, Layer, Overlay, data_url
 from conservai_geo.export.legends import Legend
 from conservai_geo.export.wording import capital, figure, imagery_credits, provisos
 
@@ -33,14 +34,14 @@ def web_map(atlas: Atlas, layers: Sequence[Layer]) -> folium.Map:
     page = folium.Map(control_scale=True)
     credit = as_text("; ".join(imagery_credits(atlas.manifest)))
     for layer in layers:
-        cells = atlas.cells(layer, _PIXELS if len(layers) <= 4 else _PIXELS // 2)
-        cells, bounds = _in_web_mercator(atlas, cells, middle)
+        image = atlas.image(layer, _PIXELS if len(layers) <= 4 else _PIXELS // 2)
+        image, bounds = _in_web_mercator(atlas, image, middle)
         folium.raster_layers.ImageOverlay(
-            data_url(paint(cells, atlas.legend(layer))),
+            data_url(image),
             bounds,
             name=as_text(layer.label),
             show=layer is layers[-1],
-            opacity=0.85,
+            opacity=1 if layer.spec.is_picture else 0.85,
             attribution=credit,
         ).add_to(page)
     tolerance = max(atlas.width, atlas.height) / _PIXELS / 4
@@ -63,19 +64,33 @@ def as_text(text: object) -> str:
     return re.sub(r"[^\w ,.()-]", lambda found: f"&#{ord(found[0])};", str(text))
 
 
-def _in_web_mercator(atlas: Atlas, cells: Any, middle: float) -> tuple[Any, list[list[float]]]:
+def _in_web_mercator(
+    atlas: Atlas, image: Image.Image, middle: float
+) -> tuple[Image.Image, list[list[float]]]:
     """Leaflet only stretches an image. Centring on the area keeps one across 180° in one piece."""
     grid = atlas.result.grid
     target = f"+proj=webmerc +datum=WGS84 +lon_0={middle}"
     # Finer pixels than a small grid's own keep its cells square once they are turned.
-    height, width = np.multiply(cells.shape, max(1, _PIXELS // 2 // max(cells.shape)))
+    width, height = np.multiply(image.size, max(1, _PIXELS // 2 // max(image.size)))
     placed, columns, rows = calculate_default_transform(
         atlas.manifest["grid"]["crs"], target, width, height, *atlas.bounds
     )
-    warped = np.full((rows, columns), np.nan, np.float32)
-    rio_reproject(
-        cells, warped, grid.zoom_to(cells.shape), GeoBox(warped.shape, placed, target), "nearest"
-    )
+    source, turned = grid.zoom_to(image.size[::-1]), GeoBox((rows, columns), placed, target)
+    empty = image.info.get("transparency", 0)
+    channels = [
+        rio_reproject(
+            np.asarray(channel),
+            np.full((rows, columns), empty, np.uint8),
+            source,
+            turned,
+            "nearest",
+            dst_nodata=empty,
+            init_dest_nodata=False,
+        )
+        for channel in image.split()
+    ]
+    warped = image.resize((columns, rows))  # which keeps its palette
+    warped.frombytes(np.dstack(channels).tobytes())
     x, y = np.array([placed @ (0, rows), placed @ (columns, 0)]).T / _EARTH_RADIUS
     latitudes, longitudes = np.degrees(np.arctan(np.sinh(y))), middle + np.degrees(x)
     return warped, np.column_stack([latitudes, longitudes]).tolist()

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from conservai_geo.export.wording import figure
-from conservai_geo.store.declarations import Classes, Ramp
+from conservai_geo.store.declarations import Classes, Picture, Ramp
 
 RAMPS = {
     "habitat": ("#fcf6e1", "#ecdba2", "#bfcb7b", "#7bb26c", "#2f8662", "#073f3b"),
@@ -51,7 +51,7 @@ class Legend:
     @property
     def ticks(self) -> tuple[str, ...]:
         """The labels of a short bar: blank where they would run into those at its ends."""
-        count, longest = len(self.labels), max(map(len, self.labels))
+        count, longest = len(self.labels), max(map(len, self.labels), default=0)
         if self.classes or count * longest <= 30:
             return self.labels
         kept = {0, count - 1, *([count // 2] if count % 2 else [2, 3] if longest < 8 else [])}
@@ -70,8 +70,10 @@ def blend(colours: Sequence[str], positions: ArrayLike) -> NDArray[np.uint8]:
     return np.stack(mixed, axis=-1).round().astype(np.uint8)
 
 
-def make_legend(style: Ramp | Classes, top: Callable[[], float]) -> Legend:
+def make_legend(style: Ramp | Classes | Picture, top: Callable[[], float]) -> Legend:
     """`top` finds a high value of the result's, for a ramp that has no dark end of its own."""
+    if isinstance(style, Picture):
+        return Legend((), (), (), classes=True)
     if isinstance(style, Classes):
         return Legend(style.values, style.colours, style.labels, classes=True)
     light, dark, whole = style.light, style.dark, style.steps == "whole"

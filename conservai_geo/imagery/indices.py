@@ -24,6 +24,8 @@ BANDS = {
     "B11": "swir16",
     "B12": "swir22",
 }
+#: The bands of true colour.
+COLOURS = {"red": "B04", "green": "B03", "blue": "B02"}
 #: The scene classification layer.
 SCL = "SCL"
 
@@ -79,8 +81,8 @@ INDICES: Mapping[str, Index] = MappingProxyType({
 DEFAULT_INDICES = ("ndvi", "evi", "ndwi", "bsi")
 
 
-def bands_for(indices: Iterable[str]) -> tuple[str, ...]:
-    """Return the reflectance bands that some indices need.
+def bands_for(indices: Iterable[str], true_colour: bool = False) -> tuple[str, ...]:
+    """Return the reflectance bands that some indices need, and perhaps true colour too.
 
     >>> bands_for(["ndvi", "ndwi"])
     ('B03', 'B04', 'B08')
@@ -92,6 +94,8 @@ def bands_for(indices: Iterable[str]) -> tuple[str, ...]:
         needed.update(INDICES[name].bands)
     if not needed:
         raise InputError(f"Name at least one index. Choose from: {', '.join(INDICES)}.")
+    if true_colour:
+        needed.update(COLOURS.values())
     return tuple(band for band in BANDS if band in needed)
 
 

@@ -51,6 +51,13 @@ class Classes:
 
 
 @dataclass(frozen=True)
+class Picture:
+    """Red, green and blue bands, which are shown as they are and have no legend."""
+
+    bands: tuple[str, str, str]
+
+
+@dataclass(frozen=True)
 class Mark:
     """How shapes are drawn over a map. `width` is in points, and is a dot's diameter."""
 
@@ -69,7 +76,7 @@ class LayerSpec:
     name: str
     title: str
     units: str
-    style: Ramp | Classes
+    style: Ramp | Classes | Picture
     group: str = ""  # in the QGIS project
     scope: Scope = "period"
     member: str = ""
@@ -86,6 +93,10 @@ class LayerSpec:
     @property
     def categorical(self) -> bool:
         return isinstance(self.style, Classes)
+
+    @property
+    def is_picture(self) -> bool:
+        return isinstance(self.style, Picture)
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,22 @@ def write_layers(
     return open_layers({name: path for name, (path, _) in files.items()}, grid_of(layers))
 
 
+def write_picture(bands: xr.Dataset, target: Path, scratch: Path, tag: str, doing: str) -> None:
+    """Write red, green and blue bytes as one COG, in which 0 is no data."""
+    plain = Path(tempfile.mkdtemp(dir=scratch)) / target.name
+    profile = _profile(grid_of(bands)) | {"count": 3, "dtype": "uint8", "nodata": 0}
+    with _writing_to(plain.parent):
+        with rasterio.open(plain, "w", photometric="RGB", **profile) as file:
+            file.descriptions = tuple(map(str, bands))
+
+            def write(top: int, left: int, blocks: Sequence[NDArray[Any]]) -> None:
+                file.write(np.stack(blocks), window=Window(left, top, *blocks[0].shape[::-1]))
+
+            for_each_block([band.chunk(BLOCK).data for band in bands.values()], write, doing)
+        _check_written(plain)
+    _compress(plain, target, False, tag)
+
+
 def _compress(plain: Path, target: Path, categorical: bool, tag: str) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with _writing_to(target.parent):
@@ -99,22 +115,15 @@ def _compress(plain: Path, target: Path, categorical: bool, tag: str) -> None:
     plain.unlink()
 
 
+def _profile(grid: GeoBox) -> dict[str, Any]:
+    place = {"crs": crs_of(grid).wkt, "transform": grid.affine}
+    size = {"width": grid.width, "height": grid.height}
+    return {"driver": "GTiff", "tiled": True, "bigtiff": "IF_SAFER", **place, **size}
+
+
 def _create(path: Path, layer: xr.DataArray) -> Any:
-    grid = grid_of(layer)
-    target = rasterio.open(
-        path,
-        "w",
-        driver="GTiff",
-        width=grid.width,
-        height=grid.height,
-        count=1,
-        dtype="float32",
-        nodata=np.nan,
-        crs=crs_of(grid).wkt,
-        transform=grid.affine,
-        tiled=True,
-        bigtiff="IF_SAFER",
-    )
+    profile = _profile(grid_of(layer))
+    target = rasterio.open(path, "w", count=1, dtype="float32", nodata=np.nan, **profile)
     target.set_band_description(1, layer.attrs.get("long_name", ""))
     target.set_band_unit(1, layer.attrs.get("units", ""))
     return target

@@ -117,8 +117,9 @@ class StoredResult:
         labels = {"title": self.manifest["name"], "weights": self.manifest["weights"]}
         return stacked.assign_coords({dimension: names}).assign_attrs(labels)
 
-    def _files(self, scope: Scope, member: str) -> dict[str, Path]:
-        listed = [Path(path) for path in self.manifest["layers"]]
+    def _files(self, scope: Scope, member: str, pictures: bool = False) -> dict[str, Path]:
+        """Return a member's layers of values, or else its pictures."""
+        listed = [Path(p) for p, x in self.manifest["layers"].items() if ("bands" in x) == pictures]
         return {
             p.stem: self._existing(p) for p in listed if p.parent == Path(FOLDERS[scope], member)
         }

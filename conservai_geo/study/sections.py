@@ -84,6 +84,7 @@ class Imagery(Section):
     indices: tuple[str, ...] = Field(DEFAULT_INDICES, min_length=1)
     cloud_buffer: Margin = 40
     max_cloud: Annotated[NonNegative, Field(le=100)] = 80
+    true_colour: bool = Field(True, strict=True)
 
     @field_validator("catalog", mode="before")
     @classmethod

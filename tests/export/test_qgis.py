@@ -72,6 +72,10 @@ def test_every_cell_is_coloured_as_its_legend_says_and_as_in_the_report(opened, 
     layers = {layer.path: layer for layer in atlas.layers}
     for path, layer in rasters(project, moved).items():
         pixels = np.array(layer["pixels"])
+        if layers[path].spec.is_picture:
+            shown = np.asarray(atlas.image(layers[path], 10_000))[pixels[:, 0], pixels[:, 1]]
+            np.testing.assert_allclose(pixels[:, 2:], shown * (shown[:, 3:] > 0), atol=1)
+            continue
         values = read(moved / path)[pixels[:, 0], pixels[:, 1]]
         known = np.isfinite(values)
         assert (pixels[:, 5] == 255 * known).all(), path

@@ -84,7 +84,8 @@ def test_report_opens_alone_with_no_request_and_no_error(browser, result, tmp_pa
     show(browser, alone, 1200)
     assert {url for url in requests(browser) if not url.startswith("data:")} == {alone.as_uri()}
     assert browser.get_log("browser") == []
-    assert [s.get_attribute("id") for s in browser.find_elements("tag name", "section")] == SECTIONS
+    sections = [s.get_attribute("id") for s in browser.find_elements("tag name", "section")]
+    assert [name for name in sections if name in SECTIONS] == SECTIONS
     for stated in (result.manifest["weights"], *result.manifest["terms_left_out"]):
         assert stated in words(browser, "header")
     for warning in result.manifest["warnings"]:

@@ -43,6 +43,22 @@ def raster_style(legend: Legend) -> Element:
     return node("pipe", renderer)
 
 
+def picture_style(black: int, white: int) -> Element:
+    stretches = (
+        node(
+            f"{colour}ContrastEnhancement",
+            node("minValue", str(black)),
+            node("maxValue", str(white)),
+            node("algorithm", "StretchToMinimumMaximum"),
+        )
+        for colour in ("red", "green", "blue")
+    )
+    bands = {"redBand": 1, "greenBand": 2, "blueBand": 3, "alphaBand": -1}
+    fixed = node("minMaxOrigin", node("limits", "None"))
+    renderer = node("rasterrenderer", fixed, *stretches, type="multibandcolor", opacity=1, **bands)
+    return node("pipe", renderer)
+
+
 def single_style(mark: Mark, geometry: str) -> Element:
     return _single(_symbol("0", mark, geometry))
 

@@ -43,7 +43,9 @@ def layer_tree(atlas: Atlas) -> Group:
     base = [_raster(atlas, x, x.member == atlas.latest) for x in atlas.layers[::-1] if x.spec.base]
     title = next(layer.spec.title for layer in atlas.layers if layer.spec.base)
     missing = " / ".join(dict.fromkeys(layer.spec.missing for layer in atlas.layers))
+    pictures = [x for x in atlas.layers[::-1] if x.spec.is_picture]
     themes = [x for x in atlas.layers if x.spec.scope == "period" and not x.spec.base]
+    themes = [x for x in themes if not x.spec.is_picture]
     # Later steps' shapes lie over earlier ones', and filled shapes under all outlines.
     shapes = [spec for spec in atlas.tables[::-1] if not spec.subject]
     shapes.sort(key=lambda spec: any(mark.wash for mark in spec.marks.values()))
@@ -60,6 +62,11 @@ def layer_tree(atlas: Atlas) -> Group:
         Group("Scenarios", [_member(atlas, "scenario", x, x) for x in atlas.manifest["scenarios"]]),
         *groups.values(),
         Group(f"{title} (weights {atlas.manifest['weights']})", base, True, True),
+        Group(
+            "True colour",
+            [_raster(atlas, x, x.member == atlas.latest) for x in pictures],
+            one_at_a_time=True,
+        ),
         Entry(missing, _source("boundary"), (styles.ground_style(),), "Polygon", True),
         Group("Tables", [Entry(x.title, _source(x.name), (), "No geometry") for x in plain]),
     ]
@@ -69,7 +76,9 @@ def layer_tree(atlas: Atlas) -> Group:
 def _raster(atlas: Atlas, layer: Layer, shown: bool = False) -> Entry:
     legend = atlas.legend(layer)
     about = f"{layer.label}{f' ({legend.caption})' if legend.caption else ''}."
-    return Entry(layer.label, f"./{layer.path}", (styles.raster_style(legend),), None, shown, about)
+    is_picture = layer.spec.is_picture
+    style = styles.picture_style(*atlas.stretch) if is_picture else styles.raster_style(legend)
+    return Entry(layer.label, f"./{layer.path}", (style,), None, shown, about)
 
 
 def _source(table: str, **equal: str) -> str:

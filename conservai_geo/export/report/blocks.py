@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 
 from numpy.typing import ArrayLike
+from shapely.geometry.base import BaseGeometry
 
 from conservai_geo.export.atlas import Layer
 
@@ -53,25 +55,55 @@ class Maps:
 
 @dataclass(frozen=True)
 class Chart:
-    """A curve over an axis from 0 to at least `top`. By default, x has round `ticks`."""
+    """A curve, or `bars`, over an axis from 0 to at least `top`.
+
+    `x` holds numbers, dates, or labels that are spaced evenly. Numbers get round `ticks` by
+    default. A curve breaks where `y` is NaN.
+    """
 
     title: str
-    x: ArrayLike
+    x: ArrayLike | Sequence[date]
     y: ArrayLike
     x_label: str = ""
     top: float = 0
     ticks: Sequence[float] = ()
+    y_label: str = ""
+    bars: bool = False
+    band: tuple[ArrayLike, ArrayLike] | None = None  # the low and the high end at each x
+    marked: tuple[float | str | date, float, str] | None = None  # a point's x, y and label
+    from_zero: bool = True  # without it, a curve's axis spans only its values
+    colour: str = ""
 
 
 @dataclass(frozen=True)
 class Charts:
-    """Small charts side by side."""
+    """Charts side by side, from 1 to 4 in a row."""
 
     charts: Sequence[Chart]
     note: str = ""
+    columns: int = 4
 
 
-Block = Text | Notes | Table | Maps | Charts
+@dataclass(frozen=True)
+class Patch:
+    """A shape on the study's grid, and the two periods in which to show it."""
+
+    shape: BaseGeometry
+    before: str
+    after: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class BeforeAfter:
+    """Each patch outlined on true colour, close up. A result with no true colour shows nothing."""
+
+    patches: Sequence[Patch]
+    heading: str = "Before and after"
+    note: str = ""
+
+
+Block = Text | Notes | Table | Maps | Charts | BeforeAfter
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import geopandas as gpd
 import numpy as np
 
-from conservai_geo.export.atlas import Atlas, Layer, data_url, paint
+from conservai_geo.export.atlas import Atlas, Layer, data_url
 from conservai_geo.export.legends import Legend, scale_bar
 from conservai_geo.export.outlines import Points, lines_and_dots
 from conservai_geo.export.wording import distance
@@ -59,7 +59,7 @@ class Cartographer:
 
     def draw(self, layer: Layer, columns: int) -> Map:
         legend, overlays = self.atlas.legend(layer), self.atlas.overlays(layer, small=columns > 1)
-        image = data_url(paint(self.atlas.cells(layer, _PIXELS[columns]), legend))
+        image = data_url(self.atlas.image(layer, _PIXELS[columns]))
         marks = [(overlay.mark, self._drawing(overlay.shapes)) for overlay in overlays]
         labelled = [overlay for overlay in overlays if overlay.spec.label and columns < 3]
         # Names that are on every map give way to a layer's own, and need the whole width.

@@ -15,6 +15,7 @@ from conservai_geo.export.atlas import Atlas
 from conservai_geo.export.legends import NO_DATA
 from conservai_geo.export.report.blocks import Part
 from conservai_geo.export.report.charts import lay_out
+from conservai_geo.export.report.closeups import close_up
 from conservai_geo.export.report.maps import Cartographer
 
 
@@ -29,6 +30,7 @@ def write_report(atlas: Atlas, parts: Sequence[Part]) -> None:
         inputs=list(dict.fromkeys(PurePosixPath(path).name for path in manifest.get("inputs", ()))),
         no_data=NO_DATA,
         lay_out=lay_out,
+        close_up=close_up,
     )
     (atlas.result.folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
 

@@ -19,7 +19,7 @@ from odc.geo.geobox import GeoBox
 from conservai_geo.cache import cached, entry_path
 from conservai_geo.imagery.composites.median import masked_median
 from conservai_geo.imagery.composites.mosaic import Mosaic
-from conservai_geo.imagery.indices import INDICES, SCL, bands_for
+from conservai_geo.imagery.indices import COLOURS, INDICES, SCL, bands_for
 from conservai_geo.imagery.network import is_remote
 from conservai_geo.imagery.read.sampling import Sampler, Tile
 from conservai_geo.imagery.scene import SCALE, Scene
@@ -36,7 +36,7 @@ _ROWS_IN_CACHE = 32
 
 @dataclass(frozen=True)
 class Block:
-    """A task that returns a block's indices and then its clear count, as (layer, y, x)."""
+    """A task that returns a block's indices, colours and clear count, as (layer, y, x)."""
 
     grid: GeoBox
     tile: Tile | None
@@ -45,6 +45,7 @@ class Block:
     buffer: CloudBuffer
     cache: Path | None
     key: str
+    colours: tuple[str, ...] = ()
 
     def __call__(self) -> Layer:
         return cached(self.cache, self.key, lambda: {"layers": self._compute()})["layers"]
@@ -59,13 +60,16 @@ class Block:
 
     def _compute(self) -> Layer:
         height, width = self.grid.shape.yx
-        layers = np.empty((len(self.indices) + 1, height, width), np.float32)
+        count = len(self.indices)
+        layers = np.empty((count + len(self.colours) + 1, height, width), np.float32)
         size = len(self.passes) * height * width * _BYTES_PER_OBSERVATION
         step = -(-height // (size // MOST_BYTES + 1))
         for top in range(0, height, step):
             rows = slice(top, min(top + step, height))
             medians, layers[-1, rows] = self._medians(self.grid[rows, :])
-            self._write_indices(medians, layers[:-1, rows])
+            self._write_indices(medians, layers[:count, rows])
+            for colour, layer in zip(self.colours, layers[count:-1, rows], strict=True):
+                np.multiply(medians[COLOURS[colour]], np.float32(SCALE), out=layer)
         return layers
 
     def _medians(self, grid: GeoBox) -> tuple[dict[str, Layer], NDArray[np.uint16]]:
@@ -93,6 +97,13 @@ class Block:
                 for mosaic, out in zip(mosaics, clear, strict=True):
                     out[:] = mosaic.clear
             medians[band], clear_count = masked_median(counts, clear)
+        # These come last, so that a gap in a band that only the picture needs changes no index.
+        for band in [COLOURS[name] for name in self.colours if COLOURS[name] not in medians]:
+            reads = zip(mosaics, counts, strict=True)
+            self._run(partial(mosaic.read, band, out) for mosaic, out in reads)
+            for mosaic, out in zip(mosaics, clear, strict=True):
+                out[:] = mosaic.clear
+            medians[band], _ = masked_median(counts, clear)
         return medians, clear_count
 
     def _run(self, reads: Iterable[Callable[[], T]]) -> list[T]:

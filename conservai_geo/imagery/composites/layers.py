@@ -15,7 +15,7 @@ from conservai_geo.imagery import footprints
 from conservai_geo.imagery.catalog.selection import check_bands
 from conservai_geo.imagery.composites.block import Block
 from conservai_geo.imagery.composites.tiling import Piece, cut, join
-from conservai_geo.imagery.indices import INDICES, SCL, bands_for
+from conservai_geo.imagery.indices import COLOURS, INDICES, SCL, bands_for
 from conservai_geo.imagery.read.access import fingerprint
 from conservai_geo.imagery.read.sampling import same_crs
 from conservai_geo.imagery.scene import Scene, passes
@@ -34,6 +34,7 @@ def composite(
     indices: Sequence[str],
     cloud_buffer: float = 40,
     cache: str | Path | None = None,
+    true_colour: bool = False,
 ) -> xr.Dataset:
     """Compute indices from each band's median over the clear observations, lazily.
 
@@ -49,6 +50,8 @@ def composite(
         Metres round each cloud and cloud shadow that do not count as clear.
     cache
         A folder for finished blocks. A block is reused for as long as its inputs stay the same.
+    true_colour
+        Also return ``red``, ``green`` and ``blue``, as median reflectance from 0 to 1.
 
     Returns
     -------
@@ -82,11 +85,13 @@ def composite(
     """
     names = tuple(dict.fromkeys(indices))
     folder = None if cache is None else Path(cache).absolute()
-    blocks = plan_blocks(scenes, grid, names, cloud_buffer, folder)
+    blocks = plan_blocks(scenes, grid, names, cloud_buffer, folder, true_colour)
     token = cache_key([task.key for _, task in blocks], names, repr(grid), str(folder))
-    stack = join(blocks, grid, len(names) + 1, f"composite-{token[:32]}")
     quantities = {name: INDICES[name].quantity for name in names}
+    if true_colour:
+        quantities |= {colour: f"{colour} reflectance" for colour in COLOURS}
     quantities["clear_count"] = "clear observations"
+    stack = join(blocks, grid, len(quantities), f"composite-{len(quantities)}-{token[:32]}")
     return xr.Dataset(
         {
             label: as_layer(stack[k], grid, long_name=quantity, units="1")
@@ -101,9 +106,10 @@ def plan_blocks(
     names: tuple[str, ...],
     cloud_buffer: float,
     folder: Path | None,
+    true_colour: bool = False,
 ) -> list[tuple[Piece, Block]]:
     """Return each piece of a grid that some scene reaches, with the task that computes it."""
-    bands = bands_for(names)
+    bands, colours = bands_for(names, true_colour), tuple(COLOURS) if true_colour else ()
     check_bands(scenes, bands, names)
     buffer = CloudBuffer.on(grid, cloud_buffer)
     groups = ordered_passes(scenes, grid)
@@ -126,8 +132,8 @@ def plan_blocks(
             tile and (tile.crs, tile.affine[:6]),
         )
         inputs = [[sources[scene] for scene in group] for group in seen]
-        key = cache_key("composite", _VERSION, place, names, buffer.reach, inputs)
-        return Block(part, tile, seen, names, buffer, folder, key)
+        key = cache_key("composite", _VERSION, place, names + colours, buffer.reach, inputs)
+        return Block(part, tile, seen, names, buffer, folder, key, colours)
 
     return [(piece, task) for piece in cut(grid, scenes) if (task := block(piece)).passes]
 

@@ -26,6 +26,7 @@ def try_reading(
     indices: Sequence[str],
     cloud_buffer: float,
     cache: Path | None,
+    true_colour: bool = False,
 ) -> None:
     """Read one stored block of each band of one remote scene that the cache does not replace.
 
@@ -33,7 +34,7 @@ def try_reading(
     ----------
     periods
         The scenes of each composite that a run will make.
-    grid, indices, cloud_buffer, cache
+    grid, indices, cloud_buffer, cache, true_colour
         As `composite` will be given them.
 
     Raises
@@ -47,14 +48,15 @@ def try_reading(
         remote = [scene for scene in scenes if any(is_remote(b.href) for b in scene.bands.values())]
         if not remote:
             continue
-        blocks = plan_blocks(scenes, grid, tuple(dict.fromkeys(indices)), cloud_buffer, cache)
+        names = tuple(dict.fromkeys(indices))
+        blocks = plan_blocks(scenes, grid, names, cloud_buffer, cache, true_colour)
         needed = {s for _, b in blocks if not b.is_cached for group in b.passes for s in group}
         if candidates := [scene for scene in remote if scene in needed]:
             scene = min(candidates, key=lambda scene: scene.cloud_cover or 0)
             cell = Sampler(_cell_in(scene, grid))
             # As in a run, the bands are not fetched under cloud.
             if is_ground(read_classes(scene, cell)).any():
-                for band in bands_for(indices):
+                for band in bands_for(indices, true_colour):
                     read_counts(scene, band, cell)
             return
 

@@ -27,7 +27,9 @@ _SCENE_METRES = 109_800
 _HEADER_BYTES = 16_384
 
 
-def download_estimate(scenes: Sequence[Scene], grid: GeoBox, indices: Sequence[str]) -> int:
+def download_estimate(
+    scenes: Sequence[Scene], grid: GeoBox, indices: Sequence[str], true_colour: bool = False
+) -> int:
     """Estimate the bytes that `composite` fetches with nothing cached. Local files count 0.
 
     It is a rough figure, from typical tile sizes and compression. Cloud lowers the real one.
@@ -41,7 +43,7 @@ def download_estimate(scenes: Sequence[Scene], grid: GeoBox, indices: Sequence[s
         outline = footprints.beside(scene.footprint, area)
         side = math.sqrt(outline.intersection(area).area * square_metres_per_degree)
         blocks = 1 if max(grid.shape.yx) <= BLOCK else 1 + side / (BLOCK * cell)
-        for name in (*bands_for(indices), SCL):
+        for name in (*bands_for(indices, true_colour), SCL):
             band = scene.bands[name]
             if not is_remote(band.href):
                 continue

@@ -13,6 +13,7 @@ from conservai_geo.pipeline.steps import (
     habitat,
     scenarios,
     species,
+    true_colour,
     weights,
 )
 
@@ -23,6 +24,7 @@ STEPS: tuple[Step[Any, Any], ...] = (
     connectivity.STEP,
     weights.STEP,
     habitat.STEP,
+    true_colour.STEP,
     change.STEP,
     scenarios.STEP,
 )

@@ -12,11 +12,13 @@ from conservai_geo.export.atlas import Atlas
 from conservai_geo.export.legends import GAIN, LOSS, NO_CHANGE, change_ramp
 from conservai_geo.export.places import positions, zone_of
 from conservai_geo.export.report.blocks import (
+    BeforeAfter,
     Finding,
     Limit,
     Maps,
     Method,
     Part,
+    Patch,
     Section,
     Table,
     Text,
@@ -31,7 +33,7 @@ from conservai_geo.store.declarations import Classes, LayerSpec, Mark, TableSpec
 from conservai_geo.store.manifest import Manifest, Record, as_json
 from conservai_geo.study.pairs import alike_periods, compared_periods
 
-_MOST_PATCHES = 10
+_MOST_PATCHES, _MOST_PICTURES = 10, 4
 _LABELS = "Clear loss", "Within the noise", "Clear gain"
 _PATCHES = TableSpec(
     "change_patches",
@@ -213,9 +215,19 @@ def _section(atlas: Atlas) -> Section:
             ),
             Table("Loss and gain", ["Periods", *headers, "General shift", "Threshold"], pairs),
             _patch_table(atlas, patches, span),
+            _pictures(patches, change),
             Table(f"What moved the average, {span}", ["Term", "Change in mean H"], by_term),
         ],
     )
+
+
+def _pictures(patches: pd.DataFrame, change: Record) -> BeforeAfter:
+    largest = patches.nlargest(_MOST_PICTURES, "hectares") if len(patches) else patches
+    captions = (
+        (patch.geometry, f"{capital(patch.kind)} of {hectares(patch.hectares)} ha at {position}")
+        for patch, position in zip(largest.itertuples(), positions(largest), strict=True)
+    )
+    return BeforeAfter([Patch(x, change["first"], change["second"], text) for x, text in captions])
 
 
 def _patch_table(atlas: Atlas, patches: pd.DataFrame, span: str) -> Table:

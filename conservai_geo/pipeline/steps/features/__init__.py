@@ -22,6 +22,7 @@ from conservai_geo.imagery.read.download import download_estimate
 from conservai_geo.pipeline.area import Area
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.step import Cost, Outputs, Run, Step
+from conservai_geo.pipeline.steps.features.colours import KEYS, has_colours
 from conservai_geo.pipeline.steps.features.gaps import (
     NO_CLEAR_PIXEL,
     Gaps,
@@ -47,7 +48,7 @@ _BYTES_PER_DERIVED_CELL = 80
 _DOWNLOAD_BYTES_PER_SECOND = 10e6
 
 Scenes = dict[str, list[Scene]]
-#: Each period's features. These files also cover the margin that later steps need.
+#: Each period's features and colours. These files also cover the margin that later steps need.
 Files = dict[str, dict[str, Path]]
 
 
@@ -55,6 +56,7 @@ Files = dict[str, dict[str, Path]]
 class Inputs:
     scenes: Scenes
     own: dict[str, dict[str, xr.DataArray]]  # by feature, then by period
+    has_colour: bool = False
 
 
 def outputs(manifest: Manifest) -> Outputs:
@@ -119,6 +121,7 @@ def check(plan: Plan) -> Inputs:
         with plan.checking():
             own[name] = check_feature(plan, name)
     scenes: Scenes = {period.name: [] for period in plan.periods}
+    has_colour = False
     if imagery := study.imagery:
         for period in plan.periods:
             with plan.checking():
@@ -133,17 +136,23 @@ def check(plan: Plan) -> Inputs:
                 )
         with plan.checking():
             check_footprints(plan, scenes)
+        has_colour = imagery.true_colour and has_colours(scenes)
         with plan.checking():
             indices, buffer = imagery.indices, imagery.cloud_buffer
-            try_reading(scenes.values(), plan.padded, indices, buffer, plan.cache)
-    return Inputs(scenes, own)
+            try_reading(scenes.values(), plan.padded, indices, buffer, plan.cache, has_colour)
+    return Inputs(scenes, own, has_colour)
 
 
 def cost(plan: Plan, inputs: Inputs) -> Cost:
     scenes, features = inputs.scenes, plan.study.features.values()
     cells, periods = plan.area.grid.width * plan.area.grid.height, len(plan.periods)
     indices = plan.study.imagery.indices if plan.study.imagery else ()
-    download = sum(download_estimate(own, plan.padded, indices) for own in scenes.values() if own)
+    download = sum(
+        download_estimate(own, plan.padded, indices, inputs.has_colour)
+        for own in scenes.values()
+        if own
+    )
+    layers = len(plan.terms) + len(plan.covariates) + 1 + 3 * inputs.has_colour
     passes = sum(len({scene.time.date() for scene in own}) for own in scenes.values())
     compositing = cells * passes * _SECONDS_PER_SCENE_CELL / min(core_count(), 4)
     measuring = cells * periods * sum(x.of_shapes for x in features) * _SECONDS_PER_DISTANCE
@@ -155,7 +164,7 @@ def cost(plan: Plan, inputs: Inputs) -> Cost:
         seconds=compositing + measuring + download / _DOWNLOAD_BYTES_PER_SECOND,
         memory_bytes=min(cells, BLOCK**2 * core_count()) * 4 * 3 * passes / periods + deriving,
         # The features twice: in the scratch folder, and in the cache.
-        disk_bytes=cells * 4 * 2 * periods * (len(plan.terms) + len(plan.covariates) + 1),
+        disk_bytes=cells * 4 * 2 * periods * layers,
         download_bytes=download,
         scenes=sum(map(len, scenes.values())),
     )
@@ -222,17 +231,26 @@ def _compute(run: Run, period: Period, inputs: Inputs) -> dict[str, Path]:
     study, padded, scenes = run.plan.study, run.plan.padded, inputs.scenes[period.name]
     layers = xr.Dataset()
     if study.imagery:
-        indices, buffer = study.imagery.indices, study.imagery.cloud_buffer
-        layers = composite(scenes, padded, indices=indices, cloud_buffer=buffer, cache=run.cache)
+        layers = composite(
+            scenes,
+            padded,
+            indices=study.imagery.indices,
+            cloud_buffer=study.imagery.cloud_buffer,
+            cache=run.cache,
+            true_colour=inputs.has_colour,
+        )
+    colours = {key: layers[band] for band, key in KEYS.items() if band in layers}
+    layers = layers.drop_vars(KEYS, errors="ignore")
     for name, own in inputs.own.items():
         layers[name] = own[period.name]
     if not layers.data_vars:
         return {}
 
     doing = f"{'Compositing' if study.imagery else 'Reading rasters for'} {period.name}"
-    files = write_scratch(run.described("period", period.name, layers), run.scratch, doing)
-    layers = open_layers(files, run.area.grid)
-    run.add_layers(period.name, layers)
+    layers = run.described("period", period.name, layers).assign(colours)
+    files = write_scratch(layers, run.scratch, doing)
+    own = {name: path for name, path in files.items() if name not in colours}
+    run.add_layers(period.name, open_layers(own, run.area.grid))
     return files
 
 

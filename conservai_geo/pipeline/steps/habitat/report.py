@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from conservai_geo.export.atlas import Atlas
+from conservai_geo.export.atlas import Atlas, Layer
 from conservai_geo.export.legends import NO_DATA
 from conservai_geo.export.report.blocks import (
     Bar,
@@ -121,6 +122,16 @@ def _gaps(atlas: Atlas) -> Iterator[Caution]:
         )
 
 
+def period_by_period(
+    atlas: Atlas, find: Callable[[str], Layer | None], text: str = ""
+) -> list[Block]:
+    periods = atlas.periods[-_MOST_PERIOD_MAPS:]
+    if periods != atlas.periods:
+        text = f"{text} These are the last {len(periods)}.".strip()
+    maps = Maps([*map(find, periods)], 2 if len(periods) in (2, 4) else 3)
+    return [Text(text, "Period by period"), maps] if periods[1:] else []
+
+
 def _habitat_section(atlas: Atlas) -> Section:
     manifest = atlas.manifest
     weighted = [name for name, term in manifest["terms"].items() if term["weight"]]
@@ -133,11 +144,7 @@ def _habitat_section(atlas: Atlas) -> Section:
         ),
         Maps([atlas.find("habitat")], 1),
     ]
-    if len(atlas.periods) > 1:
-        periods = atlas.periods[-_MOST_PERIOD_MAPS:]
-        layers = [atlas.find("habitat", period) for period in periods]
-        text = "" if periods == atlas.periods else f"These are the last {len(periods)}."
-        blocks += [Text(text, "Period by period"), Maps(layers, 2 if len(layers) in (2, 4) else 3)]
+    blocks += period_by_period(atlas, partial(atlas.find, "habitat"))
     names, sentences = (
         features,
         ["On a feature's map, darker colours score higher."] if features else [],

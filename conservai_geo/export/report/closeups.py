@@ -1,0 +1,49 @@
+"""A patch on true colour in two periods, close enough to see each cell."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import geopandas as gpd
+import numpy as np
+from rasterio.windows import Window
+
+from conservai_geo.export.atlas import Atlas, data_url
+from conservai_geo.export.legends import scale_bar
+from conservai_geo.export.outlines import lines_and_dots
+from conservai_geo.export.report.blocks import Patch
+from conservai_geo.export.wording import distance
+
+# Along a side. Only a patch that is wider than the most is shown at less than full resolution.
+_FEWEST_CELLS, _MOST_CELLS = 40, 1200
+_SURROUNDINGS = 1.5
+
+
+@dataclass(frozen=True)
+class CloseUp:
+    """Sizes and the `outline`, which is SVG path data, are in cells."""
+
+    width: int
+    height: int
+    images: list[tuple[str, str]]  # each period's name and picture
+    outline: str
+    scale_label: str
+    scale_percent: float
+
+
+def close_up(atlas: Atlas, patch: Patch) -> CloseUp:
+    grid, cell = atlas.result.grid, atlas.manifest["grid"]["resolution_m"]
+    shape = gpd.GeoSeries([patch.shape]).affine_transform((~grid.affine).to_shapely())
+    corners = shape.total_bounds.reshape(2, 2)
+    side = max(np.ptp(corners, axis=0).max() * _SURROUNDINGS, _FEWEST_CELLS)
+    size = np.minimum(round(side), grid.shape.xy)
+    corner = (corners.mean(axis=0) - size / 2).round().clip(0, grid.shape.xy - size).astype(int)
+    window = Window(*corner.tolist(), *size.tolist())
+    layers = filter(None, map(atlas.picture, (patch.before, patch.after)))
+    images = [(x.when, data_url(atlas.image(x, _MOST_CELLS, window))) for x in layers]
+    rings, _ = lines_and_dots(shape, side / 1500)
+    points = ((ring - corner).round(1).ravel().tolist() for ring in rings)
+    outline = "".join("M" + " ".join(f"{value:g}" for value in ring) for ring in points)
+    length = scale_bar(across := window.width * cell)
+    percent = 100 * length / across
+    return CloseUp(window.width, window.height, images, outline, distance(length), percent)
