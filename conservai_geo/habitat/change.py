@@ -8,9 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from conservai_geo.grid import thin
 from conservai_geo.habitat.index import Term, contributions, normalised, require_one_grid, total
@@ -21,6 +24,9 @@ LARGEST_SHIFT = 0.05
 # The ceiling keeps a fire over half of the area from passing as noise.
 _THRESHOLD_LIMITS = (0.05, 0.2)
 _MAD_TO_SD = 1.4826
+# Up to this, a shift of all the land alike may still be a dry year or a change of sensor.
+_LARGEST_SCENE_WIDE_SHIFT = 0.15
+_LEAST_SHARE_UNMOVED = 0.1
 
 
 @dataclass(frozen=True)
@@ -93,11 +99,9 @@ def habitat_change(
     difference = total(parts)
     sampled = thin(parts)
     cells = total(sampled).values
-    cells = cells[np.isfinite(cells)]
-    median = float(np.median(cells)) if cells.size else np.nan
-    noise = _MAD_TO_SD * float(np.median(abs(cells - median))) if cells.size else np.nan
+    median, noise = spread(cells[np.isfinite(cells)])
     if threshold is None:
-        threshold = float(np.clip(3 * noise, *_THRESHOLD_LIMITS))
+        threshold = threshold_for(noise)
 
     limit: float | xr.DataArray = threshold
     if "biodiversity" in parts:
@@ -110,3 +114,32 @@ def habitat_change(
     means = {str(name): float(part.mean()) for name, part in sampled.items()}
     layers = parts.assign(habitat=difference, significant=significant)
     return Change(layers, median, noise, threshold, means)
+
+
+def spread(differences: NDArray[Any]) -> tuple[float, float]:
+    """Return the median, and the standard deviation from the median absolute deviation."""
+    if not differences.size:
+        return np.nan, np.nan
+    median = float(np.median(differences))
+    return median, _MAD_TO_SD * float(np.median(abs(differences - median)))
+
+
+def threshold_for(noise: float, comparisons: int = 1) -> float:
+    """Return three standard deviations, or more if a cell has many chances of a false alarm.
+
+    >>> [round(threshold_for(0.02, comparisons), 3) for comparisons in (1, 5, 100)]
+    [0.06, 0.069, 0.084]
+    """
+    normal = NormalDist()
+    deviations = -normal.inv_cdf(normal.cdf(-3) / comparisons)
+    return float(np.clip(deviations * noise, *_THRESHOLD_LIMITS))
+
+
+def is_scene_wide(before: NDArray[Any], differences: NDArray[Any], threshold: float) -> bool:
+    """Tell a shift of the whole scene from a wide change, which is larger or spares some land."""
+    median = np.median(differences)
+    # Land at the end of the scale had no room to move.
+    with_room = (before - np.median(before)) * np.sign(median) <= threshold
+    moved = differences[with_room] * np.sign(median)
+    unmoved = (moved < abs(median) - threshold) & (abs(moved) < threshold)
+    return bool(abs(median) <= _LARGEST_SCENE_WIDE_SHIFT and unmoved.mean() < _LEAST_SHARE_UNMOVED)

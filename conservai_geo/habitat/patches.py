@@ -12,6 +12,7 @@ import shapely
 import xarray as xr
 from affine import Affine
 from numpy.typing import NDArray
+from odc.geo.geobox import GeoBox
 from rasterio.features import shapes
 from scipy import ndimage, sparse
 
@@ -24,42 +25,63 @@ _SMALLEST_CELLS = 3
 Seams = list[NDArray[Any]]
 
 
+def smallest_cells(grid: GeoBox, min_hectares: float | None) -> float:
+    """Return the fewest cells that make a patch."""
+    if min_hectares is None:
+        return _SMALLEST_CELLS
+    return min_hectares / (cell_size(grid) ** 2 / 1e4) - 1e-9
+
+
 def change_patches(change: xr.Dataset, min_hectares: float | None = None) -> gpd.GeoDataFrame:
     """Outline the significant cells of a change, largest patch first.
 
-    Cells that touch at a side or a corner form one patch. `main_term` is the term that moved H
-    most in the patch's direction.
+    `main_term` is the term that moved H most in the patch's direction.
     """
-    grid = grid_of(change)
-    cell_hectares = cell_size(grid) ** 2 / 1e4
-    smallest = _SMALLEST_CELLS if min_hectares is None else min_hectares / cell_hectares - 1e-9
     terms = [str(name) for name in change if name not in ("habitat", "significant")]
+    smallest = smallest_cells(grid_of(change), min_hectares)
+    patches, sums = outline_patches(change["significant"], change[terms], smallest)
+    moved = sums.to_numpy(float) * patches[["value"]].to_numpy(float)
+    return gpd.GeoDataFrame(
+        {
+            "kind": np.where(patches["value"] < 0, "loss", "gain"),
+            "hectares": patches["hectares"],
+            "mean_change": sums.sum(axis=1) / patches["cells"],
+            "main_term": np.array(terms)[moved.argmax(axis=1)],
+        },
+        geometry=patches.geometry,
+    )
+
+
+def outline_patches(
+    values: xr.DataArray, summed: xr.Dataset, smallest: float
+) -> tuple[gpd.GeoDataFrame, pd.DataFrame]:
+    """Return each patch's `value`, `cells` and `hectares`, and the sums of some layers over it.
+
+    Cells with one value other than 0 that touch at a side or a corner form one patch. The largest
+    comes first.
+    """
+    grid, terms = grid_of(values), [str(name) for name in summed]
     pieces: dict[tuple[int, int, int], pd.DataFrame] = {}
 
     def trace(top: int, left: int, blocks: Sequence[NDArray[Any]]) -> None:
         parts = dict(zip(terms, blocks[1:], strict=True))
-        for sign in (-1, 1):
-            found = _trace(blocks[0] == sign, parts, Affine.translation(left, top), smallest)
-            pieces[top, left, sign] = found.assign(**{"/sign": sign})
+        # A block with no patch still gives the table its columns.
+        for value in np.unique(blocks[0][abs(blocks[0]) > 0]).astype(int).tolist() or [1]:
+            found = _trace(blocks[0] == value, parts, Affine.translation(left, top), smallest)
+            pieces[top, left, value] = found.assign(**{"/value": value})
 
-    arrays = [change[name].data for name in ("significant", *terms)]
+    arrays = [values.data, *(summed[name].data for name in terms)]
     for_each_block(arrays, trace, "Outlining change")
     seams = [np.cumsum(sizes[:-1]) for sizes in arrays[0].chunks]
     traced = pd.concat([pieces[key] for key in sorted(pieces)], ignore_index=True)
     patches = _join(traced, terms, seams)
     patches = patches[patches["/cells"] >= smallest]
     patches = patches.sort_values("/cells", ascending=False, kind="stable", ignore_index=True)
-    moved = patches[terms].to_numpy(float) * patches[["/sign"]].to_numpy(float)
     outlines = gpd.GeoSeries(patches["/outline"].to_numpy(), crs=crs_of(grid).wkt)
-    return gpd.GeoDataFrame(
-        {
-            "kind": np.where(patches["/sign"] < 0, "loss", "gain"),
-            "hectares": patches["/cells"] * cell_hectares,
-            "mean_change": patches[terms].sum(axis=1) / patches["/cells"],
-            "main_term": np.array(terms)[moved.argmax(axis=1)],
-        },
-        geometry=outlines.affine_transform(grid.affine.to_shapely()),
-    )
+    facts = {"value": patches["/value"], "cells": patches["/cells"]}
+    facts["hectares"] = patches["/cells"] * (cell_size(grid) ** 2 / 1e4)
+    placed = outlines.affine_transform(grid.affine.to_shapely())
+    return gpd.GeoDataFrame(facts, geometry=placed), patches[terms]
 
 
 # The working columns start with a slash, which no term's name can.
@@ -90,14 +112,14 @@ def _join(pieces: pd.DataFrame, terms: list[str], seams: Seams) -> pd.DataFrame:
     on_seam = _on_seam(parts, seams)
     if not on_seam.any():
         return pieces
-    shells, signs = _filled(parts[on_seam]), edge["/sign"].to_numpy()
+    shells, values = _filled(parts[on_seam]), edge["/value"].to_numpy()
     first, second = piece[on_seam][shapely.STRtree(shells).query(shells, "intersects")]
-    alike = signs[first] == signs[second]
+    alike = values[first] == values[second]
     links = np.ones(alike.sum()), (first[alike], second[alike])
     touching = sparse.coo_array(links, shape=(len(edge), len(edge)))
     _, patch = sparse.csgraph.connected_components(touching, directed=False)
     rules: dict[str, Any] = dict.fromkeys((*terms, "/cells"), "sum")
-    rules |= {"/sign": "first", "/outline": lambda group: _merged(group.to_numpy(), seams)}
+    rules |= {"/value": "first", "/outline": lambda group: _merged(group.to_numpy(), seams)}
     joined, inner = edge.groupby(patch).agg(rules), pieces[~pieces["/at_edge"]]
     return joined if inner.empty else pd.concat([inner, joined])
 
