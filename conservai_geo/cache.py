@@ -45,14 +45,23 @@ def cached(folder: Path | None, key: str, compute: Callable[[], Arrays]) -> Arra
     """
     if folder is None:
         return compute()
-    entry = entry_path(folder, key)
+    if (arrays := read_entry(folder, key)) is None:
+        write_entry(folder, key, arrays := compute())
+    return arrays
+
+
+def read_entry(folder: Path, key: str) -> Arrays | None:
+    """Return the arrays kept under `key`, or None if they are missing or damaged."""
     try:
-        with entry.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-            return dict(stored)
+        with entry_path(folder, key).open("rb") as file, np.load(file, allow_pickle=False) as kept:
+            return dict(kept)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-        pass
-    arrays = compute()
+        return None
+
+
+def write_entry(folder: Path, key: str, arrays: Arrays) -> None:
+    """Keep arrays under `key`."""
+    entry = entry_path(folder, key)
     entry.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(entry) as draft, draft.open("wb") as target:
         np.savez(target, **arrays)  # type: ignore[arg-type]
-    return arrays
