@@ -61,6 +61,9 @@ def twins(tmp_path_factory):
 
 def test_copy_is_the_same_wherever_the_stations_stand_in_their_cells(twins):
     (private, public), (other_private, other_public) = twins
+    for result, method in (private, "species"), (public, "kriging"):
+        [[surface]] = result.manifest["biodiversity"]["periods"].values()
+        assert surface["method"] == method
     assert not private.layers["biodiversity_sd"].equals(other_private.layers["biodiversity_sd"])
     xr.testing.assert_identical(public.layers, other_public.layers)
     assert public.manifest | {"created": 0} == other_public.manifest | {"created": 0}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Literal, get_args
 
 import dask.array as da
 import numpy as np
@@ -11,6 +12,7 @@ import xarray as xr
 from odc.geo.geobox import GeoBox
 
 from conservai_geo.biodiversity.cells import Cells
+from conservai_geo.biodiversity.covariates import Keep
 from conservai_geo.biodiversity.ground import Ground
 from conservai_geo.biodiversity.kriging import Floats
 from conservai_geo.biodiversity.plugin_surfaces import Prepare, raster_surfaces
@@ -18,16 +20,18 @@ from conservai_geo.biodiversity.result import Biodiversity, combine
 from conservai_geo.biodiversity.stations import (
     COLUMNS,
     SURROUNDINGS_M,
+    pool_by_sensor,
     species_seen,
     stations_for_b,
 )
-from conservai_geo.biodiversity.survey_surfaces import survey_surfaces
+from conservai_geo.biodiversity.survey_surfaces import ModelInputs, survey_surfaces
 from conservai_geo.errors import InputError
 from conservai_geo.plugin.surfaces import DensitySurfaces, Indicator
 from conservai_geo.surveys import Survey
 from conservai_geo.surveys.names import species_key
 
 Source = Survey | DensitySurfaces | Indicator
+Method = Literal["species", "kriging"]
 
 _STORED = [
     *("period", "sensor", "latitude", "longitude", "coordinate_uncertainty", "trap_nights"),
@@ -41,11 +45,14 @@ def estimate_biodiversity(
     features: Mapping[str, xr.Dataset],
     *,
     seed: int = 0,
+    method: Method = "species",
+    covariates: Mapping[str, xr.Dataset] | None = None,
 ) -> Biodiversity:
     """Map the biodiversity term B in each period.
 
-    The surveys of each sensor are pooled, and their stations' diversity is interpolated by a
-    Gaussian process. Periods with the very same stations and records get one and the same map.
+    The surveys of each sensor are pooled, and their stations' diversity is predicted by species
+    models, with a Gaussian process for what those leave. Periods with the very same stations and
+    records get one and the same map.
 
     Parameters
     ----------
@@ -55,10 +62,16 @@ def estimate_biodiversity(
     grid
         The study grid.
     features
-        Each period's layers on the grid, scaled from 0 to 1. B's mean uses up to three of
-        them where cross-validation supports it. There may be none, and they may have holes.
+        Each period's layers on the grid, scaled from 0 to 1. There may be none, and they may
+        have holes.
     seed
-        Fixes how stations are dealt into groups for validation.
+        Fixes how stations are dealt into groups for validation, and the forest.
+    method
+        ``"kriging"`` leaves the species models out. The Gaussian process then has a mean that is
+        linear in up to three `features`. A survey with stations at under 20 places, under 3
+        species or no covariate is always kriged, and the summary says so.
+    covariates
+        Each period's layers for the species models, in any units. By default, the `features`.
 
     Returns
     -------
@@ -87,6 +100,26 @@ def estimate_biodiversity(
     >>> b.layers["2025"]["biodiversity"].values.tolist()
     [[0.25, 0.75]]
     """
+    if method not in get_args(Method):
+        raise InputError(f'B has no method {method!r}. Give "species" or "kriging".')
+    covariates = features if covariates is None else covariates
+    return map_biodiversity(sources, grid, features, covariates, method, seed, _left_lazy)
+
+
+def _left_lazy(layers: xr.Dataset, doing: str) -> xr.Dataset:
+    return layers
+
+
+def map_biodiversity(
+    sources: Mapping[str, Sequence[Source]],
+    grid: GeoBox,
+    features: Mapping[str, xr.Dataset],
+    covariates: Mapping[str, xr.Dataset],
+    method: Method,
+    seed: int,
+    keep: Keep,
+) -> Biodiversity:
+    """Do the work of `estimate_biodiversity`, and pass the species models' layers to `keep`."""
     for period, own in sources.items():
         for source in own:
             if not isinstance(source, Source):
@@ -104,14 +137,18 @@ def estimate_biodiversity(
 
     surveys = {p: [s for s in own if isinstance(s, Survey)] for p, own in sources.items()}
     rasters = {p: [s for s in own if not isinstance(s, Survey)] for p, own in sources.items()}
-    stations = stations_for_b(surveys, ground)
+    stations = stations_for_b(surveys, ground, lists=method == "species")
     mapped = raster_surfaces(rasters, ground.blocked)
     layers = _prepared(features, list(sources), ground.blocked)
-    kriged = survey_surfaces(stations, layers, ground, sample, seed)
+    models = None
+    if method == "species":
+        pooled = {period: pool_by_sensor(own) for period, own in surveys.items()}
+        models = ModelInputs(pooled, _prepared(covariates, list(sources), ground.blocked), keep)
+    surveyed = survey_surfaces(stations, layers, ground, sample, seed, models)
     species = {name for own in surveys.values() for s in own for name in species_seen(s)}
     for surface in next(iter(mapped.values())):
         species.update(map(species_key, surface.figures.get("species", ())))
-    surfaces = {period: kriged[period] + mapped[period] for period in sources}
+    surfaces = {period: surveyed[period] + mapped[period] for period in sources}
     return combine(surfaces, grid, stations, species=frozenset(species))
 
 
@@ -127,7 +164,8 @@ def coarsen_biodiversity(
     """Map B again from values averaged over cells of latitude and longitude.
 
     The stations in a cell become one at its centre, and features and surfaces take their cell's
-    mean. The result depends on which cell each station is in, and on nothing finer.
+    mean. The result depends on which cell each station is in, and on nothing finer. It is always
+    kriged: a forest's prediction can mark the very cells whose covariates are a station's.
 
     Parameters
     ----------
@@ -170,7 +208,7 @@ def coarsen_biodiversity(
     kriged = survey_surfaces(merged, layers, cells.ground, cells.sample, seed)
     note = f"B was rebuilt from values averaged over cells of {degrees:g}°."
     if len(merged):
-        note += " Each cell with cameras counts as one station."
+        note += " Each cell with cameras counts as one station, and B is kriged between them."
     both = {period: kriged[period] + mapped[period] for period in periods}
     return combine(both, grid, merged.drop(columns="cell"), [note])
 

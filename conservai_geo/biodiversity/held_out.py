@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from conservai_geo.biodiversity.fitting import Choice, Fit, choose
 from conservai_geo.biodiversity.ground import Ground
-from conservai_geo.biodiversity.kriging import Floats, Kriging, Model, Observations, choose_model
+from conservai_geo.biodiversity.kriging import Floats, Model, Observations
 from conservai_geo.biodiversity.result import Biodiversity, Surface
 from conservai_geo.biodiversity.stations import SURROUNDINGS_M
 from conservai_geo.errors import InputError, suggest
@@ -36,7 +37,9 @@ class HeldOutBiodiversity:
         self._xy, self._radius = xy, radius
         self._surfaces = biodiversity._surfaces[period]
         self._samples = [
-            ground.means(s.features if s.observed else [s.stack[0]], xy, radius)
+            s.features_around(xy, radius)
+            if s.features_around
+            else ground.means([s.stack[0]], xy, radius)
             for s in self._surfaces
         ]
         self.fixed = [s.name for s in self._surfaces if s.observed is None]
@@ -85,7 +88,7 @@ class _Refitted:
     ) -> None:
         self.observed, self.xy, self.features = observed, xy, features
         self.folds, self.seed = folds, seed
-        self.models: dict[frozenset[int], Model] = {}
+        self.models: dict[frozenset[int], Choice] = {}
         self.own = np.zeros((len(xy), len(observed)), bool)
         for station, place in enumerate(observed.xy):
             reach = np.maximum(radius, max(SURROUNDINGS_M, observed.uncertainty[station]))
@@ -103,12 +106,12 @@ class _Refitted:
         if not kept.any():
             return values
         hidden = self.own[:, kept]
-        # At a site with a station, even the choice of model is made without that station's fold.
+        # At a site with a station, the species models and the covariance come from other folds.
         also = np.where(hidden.any(axis=1), self.folds, -1)
         for fold in np.unique(also).tolist():
             sites = (also == fold) & ~hidden.all(axis=1)
             model = self._model(without | {fold} if fold >= 0 else without)
-            values[sites] = Kriging(self.observed[kept], model).predict_without(
+            values[sites] = Fit(self.observed[kept], model).predict_without(
                 self.xy[sites], self.features[sites], hidden[sites]
             )
         return values.clip(0, self.observed.ceiling)
@@ -116,9 +119,9 @@ class _Refitted:
     def _kept(self, without: frozenset[int]) -> NDArray[np.bool_]:
         return np.asarray(~self.members[list(without)].any(axis=0))
 
-    def _model(self, without: frozenset[int]) -> Model:
+    def _model(self, without: frozenset[int]) -> Choice:
         if without not in self.models:
             rest = self.observed[self._kept(without)]
-            plain_mean = Model(length=1.0, sill=0.0, nugget=1.0)
-            self.models[without] = choose_model(rest, self.seed) if len(rest) else plain_mean
+            plain_mean = Choice(Model(length=1.0, sill=0.0, nugget=1.0))
+            self.models[without] = choose(rest, self.seed) if len(rest) else plain_mean
         return self.models[without]

@@ -76,6 +76,14 @@ def kriged_layers(
     return ground.map_windows(_Mapper.predict, _Mapper(kriging, applicability, ground), used, 3)
 
 
+def layers_with_trend(
+    kriging: Kriging, applicability: Applicability, ground: Ground, trend: Sequence[da.Array]
+) -> da.Array:
+    """Like `kriged_layers` for residuals, given a trend's value, variance and extrapolation."""
+    mapper = _Mapper(kriging, applicability, ground)
+    return ground.map_windows(_Mapper.predict_with_trend, mapper, trend, 3)
+
+
 class _Mapper:
     def __init__(self, kriging: Kriging, applicability: Applicability, ground: Ground) -> None:
         self.kriging, self.applicability, self.ground = kriging, applicability, ground
@@ -86,6 +94,25 @@ class _Mapper:
     def predict(
         self, rows: range, columns: range, features: Sequence[NDArray[np.float32]]
     ) -> NDArray[np.float32]:
+        return self._layers(*self._moments(rows, columns, features))
+
+    def predict_with_trend(
+        self, rows: range, columns: range, trend: Sequence[NDArray[np.float32]]
+    ) -> NDArray[np.float32]:
+        mean, variance, covered = self._moments(rows, columns, [])
+        value, own_variance, novel = trend
+        return self._layers(mean + value, variance + own_variance, covered & (novel < 0.5))
+
+    def _layers(
+        self, mean: NDArray[Any], variance: NDArray[Any], covered: NDArray[np.bool_]
+    ) -> NDArray[np.float32]:
+        mean = mean.clip(0, self.kriging.observed.ceiling)
+        spread = np.sqrt(np.maximum(variance, self.kriging.model.nugget))
+        return np.stack([mean, spread, ~covered], dtype=np.float32)
+
+    def _moments(
+        self, rows: range, columns: range, features: Sequence[NDArray[np.float32]]
+    ) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.bool_]]:
         kriging, model = self.kriging, self.kriging.model
         lattice = Lattice(rows, columns, self.step)
         nodes = self._smooth_fields(self.ground.x(lattice.columns), self.ground.y(lattice.rows))
@@ -103,11 +130,7 @@ class _Mapper:
         for (i, j), covariance in np.ndenumerate(kriging.coefficient_covariance):
             if i <= j:
                 variance += float(covariance * (1 if i == j else 2)) * unseen[i] * unseen[j]
-
-        mean = mean.clip(0, kriging.observed.ceiling)
-        spread = np.sqrt(np.maximum(variance, model.nugget))
-        covered = self.applicability.covers(distance, features)
-        return np.stack([mean, spread, ~covered], dtype=np.float32)
+        return mean, variance, self.applicability.covers(distance, features)
 
     def _smooth_fields(self, x: Floats, y: Floats) -> NDArray[np.float32]:
         fields = np.empty((4 + len(self.kriging.model.columns), len(y), len(x)), np.float32)

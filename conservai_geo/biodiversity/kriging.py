@@ -26,13 +26,18 @@ STATIONS_PER_FEATURE = 10
 CHOICE_STATIONS = 300
 # What a feature must gain in n·log(leave-one-out error). Pure noise passes about once in twenty.
 _FEATURE_GAIN = 2.0
+# The longest length of a local model, over its shortest, which is half the stations' spacing.
+_LOCAL_LENGTHS = 8
 # Standard deviations of the weak priors on log length, log sill and log nugget.
 _PRIOR_SD = np.array([1.0, 1.5, 1.5])
 
 
 @dataclass(frozen=True)
 class Observations:
-    """What is known at n stations. Positions and their uncertainty are in metres."""
+    """What is known at n stations. Positions and their uncertainty are in metres.
+
+    Stations for the species models also have `counts`, as (station, species), and `effort`.
+    """
 
     xy: Floats
     uncertainty: Floats
@@ -40,6 +45,8 @@ class Observations:
     variances: Floats
     features: Floats
     ceiling: float
+    counts: Floats | None = None
+    effort: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -47,7 +54,10 @@ class Observations:
     def __getitem__(self, rows: NDArray[Any]) -> Observations:
         columns = self.xy, self.uncertainty, self.values, self.variances, self.features
         xy, uncertainty, values, variances, features = (column[rows] for column in columns)
-        return Observations(xy, uncertainty, values, variances, features, self.ceiling)
+        counts, effort = (x if x is None else x[rows] for x in (self.counts, self.effort))
+        return Observations(
+            xy, uncertainty, values, variances, features, self.ceiling, counts, effort
+        )
 
 
 class Model(NamedTuple):
@@ -82,6 +92,18 @@ class Kriging:
         covariance = self.model.sill * matern(cdist(xy, self.observed.xy), self.model.length)
         return self.design(features) @ self.coefficients + covariance @ self.dual
 
+    def variance(self, xy: Floats, features: Floats) -> Floats:
+        """Return the variance of the true value at points, which includes the nugget."""
+        model, slopes = self.model, self.coefficients[1:]
+        covariance = model.sill * matern(cdist(xy, self.observed.xy), model.length)
+        unseen = self.design(features) - covariance @ self.weighted_design
+        variance = model.sill - (covariance @ self.precision * covariance).sum(axis=1)
+        variance += (unseen @ self.coefficient_covariance * unseen).sum(axis=1)
+        for slope, column in zip(slopes, model.columns, strict=True):
+            spread = np.nanvar(self.observed.features[:, column])
+            variance += np.isnan(features[:, column]) * slope**2 * spread
+        return variance.clip(min=0) + model.nugget
+
     def predict_without(self, xy: Floats, features: Floats, hidden: NDArray[np.bool_]) -> Floats:
         """Like `predict`, but point i sees none of the stations that `hidden[i]` marks."""
         covariance = self.model.sill * matern(cdist(xy, self.observed.xy), self.model.length)
@@ -106,6 +128,11 @@ class Kriging:
         through_mean = self.weighted_design @ self.coefficient_covariance
         diagonal = np.diag(self.precision) - (through_mean * self.weighted_design).sum(axis=1)
         return self.observed.values - self.dual / np.maximum(diagonal, 1e-12)
+
+
+def choose_local_model(observed: Observations, seed: int) -> Model:
+    """Fit a constant mean, and a covariance that reaches only a station's neighbours."""
+    return _fit_covariance(_representatives(observed, seed), (), _LOCAL_LENGTHS)
 
 
 def choose_model(observed: Observations, seed: int) -> Model:
@@ -169,11 +196,14 @@ def _loo_error(projected: Floats, values: Floats) -> float:
     return float(np.mean((projected @ values / diagonal) ** 2)) + 1e-12
 
 
-def _fit_covariance(observed: Observations, columns: tuple[int, ...]) -> Model:
+def _fit_covariance(
+    observed: Observations, columns: tuple[int, ...], lengths: float = np.inf
+) -> Model:
     """Maximise the restricted likelihood, under priors that matter only with few stations."""
     distance = cdist(observed.xy, observed.xy)
     design = _design(observed.features - _feature_means(observed.features), columns)
     shortest, longest = _length_bounds(distance, observed.uncertainty)
+    longest = min(longest, lengths * shortest)
     variance = (observed.ceiling / 6) ** 2
     prior = np.log([np.sqrt(shortest * longest), variance, variance])
 

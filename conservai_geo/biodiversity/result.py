@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 from odc.geo.geobox import GeoBox
 
-from conservai_geo.biodiversity.kriging import Observations
+from conservai_geo.biodiversity.kriging import Floats, Observations
 from conservai_geo.grid import as_layer
 
 SHANNON = "Shannon diversity"
@@ -25,8 +25,8 @@ class Surface:
     """What one kind of source says in one period.
 
     `stack` holds the value, its standard deviation and the extrapolation flag, as (3, y, x).
-    A survey's surface keeps its `observed` stations and the `features` that it could use, so
-    that it can be fitted again without some stations.
+    A survey's surface keeps its `observed` stations, so that it can be fitted again without some.
+    `features_around` then gives their features for any other points and radii.
     """
 
     name: str
@@ -38,7 +38,7 @@ class Surface:
     figures: Mapping[str, Any]
     notes: Sequence[str] = ()
     observed: Observations | None = None
-    features: Sequence[da.Array] = ()
+    features_around: Callable[[Floats, Floats], Floats] | None = None
 
     def scaled(self, values: Any) -> Any:
         """Put values in this surface's units on its scale of 0 to 1."""
@@ -93,6 +93,11 @@ def combine(
     low, high, quantity, units = first.low, first.high, first.quantity, first.units
     notes = [*notes, *(n for own in surfaces.values() for surface in own for n in surface.notes)]
     for kind in zip(*surfaces.values(), strict=True):
+        if len({surface.figures.get("method") for surface in kind}) > 1:
+            notes.append(
+                f"B from the {kind[0].name} survey comes from species models in some periods and "
+                "from kriging in others, so part of its change comes from the method."
+            )
         if len({frozenset(surface.figures.get("features", ())) for surface in kind}) > 1:
             notes.append(
                 f"B from the {kind[0].name} survey uses different features in different "

@@ -11,12 +11,15 @@ import pandas as pd
 from conservai_geo.biodiversity.ground import Ground
 from conservai_geo.biodiversity.station_summary import station_table
 from conservai_geo.errors import InputError, warn
-from conservai_geo.species.shannon import bounded_variance
+from conservai_geo.species.shannon import LIST_VARIANCE, bounded_variance
 from conservai_geo.surveys import Survey, pool
 from conservai_geo.surveys.names import species_key
 
 NIGHTS_FOR_ZERO = 20
 LOW_COVERAGE = 0.5
+SPECIES_LIST = "species list"
+# So many events with no species twice at a station are no accident.
+_LIST_EVENTS = 50
 # A camera sees the animals of its surroundings, not of the one pixel that it stands in.
 SURROUNDINGS_M = 100.0
 COLUMNS = {
@@ -42,8 +45,14 @@ def pool_by_sensor(surveys: Sequence[Survey]) -> dict[str, Survey]:
     return {sensor: own[0] if len(own) == 1 else pool(own) for sensor, own in by_sensor.items()}
 
 
-def stations_for_b(surveys: Mapping[str, Sequence[Survey]], ground: Ground) -> pd.DataFrame:
-    """Return a row for each period, sensor and station."""
+def stations_for_b(
+    surveys: Mapping[str, Sequence[Survey]], ground: Ground, lists: bool = False
+) -> pd.DataFrame:
+    """Return a row for each period, sensor and station.
+
+    With `lists`, a survey that only lists each station's species gets the plain index, since the
+    correction would take every species for a rare one.
+    """
     pooled = {period: pool_by_sensor(own) for period, own in surveys.items()}
     tables = []
     for sensor in sorted({sensor for own in pooled.values() for sensor in own}):
@@ -55,8 +64,11 @@ def stations_for_b(surveys: Mapping[str, Sequence[Survey]], ground: Ground) -> p
                 "everywhere. Check its `class` and `exclude`, or leave this source out."
             )
         distinct = {survey: station_table(survey) for survey in dict.fromkeys(own.values())}
+        whole = pd.concat(distinct.values())
+        listed = lists and whole["events"].sum() == whole["richness"].sum() >= _LIST_EVENTS
         for period, survey in own.items():
-            table = _with_values(distinct[survey].assign(period=period, sensor=sensor), richness)
+            table = distinct[survey].assign(period=period, sensor=sensor, listed=listed)
+            table = _with_values(table, richness)
             tables.append(_with_flags(table, ground))
     stations = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
     return stations.reindex(columns=list(COLUMNS)).astype(COLUMNS)
@@ -75,10 +87,12 @@ def _with_records(surveys: Mapping[str, Survey], sensor: str, period: str) -> Su
 def _with_values(table: pd.DataFrame, richness: int) -> pd.DataFrame:
     ceiling = np.log(richness)
     nothing = (table["events"] == 0) & (table["trap_nights"] >= NIGHTS_FOR_ZERO)
-    value = table["shannon_chao"].clip(0, ceiling).mask(nothing, 0.0)
+    index = table["shannon_chao"].mask(table["listed"] & (table["events"] > 0), table["shannon"])
+    value = index.clip(0, ceiling).mask(nothing, 0.0)
     variance = bounded_variance(
         table["shannon_variance"].to_numpy(), table["events"].to_numpy(), ceiling
     )
+    variance = np.where(table["listed"], LIST_VARIANCE, variance)
     return table.assign(
         pooled_richness=richness,
         b_value=value,
@@ -95,8 +109,9 @@ def _with_flags(table: pd.DataFrame, ground: Ground) -> pd.DataFrame:
             "outside the area": placed & ~inside,
             "too few nights": table["b_value"].isna(),
             "nothing seen": table["events"] == 0,
-            "capped": table["shannon_chao"] > table["b_value"],
-            "low coverage": table["coverage"] < LOW_COVERAGE,
+            "capped": (table["shannon_chao"] > table["b_value"]) & ~table["listed"],
+            "low coverage": (table["coverage"] < LOW_COVERAGE) & ~table["listed"],
+            SPECIES_LIST: table["listed"],
         }
     )
     survey = f"{table['sensor'].iloc[0]} stations in {table['period'].iloc[0]}"

@@ -1,8 +1,10 @@
-"""A survey's surface: the Gaussian process through its stations, with its skill in plain words."""
+"""A survey's surface, from its species models or by kriging alone, with its skill."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -12,23 +14,38 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from conservai_geo.biodiversity import validation
+from conservai_geo.biodiversity.covariates import RADII, Covariates, Keep
+from conservai_geo.biodiversity.fitting import MIN_SPECIES, MIN_STATIONS_IN_FIT, Fit, choose
 from conservai_geo.biodiversity.ground import Ground
-from conservai_geo.biodiversity.kriged_layers import Applicability, kriged_layers
-from conservai_geo.biodiversity.kriging import Floats, Kriging, Observations, choose_model
+from conservai_geo.biodiversity.kriged_layers import Applicability, kriged_layers, layers_with_trend
+from conservai_geo.biodiversity.kriging import Floats, Observations
+from conservai_geo.biodiversity.notes import describe
 from conservai_geo.biodiversity.result import FLAT, SHANNON, Surface
-from conservai_geo.biodiversity.stations import LOW_COVERAGE, NIGHTS_FOR_ZERO
-from conservai_geo.errors import InputError, warn
+from conservai_geo.biodiversity.stations import LOW_COVERAGE, NIGHTS_FOR_ZERO, SPECIES_LIST
+from conservai_geo.errors import InputError
 from conservai_geo.progress import progress_bar
-from conservai_geo.species.validation import BLOCKS, spatial_blocks
+from conservai_geo.surveys import Survey, event_counts
 
 # The model is a dense matrix of stations by stations: 200 MB at this size.
 MAX_STATIONS = 5000
-_STRONG_CORRELATION = 0.3
-_SKILL = 0.05
+_MIN_PLACES = 2 * MIN_STATIONS_IN_FIT
 
 Features = Mapping[str, da.Array]
 # Takes the stations, their (x, y) and layers, and returns each layer's value at each station.
 Sampler = Callable[[pd.DataFrame, Floats, Sequence[da.Array]], Floats]
+
+
+@dataclass(frozen=True)
+class ModelInputs:
+    """What the species models need: each period's survey by sensor, and its covariates."""
+
+    surveys: Mapping[str, Mapping[str, Survey]]
+    covariates: Mapping[str, Features]
+    keep: Keep
+
+
+class _TooLittleError(Exception):
+    """Says why a survey cannot have species models."""
 
 
 def survey_surfaces(
@@ -37,30 +54,37 @@ def survey_surfaces(
     ground: Ground,
     sample: Sampler,
     seed: int,
+    models: ModelInputs | None = None,
 ) -> dict[str, list[Surface]]:
-    """Return each period's surface for each sensor. Periods with the same stations share one."""
+    """Return each period's surface for each sensor. Periods with the same stations share one.
+
+    Without `models`, B is kriged.
+    """
     surfaces: dict[str, list[Surface]] = {period: [] for period in features}
     for sensor, rows in stations.groupby("sensor"):
         for periods, table in _distinct_tables(rows[rows["used"]], list(features)):
             label = f"the {sensor} records of {' and '.join(map(repr, periods))}"
             _check_count(len(table), label)
-            layers = _mean_over_periods([features[period] for period in periods])
-            xy = ground.locate(table["latitude"], table["longitude"])
-            observed = Observations(
-                xy,
-                table["coordinate_uncertainty"].fillna(0).to_numpy(float),
-                table["b_value"].to_numpy(float),
-                table["b_variance"].to_numpy(float),
-                sample(table, xy, list(layers.values())),
-                float(np.log(table["pooled_richness"].iloc[0])),
-            )
+            observed, layers, shortage = _observations(table, ground), None, None
+            try:
+                if models:
+                    observed, layers = _for_models(observed, table, periods, ground, models)
+            except _TooLittleError as error:
+                shortage = str(error)
             with progress_bar(f"Fitting B to {label}", 1):
-                stack, figures = _interpolate(observed, layers, ground, seed)
+                if layers is None:
+                    own = _mean_over_periods([features[period] for period in periods])
+                    sampled = sample(table, observed.xy, list(own.values()))
+                    observed = replace(observed, features=sampled)
+                    stack, figures = _kriged(observed, own, ground, seed)
+                else:
+                    stack, figures = _modelled(observed, layers, ground, seed)
+            around = layers.around if layers else partial(ground.means, list(own.values()))
             figures = {"kind": "survey", **_effort_figures(table), **figures}
             figures["shared_between_periods"] = len(periods) > 1
-            notes = _notes(figures, label)
+            notes = describe(figures, label, shortage)
             scale = SHANNON, "nats", 0.0, observed.ceiling
-            surface = Surface(sensor, *scale, stack, figures, notes, observed, [*layers.values()])
+            surface = Surface(sensor, *scale, stack, figures, notes, observed, around)
             for period in periods:
                 surfaces[period].append(surface)
     return surfaces
@@ -101,35 +125,96 @@ def _mean_over_periods(features: Sequence[Features]) -> Features:
     return {name: stack.mean(axis=0).data for name, stack in stacks.items()}
 
 
-def _interpolate(
+def _observations(table: pd.DataFrame, ground: Ground) -> Observations:
+    return Observations(
+        ground.locate(table["latitude"], table["longitude"]),
+        table["coordinate_uncertainty"].fillna(0).to_numpy(float),
+        table["b_value"].to_numpy(float),
+        table["b_variance"].to_numpy(float),
+        np.empty((len(table), 0)),
+        float(np.log(table["pooled_richness"].iloc[0])),
+    )
+
+
+def _for_models(
+    observed: Observations,
+    table: pd.DataFrame,
+    periods: Sequence[str],
+    ground: Ground,
+    models: ModelInputs,
+) -> tuple[Observations, Covariates]:
+    """Give the stations their counts, effort and covariates."""
+    if len(np.unique(observed.xy, axis=0)) < _MIN_PLACES:
+        raise _TooLittleError(f"stations at {_MIN_PLACES} places or more")
+    survey = models.surveys[periods[0]][table["sensor"].iloc[0]]
+    counts = event_counts(survey).loc[table["station"]].to_numpy(float)
+    if counts.any(axis=0).sum() < MIN_SPECIES:
+        raise _TooLittleError(f"{MIN_SPECIES} species or more")
+    if np.ptp(observed.values) < 1e-9:
+        raise _TooLittleError("stations that differ in diversity")
+    features = _mean_over_periods([models.covariates[period] for period in periods])
+    if not features:
+        raise _TooLittleError("a feature or a covariate")
+    layers = Covariates.of(features, ground, observed, models.keep)
+    sampled = pd.DataFrame(layers.around(observed.xy, observed.uncertainty))
+    nearest = sampled.iloc[:, : len(features)]
+    # Rounding errors in the mean of equal values must not pass for variation.
+    varies = nearest.std() > 1e-6 * nearest.abs().max()
+    usable = (varies & (nearest.notna().mean() >= 0.5)).to_numpy()
+    if not usable.any():
+        raise _TooLittleError("a feature that has data at half of the stations, and varies")
+    nights = table["trap_nights"].where(table["trap_nights"] > 0)
+    effort = nights.fillna(nights.dropna().median()).fillna(1).to_numpy(float)
+    covariates = sampled.to_numpy()[:, np.tile(usable, RADII)]
+    return replace(observed, features=covariates, counts=counts, effort=effort), layers.only(usable)
+
+
+def _kriged(
     observed: Observations, features: Features, ground: Ground, seed: int
 ) -> tuple[da.Array, dict[str, Any]]:
+    fit, _, applicability, figures = _fit_and_test(observed, seed)
+    about = {
+        "method": "kriging",
+        "features": [list(features)[column] for column in fit.kriging.model.columns],
+        "slopes": fit.kriging.coefficients[1:].tolist(),
+    }
+    stack = kriged_layers(fit.kriging, applicability, ground, list(features.values()))
+    return stack, about | figures
+
+
+def _modelled(
+    observed: Observations, layers: Covariates, ground: Ground, seed: int
+) -> tuple[da.Array, dict[str, Any]]:
+    fit, excess, applicability, figures = _fit_and_test(observed, seed)
+    assert fit.trend is not None
+    about = {
+        "method": "species",
+        "features": layers.names,
+        "slopes": fit.trend.effects.tolist(),
+        "radii_m": layers.radii.round().tolist(),
+    }
+    value, variance, novel = layers.map(fit.trend.in_cells, 3)
+    trend = [value, variance + np.float32(excess), novel]
+    return layers_with_trend(fit.kriging, applicability, ground, trend), about | figures
+
+
+def _fit_and_test(
+    observed: Observations, seed: int
+) -> tuple[Fit, float, Applicability, dict[str, Any]]:
     # The matrices are mostly small, and threads would spend longer waking than working.
     with threadpool_limits(1, "blas"):
-        kriging = Kriging(observed, choose_model(observed, seed))
-        skill: dict[str, float | None] = {"loo_r2": None, "block_r2": None}
-        blocks = None
-        if len(np.unique(observed.xy, axis=0)) >= validation.MIN_STATIONS:
-            blocks = spatial_blocks(observed.xy, BLOCKS)
-            by_station = validation.leave_station_out(observed, seed)
-            by_block = validation.leave_block_out(observed, blocks, seed)
-            skill["loo_r2"] = validation.r_squared(observed.values, by_station)
-            skill["block_r2"] = validation.r_squared(observed.values, by_block)
-    applicability = Applicability.of(kriging, blocks)
-    model, names = kriging.model, list(features)
-    fitted = kriging.predict(observed.xy, observed.features).clip(0, observed.ceiling)
+        fit, tested = Fit(observed, choose(observed, seed)), validation.validate(observed, seed)
+    applicability, model = Applicability.of(fit.kriging, tested.blocks), fit.kriging.model
+    fitted = fit.predict(observed.xy, observed.features).clip(0, observed.ceiling)
     figures = {
-        "features": [names[column] for column in model.columns],
-        "slopes": kriging.coefficients[1:].tolist(),
         "length_scale_m": model.length,
         "sill": model.sill,
         "nugget": model.nugget,
-        **skill,
-        "blocks": 0 if blocks is None else int(blocks.max()) + 1,
+        **tested.figures,
         "validated_distance_m": applicability.reach,
         "flat": bool(np.ptp(fitted) < FLAT * observed.ceiling),
     }
-    return kriged_layers(kriging, applicability, ground, list(features.values())), figures
+    return fit, tested.excess, applicability, figures
 
 
 def _effort_figures(table: pd.DataFrame) -> dict[str, Any]:
@@ -140,47 +225,8 @@ def _effort_figures(table: pd.DataFrame) -> dict[str, Any]:
         "pooled_richness": int(table["pooled_richness"].iloc[0]),
         "nothing_seen": int((table["events"] == 0).sum()),
         "low_coverage": int((table["coverage"] < LOW_COVERAGE).sum()),
+        "species_lists": bool(table["flags"].str.contains(SPECIES_LIST).any())
+        if "flags" in table
+        else False,
         "effort_correlation": float(np.corrcoef(ranks.T)[0, 1]) if varied else None,
     }
-
-
-def _notes(figures: Mapping[str, Any], label: str) -> list[str]:
-    """Put the figures in words, and warn of those that make B unreliable."""
-    subject = f"B from {label}"
-    notes, problems = [], []
-    if figures["blocks"] == 0:
-        problems.append(
-            f"{subject} is based on fewer than {validation.MIN_STATIONS} places, which is too few "
-            "to validate, so the whole map is marked as extrapolation."
-        )
-    elif figures["loo_r2"] is not None:
-        scores = (
-            f"R² is {figures['loo_r2']:.2f} with one station left out, and "
-            f"{figures['block_r2']:.2f} in spatial cross-validation"
-        )
-        if figures["loo_r2"] < _SKILL:
-            problems.append(f"{subject} predicts little or no better than the mean: {scores}.")
-        else:
-            notes.append(f"{subject} is based on {figures['stations']:,} stations. Its {scores}.")
-    if figures["flat"]:
-        problems.append(f"{subject} is nearly flat, so it does not distinguish between places.")
-    if figures["features"]:
-        names = " and ".join(figures["features"])
-        notes.append(
-            f"{subject} is predicted from {names}, so their weights in H cannot be separated."
-        )
-    if abs(figures["effort_correlation"] or 0) >= _STRONG_CORRELATION:
-        notes.append(
-            f"In {label}, diversity is correlated with effort (rank correlation "
-            f"{figures['effort_correlation']:.2f}), so part of B may reflect effort."
-        )
-    if figures["low_coverage"]:
-        notes.append(
-            f"In {label}, sample coverage is under {LOW_COVERAGE} at {figures['low_coverage']:,} "
-            "of the stations, whose diversity is therefore a rough estimate."
-        )
-    if figures["shared_between_periods"]:
-        notes.append(f"{subject} is one map for all those periods, and says nothing of change.")
-    for problem in problems:
-        warn(problem)
-    return problems + notes

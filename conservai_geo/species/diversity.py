@@ -15,14 +15,12 @@ from sklearn.linear_model import Ridge
 
 from conservai_geo.species.community import chance
 from conservai_geo.species.forest import Forest
-from conservai_geo.species.shannon import bounded_variance, shannon_indices
+from conservai_geo.species.shannon import LIST_VARIANCE, bounded_variance, shannon_indices
 from conservai_geo.species.validation import Floats
 
 _TREES = 100
 _LEAF = 5
 _PENALTY = 0.1
-# The variance of ln(1 + richness), which a list of species cannot tell.
-_RICHNESS_VARIANCE = 0.02
 
 
 def are_counts(values: Floats) -> bool:
@@ -37,7 +35,7 @@ def site_diversity(values: Floats) -> Floats:
     """
     if not are_counts(values):
         richness = (values > 0).sum(axis=1)
-        return np.column_stack([np.log1p(richness), np.full(len(values), _RICHNESS_VARIANCE)])
+        return np.column_stack([np.log1p(richness), np.full(len(values), LIST_VARIANCE)])
     counts = values.astype(np.int64)
     ceiling = np.log(max(counts.any(axis=0).sum(), 2))
     _, index, variance, _ = shannon_indices(counts).T

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import digamma
 
+# The variance of the logarithm of richness, which a list of species cannot tell.
+LIST_VARIANCE = 0.02
 _RESAMPLES = 200
 _MANY_EVENTS = 200
 _MOST_UNSEEN = 500

@@ -174,6 +174,7 @@ class Source(Section):
 
 class Biodiversity(Section):
     sources: tuple[Source, ...] = Field(min_length=1)
+    method: Literal["species", "kriging"] = "species"
 
 
 class Connectivity(Resistance):

@@ -32,7 +32,8 @@ def study(grid=GRID):
 
 
 def stations_of(sites, counts, features, grid=GRID):
-    return estimate_biodiversity({"2024": [survey_of(sites, counts)]}, grid, features).stations
+    sources = {"2024": [survey_of(sites, counts)]}
+    return estimate_biodiversity(sources, grid, features, method="kriging").stations
 
 
 @pytest.mark.parametrize(

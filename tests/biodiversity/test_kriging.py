@@ -108,7 +108,7 @@ def test_a_station_has_no_say_in_its_own_validation(count):
     blocks = spatial_blocks(observed.xy, 10)
     for predict in (
         lambda data: validation.leave_station_out(data, 0),
-        lambda data: validation.leave_block_out(data, blocks, 0),
+        lambda data: validation.leave_block_out(data, blocks, 0)[0],
     ):
         before, after = predict(observed), predict(changed)
         assert after[3] == pytest.approx(before[3], abs=1e-9)

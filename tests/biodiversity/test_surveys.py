@@ -38,8 +38,9 @@ def forest_survey(grid=GRID, count=40, seed=0):
     return forest, sites, community(rng, at(forest, sites))
 
 
-def estimate(survey, grid=GRID, **features):
-    return estimate_biodiversity({"now": [survey]}, grid, {"now": dataset(grid, **features)})
+def estimate(survey, grid=GRID, method="kriging", **features):
+    layers = {"now": dataset(grid, **features)}
+    return estimate_biodiversity({"now": [survey]}, grid, layers, method=method)
 
 
 def figures(b, period="now"):
@@ -57,6 +58,9 @@ def gran_sabana():
 def test_gran_sabana_scores_at_least_030_leaving_one_station_out():
     folder, grid, cover = gran_sabana()
     b = estimate(read_survey(folder), grid, tree_cover=cover)
+    # The figures of version 0.1.0.
+    assert figures(b)["loo_r2"] == pytest.approx(0.3181, abs=1e-3)
+    assert figures(b)["block_r2"] == pytest.approx(0.0236, abs=1e-3)
     assert figures(b)["loo_r2"] >= 0.30
     assert figures(b)["features"] == ["tree_cover"]
     assert (b.low, b.high, b.units) == (0, pytest.approx(np.log(28)), "nats")
@@ -78,10 +82,11 @@ def test_gran_sabana_scores_at_least_030_leaving_one_station_out():
     ],
     ids=["utm", "degrees", "degrees across 180", "utm across 180", "feet"],
 )
-def test_b_follows_the_feature_that_drives_diversity(grid):
+@pytest.mark.parametrize("method", ["species", "kriging"])
+def test_b_follows_the_feature_that_drives_diversity(grid, method):
     forest, sites, counts = forest_survey(grid)
     other = field(np.random.default_rng(9), grid)
-    b = estimate(survey_of(sites, counts), grid, other=other, forest=forest)
+    b = estimate(survey_of(sites, counts), grid, method, other=other, forest=forest)
     layers = b.layers["now"]
     assert all(layer.chunks and layer.dtype == np.float32 for layer in layers.values())
     assert layers.odc.geobox.crs == grid.crs
@@ -191,10 +196,11 @@ def test_too_few_places_give_a_map_that_is_all_extrapolation(rows):
     assert layers["biodiversity_sd"].min() > 0.05
 
 
-def test_flat_values_warn():
+@pytest.mark.parametrize("method", ["species", "kriging"])
+def test_flat_values_warn(method):
     forest, sites, _ = forest_survey()
     with pytest.warns(DataWarning, match="flat"):
-        b = estimate(survey_of(sites, [[8, 4, 4]] * 40), forest=forest)
+        b = estimate(survey_of(sites, [[8, 4, 4]] * 40), method=method, forest=forest)
     assert np.ptp(b.layers["now"]["biodiversity"].to_numpy()) < 1e-5
     assert figures(b)["features"] == []
     json.dumps(b.summary, allow_nan=False)
@@ -216,27 +222,31 @@ def test_holes_in_a_feature_widen_the_spread_and_count_as_extrapolation():
     assert layers["biodiversity_sd"][:, 14].mean() > 1.3 * layers["biodiversity_sd"][:, 15].mean()
 
 
-def test_extrapolation_marks_far_places_and_unseen_feature_values():
+@pytest.mark.parametrize("method", ["species", "kriging"])
+def test_extrapolation_marks_far_places_and_unseen_feature_values(method):
     rng = np.random.default_rng(0)
     forest = field(rng, GRID) / 2
     sites = places(GRID, *rng.integers(10, 40, (2, 50)))
     counts = community(rng, 2 * at(forest, sites))
     forest[:3, :50] = 1
     forest[5, 25] = 0.25
-    b = estimate(survey_of(sites, counts), forest=forest)
+    b = estimate(survey_of(sites, counts), method=method, forest=forest)
     flags = b.layers["now"]["biodiversity_extrapolation"].to_numpy()
     assert flags[60:].all() and flags[:3].all()
     assert not flags[15:35, 15:35].any() and not flags[5, 25]
 
 
-def test_fuzzed_stations_do_not_sample_fine_pixels():
+@pytest.mark.parametrize("method", ["species", "kriging"])
+def test_fuzzed_stations_do_not_sample_fine_pixels(method):
     rng = np.random.default_rng(0)
     sites = places(GRID, *(10 + 10 * np.indices((8, 8)).reshape(2, -1)))
     speckle = np.kron(rng.random((20, 20)), np.ones((5, 5))).astype(np.float32)
     speckle = np.roll(speckle, 3, (0, 1))
     counts = community(rng, at(speckle, sites))
-    exact = estimate(survey_of(sites, counts), speckle=speckle)
-    fuzzed = estimate(survey_of(sites.assign(coordinate_uncertainty=3000), counts), speckle=speckle)
+    exact = estimate(survey_of(sites, counts), method=method, speckle=speckle)
+    fuzzed = estimate(
+        survey_of(sites.assign(coordinate_uncertainty=3000), counts), method=method, speckle=speckle
+    )
     assert figures(exact)["features"] == ["speckle"] and figures(exact)["loo_r2"] > 0.7
     assert figures(fuzzed)["loo_r2"] < 0.1
     assert figures(fuzzed)["length_scale_m"] >= 2999
@@ -259,9 +269,10 @@ def test_means_round_points_agree_with_plain_sampling_across_blocks():
         np.testing.assert_allclose(means, expected, rtol=1e-6)
 
 
-def test_layers_survive_pickling_and_compute_on_a_cluster():
+@pytest.mark.parametrize("method", ["species", "kriging"])
+def test_layers_survive_pickling_and_compute_on_a_cluster(method):
     forest, sites, counts = forest_survey()
-    layers = estimate(survey_of(sites, counts), forest=forest).layers["now"]
+    layers = estimate(survey_of(sites, counts), method=method, forest=forest).layers["now"]
     expected = layers.compute()
     with Client(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
         xr.testing.assert_allclose(pickle.loads(pickle.dumps(layers)).compute(), expected)

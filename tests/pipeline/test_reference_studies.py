@@ -78,7 +78,9 @@ def test_gran_sabana_stations_match_the_reference(finished):
     columns = ["trap_nights", "events", "richness", "shannon", "shannon_chao", "coverage"]
     stations = result.stations.set_index("station").loc[reference.index]
     np.testing.assert_allclose(stations[columns], reference[columns], atol=1e-6)
-    assert result.manifest["biodiversity"]["periods"]["survey"][0]["loo_r2"] >= 0.30
+    skill = result.manifest["biodiversity"]["periods"]["survey"][0]
+    assert skill["loo_r2"] >= 0.30 and skill["block_r2"] >= 0.28
+    assert 0.85 <= skill["interval_coverage"] <= 0.95
     assert result.manifest["weights"] == "declared, not learned"
     assert result.manifest["terms_left_out"] == ["imagery"]
 

@@ -24,7 +24,8 @@ def describe(
     ]
     notes = [*_skill(fitted["validation"], fitted["slope"]), *wrong_way, *_terms(terms)]
     if held_out is not None and held_out.covariates:
-        names = " and ".join(held_out.covariates)
+        *others, last = held_out.covariates
+        names = f"{', '.join(others)} and {last}" if others else last
         notes.append(f"B is predicted from {names}, so their weights cannot be separated.")
     if held_out is not None and held_out.fixed:
         notes.append(

@@ -63,8 +63,14 @@ def focal_survey(rng, stations, slope=6):
 
 
 def detections(seed, stations=150, slope=6):
+    """B has no pattern here, so it is kriged, which is quicker."""
     survey, layers = focal_survey(np.random.default_rng(seed), stations, slope)
-    return learn("Species 0", layers, [survey], seed=seed)
+    features = {"now": dataset(GRID, ndvi=layers["ndvi"], water=layers["water"])}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)
+        others = {"now": [survey.without(["Species 0"])]}
+        b = estimate_biodiversity(others, GRID, features, seed=seed, method="kriging")
+    return learn("Species 0", layers, [survey], biodiversity=b, seed=seed)
 
 
 def pure_noise(seed, sites=60):

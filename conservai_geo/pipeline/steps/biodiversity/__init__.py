@@ -9,18 +9,23 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from conservai_geo.biodiversity import Biodiversity, estimate_biodiversity
+import xarray as xr
+
+from conservai_geo.biodiversity import Biodiversity
+from conservai_geo.biodiversity.combining import map_biodiversity
 from conservai_geo.biodiversity.ground import Ground
-from conservai_geo.biodiversity.stations import stations_for_b
+from conservai_geo.biodiversity.stations import SURROUNDINGS_M, stations_for_b
 from conservai_geo.errors import InputError, warn
 from conservai_geo.export.legends import INK, NO_CHANGE
 from conservai_geo.export.wording import capital
+from conservai_geo.grid import cell_size, grid_of
 from conservai_geo.habitat.index import Term, scores
 from conservai_geo.habitat.learning.targets import without_species
 from conservai_geo.pipeline.plan import Plan
-from conservai_geo.pipeline.step import Outputs, Run, Step
+from conservai_geo.pipeline.step import Cost, Outputs, Run, Step
 from conservai_geo.pipeline.steps.biodiversity.report import report
 from conservai_geo.pipeline.steps.biodiversity.sharing import publish
+from conservai_geo.pipeline.steps.biodiversity.skill import summary
 from conservai_geo.pipeline.steps.biodiversity.sources import (
     Source,
     known_surveys,
@@ -33,10 +38,14 @@ from conservai_geo.pipeline.steps.biodiversity.surfaces import (
     surface_layers,
 )
 from conservai_geo.plugin.evidence import Evidence
+from conservai_geo.resources import core_count
 from conservai_geo.store.declarations import Classes, LayerSpec, Mark, Ramp, TableSpec
+from conservai_geo.store.geotiff import open_layers, write_scratch
 from conservai_geo.store.manifest import Manifest, Record, as_json
 
 _DEFAULT_WEIGHT = 2.5
+# Roughly, for the species models: the seconds to fit and test them, and those to predict a cell.
+_FIT_SECONDS, _CELL_SECONDS = 3, 1e-5
 _layer = partial(LayerSpec, group="Biodiversity", sharing="rebuild")
 _STATIONS = TableSpec(
     "stations",
@@ -134,11 +143,30 @@ def _check_surveys(plan: Plan, sources: list[Source]) -> None:
             warn(f"A run will stop, unless the other sources add camera records. {error}")
 
 
+def cost(plan: Plan, sources: list[Source]) -> Cost:
+    section, grid = plan.study.biodiversity, plan.area.grid
+    if not section or section.method == "kriging" or not any(x.survey for x in sources):
+        return Cost()
+    cells = grid.width * grid.height / max(1, int(SURROUNDINGS_M / cell_size(grid))) ** 2
+    maps = len(plan.periods) if any(source.dates == "period" for source in sources) else 1
+    return Cost(
+        seconds=maps * (_FIT_SECONDS + cells * _CELL_SECONDS / min(core_count(), 4)),
+        disk_bytes=maps * cells * 4 * 3 * (len(plan.terms) + len(plan.covariates)),
+    )
+
+
 def run(run: Run, sources: list[Source]) -> Wildlife:
     plan, grid, seed = run.plan, run.area.grid, run.plan.study.seed
     evidence = run_sources(sources, plan.periods, grid, run.layers, run.cache, seed)
     scaled = {period: scores(own, run.terms) for period, own in run.layers.items()}
-    b = estimate_biodiversity(_without_focal_species(plan, evidence), grid, scaled, seed=seed)
+    # In their own units, since a score is flat beyond its range.
+    covariates = {
+        period: own[[*scaled[period], *run.manifest.get("covariates", ())]]
+        for period, own in run.layers.items()
+    }
+    assert plan.study.biodiversity
+    for_b, method = _without_focal_species(plan, evidence), plan.study.biodiversity.method
+    b = map_biodiversity(for_b, grid, scaled, covariates, method, seed, partial(_kept, run))
     ends = plan.study.ranges.get("biodiversity", (b.low, b.high))
     run.set_terms({"biodiversity": Term(_DEFAULT_WEIGHT, *ends, b.quantity, b.units)})
     for period, layers in b.layers.items():
@@ -147,8 +175,15 @@ def run(run: Run, sources: list[Source]) -> Wildlife:
         run.manifest["surfaces"][period] = as_json(records)
     run.add_rows("stations", station_points(b.stations, grid))
     run.add_rows("species", species_by_period(evidence))
+    if "method" in plan.study.biodiversity.model_fields_set and b.stations.empty:
+        warn("[biodiversity] method has no effect, because no source is a survey of stations.")
     run.record(biodiversity=b.summary, plugins=[source.record() for source in sources])
     return Wildlife(evidence, b)
+
+
+def _kept(run: Run, layers: xr.Dataset, doing: str) -> xr.Dataset:
+    """Compute layers now. Left lazy, they would hold many blocks of the features in memory."""
+    return open_layers(write_scratch(layers, run.scratch, doing), grid_of(layers))
 
 
 def _without_focal_species(
@@ -164,5 +199,5 @@ def _without_focal_species(
 
 
 STEP = Step(
-    outputs, check, run, report=report, publish=publish, shared_entries=("plugins",), position=60
+    outputs, check, run, cost, report, summary, publish, shared_entries=("plugins",), position=60
 )
