@@ -1,0 +1,406 @@
+"""A network of cores and least-cost links, and what can be asked of it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import combinations
+from typing import Any, Literal
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from conservai_geo.connectivity.corridors import sites
+from conservai_geo.connectivity.corridors.bands import draw_bands
+from conservai_geo.connectivity.corridors.cores import label_cores, outlines
+from conservai_geo.connectivity.corridors.flow import corridor_flow
+from conservai_geo.connectivity.corridors.importance import Importance, importance
+from conservai_geo.connectivity.corridors.search import NO_CORE
+from conservai_geo.connectivity.corridors.terrain import Pair, Path, Terrain, metres_in_unit
+from conservai_geo.connectivity.estimate import PROGRAM_BYTES, Estimate
+from conservai_geo.connectivity.layers import like, map_shape, resistance_grid
+from conservai_geo.connectivity.resistance import load_resistance
+from conservai_geo.connectivity.solver.lanes import Floats
+from conservai_geo.errors import InputError, note, suggest, warn
+from conservai_geo.files.vectors import burn
+
+Pairs = Literal["neighbours", "all"] | Iterable[tuple[Hashable, Hashable]]
+
+
+@dataclass(frozen=True)
+class Corridors:
+    """What `CoreNetwork.corridors` found.
+
+    Attributes
+    ----------
+    detour
+        The least that a way through each cell adds to the cost of any link. It is 0 on the
+        least-cost paths, and NaN outside every corridor.
+    bands
+        Three nested polygons for each link, without the cores. The ``grade`` "outer" holds
+        detours up to the cut-off, "middle" up to 0.3 of it and "inner" up to 0.1. ``hectares``
+        is the polygon's area, and ``cells`` also counts the band's cells inside cores.
+    """
+
+    detour: xr.DataArray
+    bands: gpd.GeoDataFrame
+
+
+@dataclass(frozen=True)
+class CorridorFlow:
+    """What `CoreNetwork.flow` found.
+
+    Attributes
+    ----------
+    flow
+        The percentage of all movement between cores that passes through each cell. It is NaN
+        inside the cores and outside the corridors.
+    pinch_points
+        At most 100 points, the busiest first, where one cell carries 15% or more of a link's
+        current: its ``share_of_link``.
+    """
+
+    flow: xr.DataArray
+    pinch_points: gpd.GeoDataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class CoreNetwork:
+    """What `link_cores` found. Its methods map the corridors, and rank sites for work.
+
+    Attributes
+    ----------
+    links
+        A row for each link: ``core_a``, ``core_b``, ``cost_distance`` (resistance × metres, and
+        infinite where there is no way), ``length_m``, ``probability``, ``importance`` (the
+        percentage of PC that is lost without it), and ``flow`` (the percentage of all movement
+        between cores that uses it). The line is the least-cost path, which is no animal's route.
+    cores
+        A row for each core: ``core``, ``hectares``, ``importance``, and its three fractions
+        ``intra``, ``flux`` and ``connector``, all as percentages of PC.
+    pc
+        The probability of connectivity: that two points, put at random on the known land, lie in
+        cores and are connected.
+    connected_hectares
+        The equivalent connected area: the size of the one core that would give the same PC.
+    dispersal
+        The cost at which a link's probability is one half.
+    cutoff
+        The default for `corridors` and `flow`: a quarter of the median link's cost, and at most
+        `dispersal`.
+    """
+
+    dispersal: float
+    _template: xr.DataArray = field(repr=False)
+    _terrain: Terrain = field(repr=False)
+    _paths: dict[Pair, Path] = field(repr=False)
+
+    @cached_property
+    def links(self) -> gpd.GeoDataFrame:
+        terrain, shares = self._terrain, self._importance
+        a, b = np.array(list(self._paths), int).reshape(-1, 2).T
+        lines = gpd.GeoSeries([terrain.line(x) for x in self._paths.values()], crs=terrain.crs)
+        cost = np.array(list(self._costs.values()), float)
+        table = {
+            "core_a": pd.Index(terrain.names)[a],
+            "core_b": pd.Index(terrain.names)[b],
+            "cost_distance": cost,
+            "length_m": lines.length * metres_in_unit(terrain.grid),
+            "probability": 0.5 ** (cost / self.dispersal),
+            "importance": 100 * shares.link_lost / shares.total,
+            "flow": self._flows,
+        }
+        return gpd.GeoDataFrame(table, geometry=lines)
+
+    @cached_property
+    def cores(self) -> gpd.GeoDataFrame:
+        terrain, shares = self._terrain, self._importance
+        parts = {"intra": shares.intra, "flux": shares.flux, "connector": shares.connector}
+        parts = {name: 100 * part / shares.total for name, part in parts.items()}
+        table = {"hectares": terrain.hectares, "importance": sum(parts.values()), **parts}
+        shapes = outlines(terrain.core, terrain.core != NO_CORE, terrain.grid.affine)
+        geometry = [shapes.get(core) for core in range(len(terrain.names))]
+        return gpd.GeoDataFrame(
+            {"core": terrain.names, **table}, geometry=geometry, crs=terrain.crs
+        )
+
+    @property
+    def pc(self) -> float:
+        land = self._terrain.known.sum() * self._terrain.cell_metres**2 / 1e4
+        return float(self._importance.total / land**2)
+
+    @property
+    def connected_hectares(self) -> float:
+        return float(self._importance.total**0.5)
+
+    @property
+    def cutoff(self) -> float:
+        return min(_median_cost(self._paths) / 4, self.dispersal)
+
+    def corridors(self, cutoff: float | None = None, *, max_cost: float = np.inf) -> Corridors:
+        """Map each link as a band of the ways that cost little more than its cheapest.
+
+        Parameters
+        ----------
+        cutoff
+            The most that a way may add to its link's cost, in resistance × metres.
+        max_cost
+            Links that cost more than this get no corridor.
+
+        Returns
+        -------
+        Corridors
+            One raster of all the bands, and their polygons.
+
+        Raises
+        ------
+        InputError
+            If the cut-off is not above zero.
+        """
+        least, bands = draw_bands(self._terrain, self._up_to(max_cost), self._cutoff(cutoff))
+        return Corridors(self._layer(least, np.isfinite(least), "resistance × m"), bands)
+
+    def flow(self, cutoff: float | None = None, *, max_cost: float = np.inf) -> CorridorFlow:
+        """Pass current through each corridor, in proportion to its link's ``flow``.
+
+        Parameters
+        ----------
+        cutoff, max_cost
+            As for `corridors`.
+
+        Returns
+        -------
+        CorridorFlow
+            The summed current, and the pinch points.
+
+        Raises
+        ------
+        InputError
+            If the cut-off is not above zero, or a corridor does not fit in memory.
+        """
+        weights = dict(zip(self._paths, self._flows, strict=True))
+        costs, cutoff = self._up_to(max_cost), self._cutoff(cutoff)
+        flow, pinch_points = corridor_flow(self._terrain, costs, weights, cutoff)
+        return CorridorFlow(self._layer(flow, flow > 0, "%"), pinch_points)
+
+    def barriers(
+        self, radius: float = 100.0, *, count: int = 20, restored: float = 1.0
+    ) -> gpd.GeoDataFrame:
+        """Rank the circles of land whose restoration would raise PC most.
+
+        Parameters
+        ----------
+        radius
+            In metres. A circle is at least three cells wide.
+        count
+            The most sites to return. They lie at least 500 m and four radii apart.
+        restored
+            The resistance of restored land.
+
+        Returns
+        -------
+        geopandas.GeoDataFrame
+            The circles' centres by ``rank``. ``gain`` is the percentage by which PC rises when the
+            links are solved again with that site alone restored, and ``gain_hectares`` the rise in
+            equivalent connected area. ``core_a``, ``core_b``, ``cost_before`` and ``cost_after``
+            describe the link that gains most.
+
+        Raises
+        ------
+        InputError
+            If a number is not above zero.
+        """
+        _require_positive(radius=radius, count=count, restored=restored)
+        work = sites.restoration(self._terrain, radius, restored)
+        return sites.rank_sites(self._terrain, self._costs, self.dispersal, work, count)
+
+    def crossings(
+        self,
+        roads: gpd.GeoDataFrame | gpd.GeoSeries,
+        length: float = 100.0,
+        *,
+        count: int = 20,
+        restored: float = 1.0,
+    ) -> gpd.GeoDataFrame:
+        """Rank the places along roads where a crossing would raise PC most.
+
+        Parameters
+        ----------
+        roads
+            Lines or polygons in any CRS. The resistance must already hold them.
+        length
+            The metres that a crossing can span, and at least three cells. Within that circle it
+            takes the road's cells, and any others that are as hard as the median road cell.
+        count, restored
+            As for `barriers`.
+
+        Returns
+        -------
+        geopandas.GeoDataFrame
+            As for `barriers`.
+
+        Raises
+        ------
+        InputError
+            If a number is not above zero, or no road lies on the raster.
+        """
+        _require_positive(length=length, count=count, restored=restored)
+        terrain = self._terrain
+        shapes = roads.geometry.to_crs(terrain.crs) if terrain.crs and roads.crs else roads.geometry
+        on_road = burn(shapes.to_numpy(), terrain.grid, all_touched=True) & terrain.known
+        if not on_road.any():
+            raise InputError("No road lies on the resistance raster. Check the CRS of both.")
+        beside = terrain.resistance[np.roll(on_road, (3, 2), (0, 1)) & terrain.known & ~on_road]
+        if beside.size and np.median(terrain.resistance[on_road]) <= np.median(beside):
+            warn(
+                "The roads are no harder to cross than the land beside them, so a crossing only "
+                "restores that land. Give them a resistance, as with `barriers` in a study."
+            )
+        work = sites.crossing(terrain, on_road, length, restored)
+        return sites.rank_sites(terrain, self._costs, self.dispersal, work, count)
+
+    @cached_property
+    def _costs(self) -> dict[Pair, float]:
+        return {pair: path.cost for pair, path in self._paths.items()}
+
+    @cached_property
+    def _importance(self) -> Importance:
+        return importance(self._terrain.hectares, self._costs, self.dispersal)
+
+    @property
+    def _flows(self) -> Floats:
+        return 100 * self._importance.link_carries / (self._importance.flux.sum() / 2 or 1)
+
+    def _up_to(self, most: float) -> dict[Pair, float]:
+        return {pair: cost for pair, cost in self._costs.items() if cost <= most and cost < np.inf}
+
+    def _cutoff(self, cutoff: float | None) -> float:
+        cutoff = self.cutoff if cutoff is None else cutoff
+        _require_positive(cutoff=cutoff)
+        return cutoff
+
+    def _layer(self, values: Floats, where: Any, units: str) -> xr.DataArray:
+        return like(self._template, np.where(where, values, np.nan)[1:-1, 1:-1], units=units)
+
+
+def link_cores(
+    resistance: xr.DataArray,
+    cores: gpd.GeoDataFrame | xr.DataArray,
+    *,
+    pairs: Pairs = "neighbours",
+    dispersal: float | None = None,
+) -> CoreNetwork:
+    """Find the least-cost links between core areas, and how much each core and link matters.
+
+    A move to one of eight neighbours costs the two cells' mean resistance times its metres. Links
+    run from edge to edge, and a link's probability is ``0.5 ** (cost / dispersal)``.
+
+    Parameters
+    ----------
+    resistance
+        In a projected CRS. Infinity is a barrier, and NaN unknown land that is not crossed either.
+        It is loaded into memory.
+    cores
+        Shapes in any CRS, named by the index, or a layer on the same grid that numbers the cores
+        from 1. A shape takes the cells whose centres it covers, or else any that it touches.
+    pairs
+        "neighbours" links the cores whose cost-allocation zones touch, unless the link runs
+        through a third core. "all", or a list of pairs of names, links just those, by any way.
+    dispersal
+        The animal's median dispersal distance, in resistance × metres. Without it, the median
+        link's cost stands in.
+
+    Returns
+    -------
+    CoreNetwork
+        The links and the cores, with methods for corridors, pinch points, barriers and crossings.
+
+    Raises
+    ------
+    InputError
+        If a resistance is not above zero, the raster is in degrees, fewer than two cores lie on it,
+        a pair names no core, or the job does not fit in memory.
+
+    Examples
+    --------
+    >>> from shapely import box
+    >>> centres = np.arange(20) * 100 + 50
+    >>> ground = xr.DataArray(np.full((20, 20), 4.0), {"y": centres[::-1], "x": centres})
+    >>> woods = [box(0, 0, 200, 2000), box(900, 0, 1000, 2000), box(1800, 0, 2000, 2000)]
+    >>> found = link_cores(ground, gpd.GeoDataFrame(geometry=woods), dispersal=3200)
+    >>> found.links[["core_a", "core_b", "cost_distance", "probability"]].round(2)
+       core_a  core_b  cost_distance  probability
+    0       0       1         3200.0         0.50
+    1       1       2         3600.0         0.46
+    >>> found.cores["connector"].round().tolist()
+    [0.0, 13.0, 0.0]
+    """
+    terrain = read_terrain(resistance, cores)
+    if len(terrain.names) < 2:
+        raise InputError(
+            f"The cores layer numbers {len(terrain.names)} core(s), and at least two are needed. "
+            "Give each core its own number, as find_cores does."
+        )
+    if isinstance(pairs, str) and pairs in ("neighbours", "neighbors"):
+        paths = neighbour_paths(terrain)
+    else:
+        paths = terrain.paths(_chosen(terrain.names, pairs))
+    return network_of(resistance, terrain, paths, dispersal)
+
+
+def network_estimate(shape: tuple[int, int], cores: int) -> Estimate:
+    """Estimate the links, their importance and their corridors."""
+    cells = shape[0] * shape[1]
+    seconds = 3e-6 * cells + 2e-7 * cores**2.5
+    return Estimate(seconds, int(PROGRAM_BYTES + 150 * cells + 40 * cores**2))
+
+
+def read_terrain(resistance: xr.DataArray, cores: gpd.GeoDataFrame | xr.DataArray) -> Terrain:
+    shape, grid, job = map_shape(resistance), resistance_grid(resistance), "Linking these cores"
+    metres_in_unit(grid)
+    network_estimate(shape, 0).require(job, "Use coarser cells or a smaller area.")
+    core, names = label_cores(cores, resistance)
+    network_estimate(shape, len(names)).require(job, "Keep fewer and larger cores.")
+    return Terrain.of(load_resistance(resistance), core, names, grid)
+
+
+def neighbour_paths(terrain: Terrain) -> dict[Pair, Path]:
+    paths = terrain.paths(terrain.neighbours())
+    return {pair: path for pair, path in paths.items() if not terrain.crosses_core(pair, path)}
+
+
+def network_of(
+    resistance: xr.DataArray, terrain: Terrain, paths: dict[Pair, Path], dispersal: float | None
+) -> CoreNetwork:
+    if dispersal is None:
+        dispersal = _median_cost(paths)
+        note(f"With no `dispersal`, the median link's cost of {dispersal:,.0f} stands in for it.")
+    _require_positive(dispersal=dispersal)
+    return CoreNetwork(float(dispersal), resistance, terrain, paths)
+
+
+def _median_cost(paths: dict[Pair, Path]) -> float:
+    """With no link, any cost serves."""
+    return float(np.median([path.cost for path in paths.values() if path.cells.size] or [1.0]))
+
+
+def _chosen(names: list[Any], pairs: Pairs) -> set[Pair]:
+    if isinstance(pairs, str):
+        if pairs != "all":
+            raise InputError(f"pairs cannot be {pairs!r}. {suggest(pairs, ['neighbours', 'all'])}")
+        return set(combinations(range(len(names)), 2))
+    number, chosen = {name: k for k, name in enumerate(names)}, set()
+    for a, b in pairs.to_numpy()[:, :2] if isinstance(pairs, pd.DataFrame) else pairs:
+        if a not in number or b not in number or a == b:
+            raise InputError(f"The pair ({a}, {b}) does not name two of the cores.")
+        chosen.add((min(number[a], number[b]), max(number[a], number[b])))
+    return chosen
+
+
+def _require_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not 0 < value < np.inf:
+            raise InputError(f"{name} is {value}. Give a finite number above zero.")

@@ -1,0 +1,203 @@
+"""Where restoring a small circle of land, or crossing a road, connects the cores most.
+
+Every possible site is screened from the costs of reaching it from both ends of each link, as in
+McRae et al. (2012). The best few are then restored one at a time, and the links are solved again.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from conservai_geo.connectivity.corridors.importance import chain_lengths, connected_hectares
+from conservai_geo.connectivity.corridors.search import Ground, moves, spread
+from conservai_geo.connectivity.corridors.terrain import Box, Field, Pair, Terrain, overlap
+from conservai_geo.connectivity.solver.lanes import Floats, Indices, kernel
+
+# In dispersal distances: a way this long has a chance of one in a thousand million.
+_REACH = 30.0
+# Sites lie at least this many metres and this many radii apart.
+_APART_METRES, _APART_RADII = 500.0, 4.0
+_MOST_SITES_A_LINK, _KNOTS, _SPARE_SITES = 2000, 8, 5
+_COLUMNS = ["core_a", "core_b", "cost_before", "cost_after", "gain_hectares", "gain"]
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Work:
+    """At a site, the cells within `radius` cells take the resistance that they have in `eased`."""
+
+    possible: Mask
+    eased: Floats
+    radius: float
+
+    @property
+    def circle(self) -> Mask:
+        """The cells of a site, with room for a ring of unchanged cells and for a rim."""
+        steps = np.arange(-int(self.radius) - 2, int(self.radius) + 3)
+        return np.hypot(steps[:, None], steps) <= self.radius
+
+
+def restoration(terrain: Terrain, radius: float, restored: float) -> Work:
+    """Any circle of known land may be restored. Large circles are tried on a lattice."""
+    cells, possible = max(radius / terrain.cell_metres, 1.5), np.zeros_like(terrain.known)
+    stride = math.ceil(cells / 4)
+    possible[::stride, ::stride] = terrain.known[::stride, ::stride]
+    return Work(possible, _eased(terrain, terrain.known, restored), cells)
+
+
+def crossing(terrain: Terrain, on_road: Mask, length: float, restored: float) -> Work:
+    """A crossing spans the road's cells, and those beside it that are as hard as its median."""
+    cells = max(length / 2 / terrain.cell_metres, 1.5)
+    usual = np.quantile(terrain.resistance[on_road], 0.5, method="lower")
+    beside = ndimage.maximum_filter(on_road, 2 * int(cells) + 1) & terrain.known
+    road = on_road | (beside & (terrain.resistance >= usual))
+    return Work(on_road, _eased(terrain, road, restored), cells)
+
+
+def rank_sites(
+    terrain: Terrain, costs: Mapping[Pair, float], dispersal: float, work: Work, count: int
+) -> gpd.GeoDataFrame:
+    """Return the best sites, each with the gain from work there alone."""
+    # The work may join cores that have no link today.
+    new = set(terrain.with_resistance(work.eased).neighbours()) - set(costs)
+    found = terrain.paths(new, _REACH * dispersal)
+    costs = {**costs, **{pair: path.cost for pair, path in found.items()}}
+    chains = chain_lengths(len(terrain.names), costs, dispersal)
+    score = _screen(terrain, costs, chains, dispersal, work)
+    apart = max(_APART_METRES / terrain.cell_metres, _APART_RADII * work.radius)
+    cells = spaced_out(score, apart, count + _SPARE_SITES)
+
+    before, rows = connected_hectares(terrain.hectares, costs, dispersal), {}
+    for cell in cells:
+        cheaper = _solve_again(terrain, costs, dispersal, work, cell)
+        after = connected_hectares(terrain.hectares, costs | cheaper, dispersal)
+        if after > before:
+            gains = {
+                pair: _gains(chains, terrain.hectares, pair, np.array([cost / dispersal]))[0]
+                for pair, cost in cheaper.items()
+            }
+            pair = max(gains, key=gains.__getitem__)
+            names, percent = [terrain.names[k] for k in pair], 100 * ((after / before) ** 2 - 1)
+            rows[cell] = *names, costs[pair], cheaper[pair], after - before, percent
+    table = pd.DataFrame(rows.values(), list(rows), _COLUMNS)
+    table = table.sort_values("gain", ascending=False, kind="stable").head(count)
+    table.insert(0, "rank", np.arange(len(table)) + 1)
+    points = shapely.points(terrain.centres(table.index.to_numpy(np.int64)))
+    return gpd.GeoDataFrame(table.reset_index(drop=True), geometry=points, crs=terrain.crs)
+
+
+def spaced_out(score: Floats, apart: float, count: int) -> Indices:
+    """Return the cells that score highest, leaving out any within `apart` cells of a better one."""
+    cells, chosen = np.flatnonzero(score > 0), list[int]()
+    cells = cells[np.argsort(-score.ravel()[cells], kind="stable")]
+    places = np.column_stack(np.divmod(cells, score.shape[1]))
+    while cells.size and len(chosen) < count:
+        chosen.append(cells[0])
+        is_far = np.hypot(*(places - places[0]).T) >= apart
+        cells, places = cells[is_far], places[is_far]
+    return np.array(chosen, np.int64)
+
+
+def _eased(terrain: Terrain, where: Mask, restored: float) -> Floats:
+    return np.where(where, np.minimum(terrain.resistance, restored), terrain.resistance)
+
+
+def _screen(
+    terrain: Terrain, costs: Mapping[Pair, float], chains: Floats, dispersal: float, work: Work
+) -> Floats:
+    """Score each site by the sum of what each link that it shortens would gain alone."""
+    score, circle = np.zeros(terrain.core.shape), work.circle
+    half, whole = len(circle) // 2, np.s_[0 : score.shape[0], 0 : score.shape[1]]
+    # A link gains only once it is cheaper than the best chain between its cores.
+    limits = {pair: min(chains[pair], _REACH) * dispersal for pair in costs}
+    for pair, from_a, from_b in terrain.fields(limits):
+        box = overlap(overlap(_grown(from_a.box, half), _grown(from_b.box, half)), whole)
+        if not work.possible[box].any():
+            continue
+        around, inner = _grown(box, half), np.s_[half:-half, half:-half]
+        ends = [field.within(around) for field in (from_a, from_b)]
+        bound = np.add(*(ndimage.minimum_filter(end, 2 * half - 1)[inner] for end in ends))
+        sites = np.argwhere(work.possible[box] & (bound < limits[pair]))
+        sites = sites[np.argsort(bound[*sites.T], kind="stable")[:_MOST_SITES_A_LINK]]
+        old, new = (Field(whole, x).within(around) for x in (terrain.resistance, work.eased))
+        through = _costs_through(sites, circle, old, new, *ends, terrain.ground.half_metres)
+        if (helps := through < limits[pair] * (1 - 1e-9)).any():
+            knots = np.linspace(through.min(), limits[pair], _KNOTS) / dispersal
+            gains = _gains(chains, terrain.hectares, pair, knots)
+            chances = 0.5 ** (through[helps] / dispersal)
+            score[box][*sites[helps].T] += np.interp(chances, 0.5 ** knots[::-1], gains[::-1])
+    return score
+
+
+def _gains(chains: Floats, hectares: Floats, pair: Pair, lengths: Floats) -> Floats:
+    """Return what PC's numerator gains if one link takes each of these lengths."""
+    to_a, to_b = chains[pair[0]], chains[pair[1]]
+    behind_a, behind_b = to_a + lengths.min() < to_b, to_b + lengths.min() < to_a
+    now = 0.5 ** chains[np.ix_(behind_a, behind_b)]
+    ends = np.outer(0.5 ** to_a[behind_a], 0.5 ** to_b[behind_b])
+    rises = ((ends * 0.5**length - now).clip(0) for length in lengths)
+    return np.array([2 * hectares[behind_a] @ rise @ hectares[behind_b] for rise in rises])
+
+
+@kernel
+def _costs_through(
+    sites: Indices,
+    circle: Mask,
+    resistance: Floats,
+    eased: Floats,
+    from_a: Floats,
+    from_b: Floats,
+    half_metres: Floats,
+) -> Floats:
+    """Return a link's cost by way of each site, from a search in a window with that top left."""
+    size, through = len(circle), np.full(len(sites), np.inf)
+    ground = Ground(np.full(size * size, np.inf), size, moves(size), half_metres)
+    cost, no_cores, no_arrivals = (
+        np.zeros(size * size),
+        np.empty(0, np.int32),
+        np.empty(0, np.int64),
+    )
+    for site, (top, left) in enumerate(sites):
+        for row in range(1, size - 1):
+            for column in range(1, size - 1):
+                at, cell = (top + row, left + column), row * size + column
+                ground.resistance[cell] = eased[at] if circle[row, column] else resistance[at]
+                cost[cell] = from_a[at] if from_a[at] < np.inf else 0.0
+        spread(ground, cost, np.flatnonzero(cost), np.inf, no_cores, no_arrivals)
+        for cell in np.flatnonzero(cost):
+            onward = from_b[top + cell // size, left + cell % size]
+            through[site] = min(through[site], cost[cell] + onward)
+    return through
+
+
+def _solve_again(
+    terrain: Terrain, costs: Mapping[Pair, float], dispersal: float, work: Work, site: int
+) -> dict[Pair, float]:
+    """Do the work at a site, and return the links that become cheaper."""
+    circle, shape = work.circle, terrain.core.shape
+    places = np.argwhere(circle) - len(circle) // 2 + np.unravel_index(site, shape)
+    cells = np.ravel_multi_index(tuple(places.T), shape, mode="clip")
+    resistance = terrain.resistance.copy()
+    resistance.ravel()[cells] = work.eased.ravel()[cells]
+    after = terrain.with_resistance(resistance)
+    # A cheaper way passes through the site, so it costs at least the way there from both ends.
+    limit, cores = min(max(costs.values()), _REACH * dispersal), range(len(terrain.names))
+    near = [path.cost for path in after.paths_from(cells, cores, limit)]
+    pairs = [(a, b) for (a, b), cost in costs.items() if near[a] + near[b] < min(cost, limit)]
+    solved = after.paths(pairs, limit).items()
+    return {pair: path.cost for pair, path in solved if path.cost < costs[pair] * (1 - 1e-9)}
+
+
+def _grown(box: Box, cells: int) -> Any:
+    return tuple(slice(side.start - cells, side.stop + cells) for side in box)
