@@ -12,6 +12,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import ndimage
 
 from conservai_geo.connectivity.corridors import sites
 from conservai_geo.connectivity.corridors.bands import draw_bands
@@ -28,6 +29,7 @@ from conservai_geo.errors import InputError, note, suggest, warn
 from conservai_geo.files.vectors import burn
 
 Pairs = Literal["neighbours", "all"] | Iterable[tuple[Hashable, Hashable]]
+Shapes = gpd.GeoDataFrame | gpd.GeoSeries
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ class CoreNetwork:
     @property
     def pc(self) -> float:
         land = self._terrain.known.sum() * self._terrain.cell_metres**2 / 1e4
-        return float(self._importance.total / land**2)
+        return float(self._importance.total / (land or 1) ** 2)
 
     @property
     def connected_hectares(self) -> float:
@@ -187,7 +189,12 @@ class CoreNetwork:
         return CorridorFlow(self._layer(flow, flow > 0, "%"), pinch_points)
 
     def barriers(
-        self, radius: float = 100.0, *, count: int = 20, restored: float = 1.0
+        self,
+        radius: float = 100.0,
+        *,
+        count: int = 20,
+        restored: float = 1.0,
+        within: Shapes | None = None,
     ) -> gpd.GeoDataFrame:
         """Rank the circles of land whose restoration would raise PC most.
 
@@ -196,9 +203,11 @@ class CoreNetwork:
         radius
             In metres. A circle is at least three cells wide.
         count
-            The most sites to return. They lie at least 500 m and four radii apart.
+            The most sites to return. They lie about 500 m and four radii apart, or more.
         restored
             The resistance of restored land.
+        within
+            Polygons in any CRS, to which the sites' centres are confined.
 
         Returns
         -------
@@ -214,12 +223,13 @@ class CoreNetwork:
             If a number is not above zero.
         """
         _require_positive(radius=radius, count=count, restored=restored)
-        work = sites.restoration(self._terrain, radius, restored)
+        allowed = self._terrain.known if within is None else self._under(within)
+        work = sites.restoration(self._terrain, allowed, radius, restored)
         return sites.rank_sites(self._terrain, self._costs, self.dispersal, work, count)
 
     def crossings(
         self,
-        roads: gpd.GeoDataFrame | gpd.GeoSeries,
+        roads: Shapes,
         length: float = 100.0,
         *,
         count: int = 20,
@@ -248,12 +258,10 @@ class CoreNetwork:
             If a number is not above zero, or no road lies on the raster.
         """
         _require_positive(length=length, count=count, restored=restored)
-        terrain = self._terrain
-        shapes = roads.geometry.to_crs(terrain.crs) if terrain.crs and roads.crs else roads.geometry
-        on_road = burn(shapes.to_numpy(), terrain.grid, all_touched=True) & terrain.known
+        terrain, on_road = self._terrain, self._under(roads)
         if not on_road.any():
             raise InputError("No road lies on the resistance raster. Check the CRS of both.")
-        beside = terrain.resistance[np.roll(on_road, (3, 2), (0, 1)) & terrain.known & ~on_road]
+        beside = terrain.resistance[ndimage.maximum_filter(on_road, 7) & terrain.known & ~on_road]
         if beside.size and np.median(terrain.resistance[on_road]) <= np.median(beside):
             warn(
                 "The roads are no harder to cross than the land beside them, so a crossing only "
@@ -276,6 +284,11 @@ class CoreNetwork:
 
     def _up_to(self, most: float) -> dict[Pair, float]:
         return {pair: cost for pair, cost in self._costs.items() if cost <= most and cost < np.inf}
+
+    def _under(self, shapes: Shapes) -> sites.Mask:
+        terrain = self._terrain
+        placed = shapes.to_crs(terrain.crs) if terrain.crs and shapes.crs else shapes
+        return burn(placed.geometry.to_numpy(), terrain.grid, all_touched=True) & terrain.known
 
     def _cutoff(self, cutoff: float | None) -> float:
         cutoff = self.cutoff if cutoff is None else cutoff

@@ -7,8 +7,9 @@ McRae et al. (2012). The best few are then restored one at a time, and the links
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import geopandas as gpd
@@ -25,9 +26,11 @@ from conservai_geo.connectivity.solver.lanes import Floats, Indices, kernel
 
 # In dispersal distances: a way this long has a chance of one in a thousand million.
 _REACH = 30.0
-# Sites lie at least this many metres and this many radii apart.
+# Sites lie about this many metres and this many radii apart, or more.
 _APART_METRES, _APART_RADII = 500.0, 4.0
-_MOST_SITES_A_LINK, _KNOTS, _SPARE_SITES = 2000, 8, 5
+_MOST_SITES_A_LINK, _KNOTS = 2000, 8
+# Screening is not exact. So a few more sites are solved than asked for, and the best are moved.
+_SPARE_SITES, _MOVED_SITES = 5, 3
 _COLUMNS = ["core_a", "core_b", "cost_before", "cost_after", "gain_hectares", "gain"]
 
 Mask = NDArray[np.bool_]
@@ -48,11 +51,11 @@ class Work:
         return np.hypot(steps[:, None], steps) <= self.radius
 
 
-def restoration(terrain: Terrain, radius: float, restored: float) -> Work:
-    """Any circle of known land may be restored. Large circles are tried on a lattice."""
+def restoration(terrain: Terrain, allowed: Mask, radius: float, restored: float) -> Work:
+    """Known land may be restored around any allowed cell. Large circles are tried on a lattice."""
     cells, possible = max(radius / terrain.cell_metres, 1.5), np.zeros_like(terrain.known)
     stride = math.ceil(cells / 4)
-    possible[::stride, ::stride] = terrain.known[::stride, ::stride]
+    possible[::stride, ::stride] = allowed[::stride, ::stride]
     return Work(possible, _eased(terrain, terrain.known, restored), cells)
 
 
@@ -76,15 +79,21 @@ def rank_sites(
     chains = chain_lengths(len(terrain.names), costs, dispersal)
     score = _screen(terrain, costs, chains, dispersal, work)
     apart = max(_APART_METRES / terrain.cell_metres, _APART_RADII * work.radius)
-    cells = spaced_out(score, apart, count + _SPARE_SITES)
+    before, hectares = connected_hectares(terrain.hectares, costs, dispersal), terrain.hectares
 
-    before, rows = connected_hectares(terrain.hectares, costs, dispersal), {}
-    for cell in cells:
+    @cache
+    def solved(cell: int) -> tuple[float, dict[Pair, float]]:
         cheaper = _solve_again(terrain, costs, dispersal, work, cell)
-        after = connected_hectares(terrain.hectares, costs | cheaper, dispersal)
+        return connected_hectares(hectares, costs | cheaper, dispersal), cheaper
+
+    rows, cells = {}, spaced_out(score, apart, count + _SPARE_SITES).tolist()
+    for place, cell in enumerate(sorted(cells, key=lambda cell: -solved(cell)[0])):
+        if place < _MOVED_SITES:
+            cell = _climb(cell, score, lambda cell: solved(cell)[0])
+        after, cheaper = solved(cell)
         if after > before:
             gains = {
-                pair: _gains(chains, terrain.hectares, pair, np.array([cost / dispersal]))[0]
+                pair: _gains(chains, hectares, pair, np.array([cost / dispersal]))[0]
                 for pair, cost in cheaper.items()
             }
             pair = max(gains, key=gains.__getitem__)
@@ -107,6 +116,16 @@ def spaced_out(score: Floats, apart: float, count: int) -> Indices:
         is_far = np.hypot(*(places - places[0]).T) >= apart
         cells, places = cells[is_far], places[is_far]
     return np.array(chosen, np.int64)
+
+
+def _climb(cell: int, score: Floats, gain: Callable[[int], float]) -> int:
+    """Move a site from cell to cell while that gains more, among cells that scored as well."""
+    while True:
+        near = cell + moves(score.shape[1])
+        best = max([cell, *near[score.ravel()[near] > 0.8 * score.ravel()[cell]]], key=gain)
+        if best == cell:
+            return cell
+        cell = best
 
 
 def _eased(terrain: Terrain, where: Mask, restored: float) -> Floats:

@@ -67,8 +67,8 @@ class Terrain:
         core, known = np.pad(core, 1, constant_values=NO_CORE), np.pad(~np.isnan(resistance), 1)
         inside = np.flatnonzero(core != NO_CORE)
         owner = core.ravel()[inside]
-        ends = np.bincount(owner, minlength=len(names)).cumsum()[:-1]
-        cells = np.split(inside[np.argsort(owner, kind="stable")], ends)
+        ends = np.bincount(owner, minlength=len(names)).cumsum()
+        cells = np.split(inside[np.argsort(owner, kind="stable")], ends)[:-1]
         resistance = np.pad(resistance, 1)
         resistance[~known] = np.inf
         return cls(grid.pad(1), resistance, known, core, names, cells)
@@ -110,7 +110,7 @@ class Terrain:
 
     def neighbours(self) -> list[Pair]:
         """Return the pairs of cores whose cost-allocation zones touch."""
-        cost, _ = self._spread(np.concatenate(self.cells), np.inf)
+        cost, _ = self._spread(np.flatnonzero(self.core != NO_CORE), np.inf)
         zone = search.allocate(self.ground, cost, self.core.ravel())
         touch = search.touching(self.ground, cost, zone, len(self.names))
         return [(a, b) for a, b in np.argwhere(touch).tolist()]

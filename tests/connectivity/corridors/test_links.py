@@ -91,7 +91,7 @@ def test_planted_stepping_stone_ranks_first_among_connectors(seed):
     labels[20:40, 2:20], labels[20:40, 70:88] = 1, 2
     row = rng.integers(24, 34)
     labels[row : row + 2, 38:52] = 3
-    for number, column in enumerate(range(3, 88, 14), start=4):
+    for number, column in enumerate(range(0, 85, 14), start=4):
         row = rng.choice([rng.integers(0, 6), rng.integers(48, 54)])
         labels[row : row + 6, column : column + 6] = number
     cores = link_cores(layer(resistance), layer(labels), dispersal=3000).cores.set_index("core")

@@ -2,6 +2,7 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
+from scipy.spatial.distance import pdist
 
 from conservai_geo.connectivity import link_cores
 from conservai_geo.errors import DataWarning, InputError
@@ -65,7 +66,16 @@ def test_best_barrier_is_the_thin_place_in_a_wall():
         for row, column in zip(rows, columns, strict=True)
     ]
     np.testing.assert_allclose(sites["gain"], expected, rtol=1e-6)
-    assert sites.distance(sites.geometry[0])[1:].min() >= 600
+
+
+def test_sites_lie_apart_and_where_they_are_allowed():
+    resistance, labels = landscape(0)
+    found = link_cores(layer(resistance), layer(labels), dispersal=DISPERSAL)
+    west = gpd.GeoSeries([shapely.box(0, 0, 2490, 4000)])
+    sites = found.barriers(count=4, within=west)
+    assert sites["rank"].tolist() == [1, 2, 3, 4]
+    assert sites.geometry.x.max() < 2500 < found.barriers().geometry.x.max()
+    assert pdist(sites.get_coordinates()).min() >= 400
 
 
 def test_nothing_to_restore_gives_no_site():
