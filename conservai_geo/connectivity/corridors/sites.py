@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import combinations
 from typing import Any
 
 import geopandas as gpd
@@ -43,6 +44,8 @@ class Work:
     possible: Mask
     eased: Floats
     radius: float
+    #: Whether to try links between cores that only share a neighbour.
+    looks_farther: bool = False
 
     @property
     def circle(self) -> Mask:
@@ -60,21 +63,22 @@ def restoration(terrain: Terrain, allowed: Mask, radius: float, restored: float)
 
 
 def crossing(terrain: Terrain, on_road: Mask, length: float, restored: float) -> Work:
-    """A crossing spans the road's cells, and those beside it that are as hard as its median."""
+    """A crossing spans the road's cells, and those beside it that are as hard as its median.
+
+    A gap in a long road draws animals from afar, so it can join cores that are not neighbours.
+    """
     cells = max(length / 2 / terrain.cell_metres, 1.5)
     usual = np.quantile(terrain.resistance[on_road], 0.5, method="lower")
     beside = ndimage.maximum_filter(on_road, 2 * int(cells) + 1) & terrain.known
     road = on_road | (beside & (terrain.resistance >= usual))
-    return Work(on_road, _eased(terrain, road, restored), cells)
+    return Work(on_road, _eased(terrain, road, restored), cells, looks_farther=True)
 
 
 def rank_sites(
     terrain: Terrain, costs: Mapping[Pair, float], dispersal: float, work: Work, count: int
 ) -> gpd.GeoDataFrame:
     """Return the best sites, each with the gain from work there alone."""
-    # The work may join cores that have no link today.
-    new = set(terrain.with_resistance(work.eased).neighbours()) - set(costs)
-    found = terrain.paths(new, _REACH * dispersal)
+    found = terrain.paths(_possible_links(terrain, work) - set(costs), _REACH * dispersal)
     costs = {**costs, **{pair: path.cost for pair, path in found.items()}}
     chains = chain_lengths(len(terrain.names), costs, dispersal)
     score = _screen(terrain, costs, chains, dispersal, work)
@@ -116,6 +120,18 @@ def spaced_out(score: Floats, apart: float, count: int) -> Indices:
         is_far = np.hypot(*(places - places[0]).T) >= apart
         cells, places = cells[is_far], places[is_far]
     return np.array(chosen, np.int64)
+
+
+def _possible_links(terrain: Terrain, work: Work) -> set[Pair]:
+    """Return the pairs of cores that the work may join, whether or not they have a link today."""
+    pairs = terrain.with_resistance(work.eased).neighbours()
+    if not work.looks_farther:
+        return set(pairs)
+    around = [{core} for core in range(len(terrain.names))]
+    for a, b in pairs:
+        around[a].add(b)
+        around[b].add(a)
+    return {pair for cores in around for pair in combinations(sorted(cores), 2)}
 
 
 def _climb(cell: int, score: Floats, gain: Callable[[int], float]) -> int:
