@@ -71,10 +71,10 @@ def test_best_barrier_is_the_thin_place_in_a_wall():
 def test_sites_lie_apart_and_where_they_are_allowed():
     resistance, labels = landscape(0)
     found = link_cores(layer(resistance), layer(labels), dispersal=DISPERSAL)
-    west = gpd.GeoSeries([shapely.box(0, 0, 2490, 4000)])
+    west = gpd.GeoSeries([shapely.box(0, 0, 1490, 4000)])
     sites = found.barriers(count=4, within=west)
     assert sites["rank"].tolist() == [1, 2, 3, 4]
-    assert sites.geometry.x.max() < 2500 < found.barriers().geometry.x.max()
+    assert sites.geometry.x.max() < 1500 < found.barriers().geometry.x.max()
     assert pdist(sites.get_coordinates()).min() >= 400
 
 
