@@ -49,7 +49,8 @@ def overview_layers(atlas: Atlas) -> list[Layer]:
     """Choose up to six maps that tell a study's story."""
     ends = atlas.periods[0], atlas.latest
     base = [layer for layer in atlas.layers if layer.spec.base and layer.member in ends]
-    others = [*atlas.of("pair", atlas.whole_span), *atlas.of("period", atlas.latest)]
+    members = {"history": atlas.history, "pair": atlas.whole_span, "period": atlas.latest}
+    others = [x for x in atlas.layers if x.member == members.get(x.spec.scope)]
     others = sorted((x for x in others if x.spec.overview), key=lambda x: x.spec.overview)
     layers = base + others
     return layers[: 6 if atlas.whole_span and len(layers) >= 6 else 4]

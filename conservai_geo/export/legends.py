@@ -29,6 +29,7 @@ RAMPS = {
 }
 LOSS, GAIN = "#b3500a", "#1c5a9e"
 NO_CHANGE = "#f6f5f2"
+UNCONFIRMED = "#c9a0dc"
 CHANGE = ("#7f3305", "#d1721f", "#f4c48f", NO_CHANGE, "#a9cbe3", "#4a8cc2", "#143f7a")
 NO_DATA = "#c9c9c9"
 INK = "#22282b"

@@ -31,7 +31,9 @@ def report_parts(atlas: Atlas) -> list[Part]:
 
 
 def summary_lines(manifest: Manifest) -> list[str]:
-    return [line for step in _reporting(manifest) for line in step.summary(manifest)]
+    """Return the lines as the steps ran, but first those that lead the report."""
+    ordered = sorted(_reporting(manifest), key=lambda x: x.position >= steps.habitat.STEP.position)
+    return [line for step in ordered for line in step.summary(manifest)]
 
 
 def write_products(result: StoredResult) -> None:

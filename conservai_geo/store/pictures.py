@@ -32,11 +32,11 @@ def read_reflectance(path: Path, grid: GeoBox) -> xr.Dataset:
     """Open a picture lazily as `red`, `green` and `blue`, to within about 0.001 on dark land."""
     return xr.Dataset(
         {
-            name: read_raster(path, grid, band=number, convert=_as_reflectance)
+            name: read_raster(path, grid, band=number, convert=as_reflectance)
             for number, name in enumerate(BANDS, start=1)
         }
     )
 
 
-def _as_reflectance(shades: Any) -> Any:
+def as_reflectance(shades: Any) -> Any:
     return _BRIGHTEST * ((shades.astype(np.float32) - 1) / 254) ** 2

@@ -223,6 +223,7 @@ class Habitat(Section):
 class Change(Section):
     threshold: Annotated[Positive, Field(le=1)] | None = None
     min_hectares: NonNegative | None = None
+    min_views: Count = 3
 
 
 class Scenario(Section):

@@ -11,6 +11,7 @@ from conservai_geo.pipeline.steps import (
     connectivity,
     features,
     habitat,
+    history,
     scenarios,
     species,
     true_colour,
@@ -26,5 +27,6 @@ STEPS: tuple[Step[Any, Any], ...] = (
     habitat.STEP,
     true_colour.STEP,
     change.STEP,
+    history.STEP,
     scenarios.STEP,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 import xarray as xr
 
@@ -70,11 +71,15 @@ def publish(copy: Copy) -> None:
             copy.manifest["layers"][path] = about
 
 
+def file_of(draft: Draft, period: str) -> Path | None:
+    path = _path(draft.manifest, period)
+    return draft.folder / path if path in draft.manifest["layers"] else None
+
+
 def reflectance(draft: Draft, period: str) -> xr.Dataset | None:
     """Give later steps a period's lazy `red`, `green` and `blue`, in a run or a public copy."""
-    path = _path(draft.manifest, period)
-    is_stored = path in draft.manifest["layers"]
-    return read_reflectance(draft.folder / path, draft.area.grid) if is_stored else None
+    path = file_of(draft, period)
+    return read_reflectance(path, draft.area.grid) if path else None
 
 
 def report(atlas: Atlas) -> Iterator[Part]:

@@ -1,0 +1,67 @@
+"""The layers and tables of the history, and how they are drawn."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from conservai_geo.export.legends import GAIN, LOSS, NO_CHANGE, UNCONFIRMED, blend
+from conservai_geo.habitat.history import Status
+from conservai_geo.pipeline.step import Outputs
+from conservai_geo.store.declarations import Classes, LayerSpec, Mark, Ramp, TableSpec
+from conservai_geo.store.manifest import Manifest
+
+RECOVERED = "#4fa373"
+_EARLY_TO_LATE = "#f6c945", "#ee8d2f", "#d1404f", "#8e2484", "#2d1160"
+_MOST_NAMED_PERIODS = 12
+
+#: Each status's label and colour.
+STATUSES = {
+    Status.UNCHANGED: ("No change", NO_CHANGE),
+    Status.LOST: ("Still lost", LOSS),
+    Status.RECOVERED: ("Recovered", RECOVERED),
+    Status.STANDING: ("Standing, but worse", "#f4d58f"),
+    Status.GAINED: ("Gained", GAIN),
+    Status.UNCONFIRMED: ("Unconfirmed", UNCONFIRMED),
+}
+PATCHES = TableSpec(
+    "loss_patches",
+    "Patches of loss, by date",
+    {"": Mark("Patches of loss", "#3b1f0e", 0.4)},
+    popup=("first_loss", "hectares", "recovered_hectares"),
+    largest="hectares",
+    sharing="rebuild",
+)
+BY_PERIOD = TableSpec("history", "History by period", sharing="rebuild")
+TOTALS = TableSpec("history_totals", "History in total", sharing="rebuild")
+
+
+def outputs(manifest: Manifest) -> Outputs:
+    layer = partial(LayerSpec, scope="history", sharing="rebuild", missing="Not seen twice")
+    yield layer(
+        "first_loss",
+        "When land was first lost",
+        "position of the period, or 0",
+        _by_period(list(manifest.get("periods", ()))),
+        overlays=(PATCHES.name,),
+        overview=1,
+    )
+    labels, colours = zip(*STATUSES.values(), strict=True)
+    classes = Classes(tuple(map(int, STATUSES)), colours, labels)
+    yield layer("status", "Loss, recovery and gain", "class", classes, overview=1)
+    fall_or_rise = Ramp("", -0.06, 0.06, "H a year", below=True, above=True, steps="change")
+    yield layer("trend", "Trend of H", "H a year", fall_or_rise)
+    error = Ramp("uncertainty", 0, 0.05, "standard error, in H a year", above=True)
+    yield layer("trend_se", "Uncertainty of the trend", "H a year", error)
+    yield from (PATCHES, BY_PERIOD, TOTALS)
+
+
+def _by_period(periods: list[str]) -> Classes | Ramp:
+    later = periods[1:]
+    if len(later) > _MOST_NAMED_PERIODS:
+        caption = f"0 is not lost, 1 is {later[0]}, {len(later)} is {later[-1]}"
+        return Ramp("current", 0, len(later), caption, steps="whole")
+    shades = blend(_EARLY_TO_LATE, np.linspace(0, 1, len(later)))
+    colours = (f"#{bytes(shade).hex()}" for shade in shades)
+    return Classes(tuple(range(len(later) + 1)), (NO_CHANGE, *colours), ("Not lost", *later))
