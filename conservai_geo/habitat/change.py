@@ -135,11 +135,15 @@ def threshold_for(noise: float, comparisons: int = 1) -> float:
     return float(np.clip(deviations * noise, *_THRESHOLD_LIMITS))
 
 
-def is_scene_wide(before: NDArray[Any], differences: NDArray[Any], threshold: float) -> bool:
-    """Tell a shift of the whole scene from a wide change, which is larger or spares some land."""
-    median = np.median(differences)
+def general_shift(before: NDArray[Any], differences: NDArray[Any], threshold: float) -> float:
+    """Return the median change, unless it is a wide real change: larger, or sparing some land."""
+    if not differences.size:
+        return 0
+    median = float(np.median(differences))
     # Land at the end of the scale had no room to move.
     with_room = (before - np.median(before)) * np.sign(median) <= threshold
     moved = differences[with_room] * np.sign(median)
     unmoved = (moved < abs(median) - threshold) & (abs(moved) < threshold)
-    return bool(abs(median) <= _LARGEST_SCENE_WIDE_SHIFT and unmoved.mean() < _LEAST_SHARE_UNMOVED)
+    if abs(median) <= _LARGEST_SCENE_WIDE_SHIFT and unmoved.mean() < _LEAST_SHARE_UNMOVED:
+        return median
+    return float(np.clip(median, -LARGEST_SHIFT, LARGEST_SHIFT))

@@ -13,8 +13,15 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from conservai_geo.grid import thin
-from conservai_geo.habitat.change import LARGEST_SHIFT, Change, is_scene_wide
-from conservai_geo.habitat.haze import Colours, as_colours, colour_shift, obscured
+from conservai_geo.habitat.change import LARGEST_SHIFT, Change, general_shift
+from conservai_geo.habitat.haze import (
+    ColourShift,
+    as_colours,
+    colour_shift,
+    follows_the_scene,
+    greenness,
+    obscured,
+)
 from conservai_geo.habitat.index import total
 
 _SAMPLE = 100_000
@@ -28,6 +35,7 @@ class Evidence:
     `colours` holds red, green, blue and, if the study has it, NDVI.
     """
 
+    habitat: xr.DataArray
     views: xr.DataArray
     colours: xr.Dataset | None = None
 
@@ -43,11 +51,13 @@ def moved_with_the_scene(change: Change, before: xr.DataArray) -> xr.DataArray |
         return False
     difference = change.layers["habitat"]
     sample = thin(xr.Dataset({"before": before, "difference": difference}), _SAMPLE)
-    known = sample["difference"].notnull().values
-    scores, differences = (sample[name].values[known] for name in ("before", "difference"))
-    if not is_scene_wide(scores, differences, change.threshold):
-        return False
-    return abs(difference - change.median) <= change.threshold
+    shift = _shift(sample["before"].values, sample["difference"].values, change.threshold)
+    return abs(difference - shift) <= change.threshold
+
+
+def _shift(before: NDArray[Any], differences: NDArray[Any], threshold: float) -> float:
+    known = np.isfinite(differences)
+    return general_shift(before[known], differences[known], threshold)
 
 
 def poorly_seen(
@@ -58,7 +68,7 @@ def poorly_seen(
     min_views: int,
     reach: int,
 ) -> xr.DataArray:
-    """Mark the change that rests on few views, haze or shadow.
+    """Mark the change that rests on few views, haze, shadow or a shift in the scene's colour.
 
     `indices` are the terms that come from imagery. Cloud also lowers connectivity on the clear land
     beside it, so change from the other terms is judged by the imagery's within `reach` cells.
@@ -66,9 +76,7 @@ def poorly_seen(
     sign = change.layers["significant"]
     fell = sign < 0
     lower, higher = before.views.where(~fell, after.views), after.views.where(~fell, before.views)
-    is_poor = ~enough_views(lower, higher, min_views)
-    if before.colours is not None and after.colours is not None:
-        is_poor |= _obscured_in_either(before.colours, after.colours, fell, change.median)
+    is_poor = ~enough_views(lower, higher, min_views) | _by_colour(change, before, after)
     shift = float(np.clip(change.median, -LARGEST_SHIFT, LARGEST_SHIFT))
     from_imagery = (total(change.layers[list(indices)]) - shift) * sign > change.threshold / 2
     if not reach:
@@ -92,24 +100,31 @@ def _outvoted(votes: NDArray[np.int8], reach: int) -> NDArray[np.bool_]:
     return box(box(votes.astype(float))) > 1e-10
 
 
-def _obscured_in_either(
-    before: xr.Dataset, after: xr.Dataset, fell: xr.DataArray, median: float
-) -> xr.DataArray:
-    shift = np.zeros(4, np.float32)
-    if abs(median) <= LARGEST_SHIFT:  # a larger shift may itself be haze
-        samples = (thin(colours, _SAMPLE).to_dataarray().values for colours in (before, after))
-        shift = colour_shift(*(as_colours(*sample) for sample in samples))
+def _by_colour(change: Change, before: Evidence, after: Evidence) -> xr.DataArray | bool:
+    if before.colours is None or after.colours is None:
+        return False
+    earlier, later = (
+        thin(colours.assign(habitat=habitat), _SAMPLE).to_dataarray().values
+        for colours, habitat in ((before.colours, before.habitat), (after.colours, after.habitat))
+    )
+    differences = later[-1] - earlier[-1]
+    steady = abs(differences - _shift(earlier[-1], differences, change.threshold))
+    colours = as_colours(*earlier[:-1]), as_colours(*later[:-1])
     return xr.apply_ufunc(
-        partial(_obscured_block, shift),
-        fell,
-        *before.data_vars.values(),
-        *after.data_vars.values(),
+        partial(_block_by_colour, colour_shift(*colours, steady <= change.threshold)),
+        change.layers["significant"],
+        *before.colours.data_vars.values(),
+        *after.colours.data_vars.values(),
         dask="parallelized",
         output_dtypes=[bool],
     )
 
 
-def _obscured_block(shift: Colours, fell: NDArray[np.bool_], *bands: Any) -> NDArray[np.bool_]:
-    half = len(bands) // 2
-    before, after = as_colours(*bands[:half]), as_colours(*bands[half:]) - shift[:, None, None]
-    return obscured(after, before, fell) | obscured(before, after, ~fell)
+def _block_by_colour(shift: ColourShift, sign: NDArray[Any], *bands: Any) -> NDArray[np.bool_]:
+    found, half = abs(sign) > 0, len(bands) // 2
+    fell, cells = sign[found] < 0, [band[found] for band in bands]
+    before, as_seen = as_colours(*cells[:half]), as_colours(*cells[half:])
+    after, start = shift.undo(as_seen), greenness(before)
+    shifted = follows_the_scene(greenness(as_seen) - start, greenness(after) - start)
+    found[found.copy()] = shifted | obscured(after, before, fell) | obscured(before, after, ~fell)
+    return found

@@ -8,6 +8,7 @@ Colours are arrays that hold red, green, blue and near infrared reflectance alon
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,10 @@ _MOST_RED_TO_BLUE = 1.15
 _INFRARED_SHARE = 0.3  # haze changes it less than this. Fire, flood and paving change it more
 _SHADOW_BRIGHTNESS = 0.8
 _SAME_COLOUR = 0.2
-# What a change of sun angle or of processing can add to a whole scene.
-_LARGEST_SHIFTS = np.float32([0.02, 0.02, 0.02, 0.1])
+_LEAST_GREENNESS = 0.02
+_DARKEST = 0.001
+# What a change of sun angle or of processing can do to a whole scene.
+_LARGEST_OFFSET, _LARGEST_FACTOR = 0.02, 1.45
 
 
 def as_colours(red: Any, green: Any, blue: Any, ndvi: Any = np.nan) -> Colours:
@@ -31,11 +34,48 @@ def as_colours(red: Any, green: Any, blue: Any, ndvi: Any = np.nan) -> Colours:
     return np.stack([red, green, blue, infrared], dtype=np.float32)
 
 
-def colour_shift(before: Colours, after: Colours) -> Colours:
-    """Return what the whole scene gained in each band, from a sample of its cells."""
-    known = [band[np.isfinite(band)] for band in after - before]
-    medians = np.float32([np.median(band) if band.size else 0 for band in known])
-    return medians.clip(-_LARGEST_SHIFTS, _LARGEST_SHIFTS)
+@dataclass(frozen=True)
+class ColourShift:
+    """What a whole scene gained in each band, as a factor and an offset."""
+
+    factors: tuple[float, ...] = (1, 1, 1, 1)
+    offsets: tuple[float, ...] = (0, 0, 0, 0)
+
+    def undo(self, colours: Colours) -> Colours:
+        bands = zip(colours, self.factors, self.offsets, strict=True)
+        return np.stack([(band - offset) / factor for band, factor, offset in bands])
+
+
+def colour_shift(before: Colours, after: Colours, steady: Mask) -> ColourShift:
+    """Measure the shift on the `steady` cells of a sample, whose score hardly changed.
+
+    Haze adds to the visible bands, and a new sensor multiplies them. One kind of cover cannot tell
+    the two apart, so all the cells decide.
+    """
+    earlier, later = before[:, steady], after[:, steady]
+    offsets = np.clip(_medians(later - earlier, 0), -_LARGEST_OFFSET, _LARGEST_OFFSET).tolist()
+    ratios = np.maximum(later, _DARKEST) / np.maximum(earlier, _DARKEST)
+    factors = np.clip(_medians(ratios, 1), 1 / _LARGEST_FACTOR, _LARGEST_FACTOR).tolist()
+
+    def misfit(shift: ColourShift) -> float:
+        left = abs(greenness(shift.undo(after)) - greenness(before))
+        return float(np.nansum(np.minimum(left, _SAME_COLOUR / 2)))
+
+    added = ColourShift((1, 1, 1, factors[3]), (*offsets[:3], 0))
+    return min(added, ColourShift(tuple(factors)), key=misfit)
+
+
+def _medians(bands: Colours, default: float) -> list[float]:
+    known = (band[np.isfinite(band)] for band in bands)
+    return [float(np.median(band)) if band.size else default for band in known]
+
+
+def follows_the_scene(change: NDArray[np.float32], unshifted: NDArray[np.float32]) -> Mask:
+    """Mark where undoing the scene's shift takes away most of a change in `greenness`.
+
+    One shift of colour moves H far more on grass than on forest, which is at the top of its scales.
+    """
+    return (abs(change) > _LEAST_GREENNESS) & (abs(unshifted) < abs(change) / 2)
 
 
 def obscured(colours: Colours, other: Colours, scores_lower: Mask) -> Mask:
@@ -60,10 +100,11 @@ def _is_hazy(colours: Colours, other: Colours) -> Mask:
 
 def _is_shaded(colours: Colours, other: Colours) -> Mask:
     as_bright = (colours[1::2] > _SHADOW_BRIGHTNESS * other[1::2]).any(axis=0)
-    return ~as_bright & (abs(_greenness(colours) - _greenness(other)) < _SAME_COLOUR)
+    return ~as_bright & (abs(greenness(colours) - greenness(other)) < _SAME_COLOUR)
 
 
-def _greenness(colours: Colours) -> NDArray[np.float32]:
+def greenness(colours: Colours) -> NDArray[np.float32]:
+    """Return NDVI, or without near infrared the same contrast of green with red."""
     red, green, _, infrared = colours
     bright = np.where(np.isnan(infrared), green, infrared)
     return (bright - red) / np.maximum(bright + red, 1e-6)

@@ -18,16 +18,25 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from conservai_geo.habitat.change import LARGEST_SHIFT, is_scene_wide, spread, threshold_for
+from conservai_geo.habitat.change import general_shift, spread, threshold_for
 from conservai_geo.habitat.confirmation import enough_views
-from conservai_geo.habitat.haze import Colours, Mask, colour_shift, obscured
+from conservai_geo.habitat.haze import (
+    Colours,
+    ColourShift,
+    Mask,
+    colour_shift,
+    follows_the_scene,
+    greenness,
+    obscured,
+)
 
 Cells = NDArray[np.float32]
 
 _BASELINE_PERIODS = 3
 _LASTING_PERIODS = 3  # what looks like haze for this long is on the ground
-# The rows of a period's values: its score without and with the general shift, then the rest.
-_LEVEL, _SCORE, _MAPPED, _COLOURS = 0, 1, 2, slice(3, None)
+# The rows of a period's values: its score without and with the general shift, the mapped part, and
+# with imagery its greenness as seen and its colours without the shift.
+_LEVEL, _MAPPED, _GREENNESS, _COLOURS = 0, 2, 3, slice(4, None)
 _SCORES = slice(0, 2)
 
 
@@ -56,7 +65,7 @@ class Calibration:
 
     shift: float
     threshold: float
-    colour_shift: Colours = field(default_factory=lambda: np.zeros(4, np.float32))
+    colour_shift: ColourShift = field(default_factory=ColourShift)
 
 
 @dataclass(frozen=True)
@@ -120,14 +129,13 @@ class Tracker:
         if base is None or not used.any():
             return Calibration(0, fixed or threshold_for(0))
         differences = (seen.score - before)[used]
-        median, noise = spread(differences)
-        threshold = fixed or threshold_for(noise, comparisons)
-        if abs(median) <= LARGEST_SHIFT and seen.colours is not None:
-            colours = base.values[_COLOURS][:, used], seen.colours[:, used]
-            return Calibration(median, threshold, colour_shift(*colours))
-        if not is_scene_wide(before[used], differences, threshold):
-            median = float(np.clip(median, -LARGEST_SHIFT, LARGEST_SHIFT))
-        return Calibration(median, threshold)
+        threshold = fixed or threshold_for(spread(differences)[1], comparisons)
+        shift = general_shift(before[used], differences, threshold)
+        if seen.colours is None:
+            return Calibration(shift, threshold)
+        colours = base.values[_COLOURS][:, used], seen.colours[:, used]
+        steady = abs(differences - shift) <= threshold
+        return Calibration(shift, threshold, colour_shift(*colours, steady))
 
     def add(self, number: int, seen: Observation, calibration: Calibration) -> tuple[Mask, Mask]:
         """Take a period in. Return where it was obscured, and where the baseline proved to be."""
@@ -142,7 +150,8 @@ class Tracker:
         fell, rose = (change < -threshold).all(axis=0), (change > threshold).all(axis=0)
         on_maps = abs(now[_MAPPED] - base.values[_MAPPED]) > threshold
         views, views_before = (np.where(on_maps, np.inf, x) for x in (seen.views, base.views))
-        unclear, stale = _doubts(now, base, (fell | rose) & ~on_maps, fell)
+        shifted, unclear, stale = _doubts(now, base, (fell | rose) & ~on_maps, fell)
+        fell, rose = fell & ~shifted, rose & ~shifted
         stale &= self.first_loss == 0
 
         falling, clear = fell & ~stale, compared & ~unclear
@@ -153,9 +162,9 @@ class Tracker:
 
         down = confirmed | (falling & clear)
         back = now[_LEVEL] > np.fmax(base.origin[_LEVEL], base.values[_LEVEL]) - threshold / 2
-        base.is_down = down | (base.is_down & ~(clear & back))
+        base.is_down = down | (base.is_down & ~(clear & (back | shifted)))
         _tally(self._views_back, views, clear & ~down, reset=down)
-        higher = clear & (now[_SCORES] - base.origin > threshold).all(axis=0)
+        higher = clear & ~shifted & (now[_SCORES] - base.origin > threshold).all(axis=0)
         _tally(base.views_higher, views, higher, reset=clear & ~higher)
 
         # A baseline that was too poorly seen to confirm a change gives way to the later period.
@@ -226,18 +235,20 @@ class Tracker:
 def _values(seen: Observation, calibration: Calibration) -> Cells:
     rows = [seen.score - calibration.shift, seen.score, seen.mapped]
     if seen.colours is not None:
-        rows += map(np.subtract, seen.colours, calibration.colour_shift)
+        rows += [greenness(seen.colours), *calibration.colour_shift.undo(seen.colours)]
     return np.stack(rows, dtype=np.float32)
 
 
-def _doubts(now: Cells, base: _Baseline, changed: Mask, fell: Mask) -> tuple[Mask, Mask]:
-    """Return where a change is haze or shadow now, and where it was so in a lone baseline."""
-    unclear, stale = np.zeros((2, *fell.shape), bool)
+def _doubts(now: Cells, base: _Baseline, changed: Mask, fell: Mask) -> tuple[Mask, Mask, Mask]:
+    """Return where a change is the scene's shift, haze or shadow now, or those in the baseline."""
+    shifted, unclear, stale = np.zeros((3, *fell.shape), bool)
     if len(now[_COLOURS]):
         later, earlier = now[_COLOURS][:, changed], base.values[_COLOURS][:, changed]
+        as_seen = now[_GREENNESS][changed] - base.values[_GREENNESS][changed]
+        shifted[changed] = follows_the_scene(as_seen, greenness(later) - greenness(earlier))
         unclear[changed] = obscured(later, earlier, fell[changed])
         stale[changed] = obscured(earlier, later, ~fell[changed])
-    return unclear, stale & ~unclear & (base.periods == 1)
+    return shifted, unclear & ~shifted, stale & ~unclear & ~shifted & (base.periods == 1)
 
 
 def _tally(total: NDArray[Any], more: Any, where: Mask, reset: Mask) -> None:

@@ -143,8 +143,7 @@ def test_own_rasters_with_gaps_across_blocks_and_with_awkward_names(tmp_path):
     covers[1:, 9:, :4] = np.nan  # seen once
     names = "a", "history", "c", "d"
     study = own_study(tmp_path, dict(zip(names, covers, strict=True)), "unconfirmed")
-    with pytest.warns(cg.DataWarning):
-        result = cg.run(study, tmp_path / "out")
+    result = cg.run(study, tmp_path / "out")
     expected = np.zeros((12, 1040))
     expected[0, 1022:1025], expected[5:8, :3], expected[9:, :4] = 1, 2, np.nan
     for own in (result, cg.publish(result, tmp_path / "public")):

@@ -73,7 +73,7 @@ def _evidence(draft: Draft, period: str, changes: Changes) -> Evidence:
     colours = true_colour.reflectance(draft, period)
     if colours is not None and "ndvi" in layers:
         colours = colours.assign(ndvi=layers["ndvi"])
-    return Evidence(views, colours)
+    return Evidence(layers["habitat"], views, colours)
 
 
 def _reach(draft: Draft) -> int:
