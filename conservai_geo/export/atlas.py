@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import base64
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -25,6 +25,7 @@ from conservai_geo.errors import InputError, suggest
 from conservai_geo.export.legends import Legend, blend, make_legend
 from conservai_geo.export.pictures import common_stretch, stretched
 from conservai_geo.export.wording import dated
+from conservai_geo.files.vectors import burn
 from conservai_geo.store.declarations import (
     LayerSpec,
     Mark,
@@ -36,6 +37,8 @@ from conservai_geo.store.declarations import (
 from conservai_geo.store.result import StoredResult
 from conservai_geo.store.tables import GEOPACKAGE
 
+#: How many of a ranked table's shapes stand out.
+TOP = 10
 _MOST_LARGEST_SHAPES = 200
 _MOST_SHAPES_ON_EVERY_SMALL_MAP = 50
 _SAMPLE_PIXELS = 400
@@ -137,7 +140,12 @@ class Atlas:
             shape = tuple(max(1, round(side * shrink)) for side in sides)
             resampling = Resampling.nearest if layer.spec.categorical else Resampling.average
             bands = None if layer.spec.is_picture else 1
-            return source.read(bands, out_shape=shape, window=window, resampling=resampling)
+            cells = source.read(bands, out_shape=shape, window=window, resampling=resampling)
+        if len(shapes := self.table(layer.spec.hidden_under)):
+            grid = self.result.grid[window.toslices()] if window else self.result.grid
+            # A reduced cell on a shape's edge holds some of its value too.
+            cells[burn(shapes.geometry, grid.zoom_to(shape), all_touched=True)] = np.nan
+        return cells
 
     def image(self, layer: Layer, pixels: int, window: Window | None = None) -> Image.Image:
         """Colour a layer, or a window of it. No data is transparent."""
@@ -232,7 +240,11 @@ def marked(spec: TableSpec, rows: pd.DataFrame) -> dict[str, Overlay]:
         return {}
     rows = rows[rows.geometry.notna() & ~rows.geometry.is_empty]
     kinds = rows[spec.by].astype(str).str.lower() if spec.by else pd.Series("", rows.index)
+    if spec.rank:
+        kinds = (rows[spec.rank] <= TOP).map({True: "top", False: "rest"})
     found = {kind: Overlay(spec, mark, rows[kinds == kind]) for kind, mark in spec.marks.items()}
+    if spec.rank and spec.label == spec.rank:  # only those in the report's table are numbered
+        found["rest"] = replace(found["rest"], spec=replace(spec, label=""))
     return {kind: overlay for kind, overlay in found.items() if len(overlay.shapes)}
 
 

@@ -82,6 +82,7 @@ class LayerSpec:
     member: str = ""
     quantity: str = ""  # the description inside the file, if not the title
     overlays: tuple[str, ...] = ()  # the tables that are drawn over it
+    hidden_under: str = ""  # a table whose shapes blank it on maps, and are no part of its scale
     missing: str = "No data"  # what a cell with no value is
     overview: int = 0  # its claim to a place in overview.png: 1 is the strongest, and 0 none
     base: bool = False  # the map that the project and the overview start with
@@ -111,6 +112,8 @@ class TableSpec:
     #: A mark for each value of the column `by`, in lower case. With no `by`, one under "".
     marks: dict[str, Mark] = field(default_factory=dict)
     by: str = ""
+    #: Instead of `by`, a column of ranks: the first ten take the mark "top", and others "rest".
+    rank: str = ""
     label: str = ""  # the column that names each shape on a map
     popup: tuple[str, ...] = ()  # the columns that `explore` shows
     largest: str = ""  # if there are many shapes, maps draw those that are largest in this column

@@ -97,6 +97,8 @@ class Manifest(TypedDict, total=False):
     surfaces: dict[str, list[Record]]
     species_maps: list[Record]
     connectivity: Record | None
+    corridors: dict[str, Record]
+    corridor_agreement: Record
     weights: str
     weight_covariance: dict[str, dict[str, float]]
     validation: Record

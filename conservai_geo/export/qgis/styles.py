@@ -84,7 +84,7 @@ def category_style(expression: str, marks: Mapping[str, Mark], geometry: str) ->
     )
 
 
-def labels(field: str, geometry: str) -> Element:
+def labels(field: str, geometry: str, *, is_expression: bool = False) -> Element:
     halo = node(
         "text-buffer",
         bufferDraw=1,
@@ -97,7 +97,7 @@ def labels(field: str, geometry: str) -> Element:
         "text-style",
         halo,
         fieldName=field,
-        isExpression=0,
+        isExpression=int(is_expression),
         allowHtml=0,
         fontSize=9,
         fontWeight=50,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
-from conservai_geo.export.atlas import Atlas, Layer, marked
+from conservai_geo.export.atlas import TOP, Atlas, Layer, marked
 from conservai_geo.export.qgis import styles
 from conservai_geo.export.wording import dated
 from conservai_geo.store.declarations import Scope, TableSpec
@@ -114,8 +114,16 @@ def _by_subject(atlas: Atlas, layers: Sequence[Layer]) -> list[Entry | Group]:
         shapes = [
             entry
             for spec in atlas.tables
-            if spec.subject and spec.name in first.spec.overlays
-            for entry in _shapes(atlas, spec, "period", first.member, subject, True, subject)
+            if spec.subject
+            for entry in _shapes(
+                atlas,
+                spec,
+                "period",
+                first.member,
+                subject,
+                spec.name in first.spec.overlays,
+                subject,
+            )
         ]
         own = [*shapes, *rasters, _raster(atlas, first, shown=True)]
         children.append(Group(first.label, own, shown=False))
@@ -129,7 +137,9 @@ def _member(atlas: Atlas, scope: Scope, member: str, name: str) -> Group:
     if (scope, member) != ("pair", atlas.whole_span):  # those shapes are at the top
         for spec in atlas.tables:
             if spec.marks and scope in atlas.rows(spec.name, member, scope):
-                children += _shapes(atlas, spec, scope, member, layers[0].when)
+                for own in atlas.table(spec.name)[spec.subject].unique() if spec.subject else [""]:
+                    when = f"{own}, {layers[0].when}" if own else layers[0].when
+                    children += _shapes(atlas, spec, scope, member, when, subject=own)
     for group, own in _by_group(layers).items():
         rasters = [_raster(atlas, layer) for layer in own]
         children += [Group(group, rasters)] if group else rasters
@@ -171,13 +181,19 @@ def _shapes(
     entries = []
     for kind in filter(_GEOMETRIES.__contains__, kinds):
         geometry = _GEOMETRIES[kind]
-        if spec.by:
+        is_top = f'"{spec.rank}" <= {TOP}'
+        if spec.rank:
+            style = [styles.category_style(f"if({is_top}, 'top', 'rest')", marks, geometry)]
+        elif spec.by:
             flag = rows[spec.by].dtype == bool
             column = f"if(\"{spec.by}\", 'true', 'false')" if flag else f'lower("{spec.by}")'
             style = [styles.category_style(column, marks, geometry)]
         else:
             style = [styles.single_style(marks[""], geometry)]
-        if spec.label:
+        if spec.rank and spec.label == spec.rank:
+            number = f'if({is_top}, "{spec.rank}", NULL)'
+            style.append(styles.labels(number, geometry, is_expression=True))
+        elif spec.label:
             style.append(styles.labels(spec.label, geometry))
         own = source.replace(f"={spec.name}", f"={spec.name}|geometrytype={kind}", 1)
         name = dated(spec.title, when)

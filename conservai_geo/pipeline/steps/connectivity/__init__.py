@@ -60,13 +60,16 @@ _LAYERS = (
         quantity="Resistance",
     ),
 )
-_CORE = Mark("Core areas", "#000000", 1.3, halo=True)
-_PINCH = Mark("Pinch points", "#e0218a", 1.3, halo=True)
+_CORE = Mark("Core areas", "#3d4548", 0.6, halo=True)
+_PINCH = {
+    "top": Mark("Top ten pinch points", "#e0218a", 1.5, halo=True),
+    "rest": Mark("Other pinch points", "#6b7378", 0.5),
+}
 _CORES = TableSpec(
     "cores", "Core areas", {"": _CORE}, label="core", popup=("core",), sharing="copy"
 )
 _TABLES = (
-    TableSpec("pinch_points", "Pinch points", {"": _PINCH}, label="rank", popup=("rank",)),
+    TableSpec("pinch_points", "Pinch points", _PINCH, rank="rank", label="rank", popup=("rank",)),
     TableSpec("core_resistances", "Core resistances"),
 )
 
@@ -84,6 +87,9 @@ def layers(manifest: Manifest) -> Iterator[LayerSpec]:
     caution = "From a map with no skill" if lacks_skill(record) else ""
     for spec in _LAYERS:
         spec = replace(spec, sharing=sharing_of_c(manifest), caution=caution)
+        # Each core is one node, and all of its cells hold the whole of its current.
+        if spec.name == "current" and record.get("method") == "core areas":
+            spec = replace(spec, hidden_under="cores", missing="Core area or no data")
         yield replace(spec, missing=missing) if spec.name == "resistance" else spec
 
 

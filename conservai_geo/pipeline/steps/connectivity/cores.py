@@ -26,7 +26,7 @@ def plan_cores(
 ) -> tuple[gpd.GeoDataFrame, Estimate]:
     """Return the cores, and the cost of connecting them once on the circuit's `grid`."""
     assert section.cores is not None
-    cores = _read_cores(section.cores, grid)
+    cores = read_cores(section.cores, grid)
     # The cores' own cells are counted only once the grid is known to fit.
     cores_estimate(grid.shape.yx, len(cores)).require(*_TOO_LARGE)
     try:
@@ -58,7 +58,7 @@ def plan_cores(
     return cores, estimate
 
 
-def _read_cores(file: VectorFile, grid: GeoBox) -> gpd.GeoDataFrame:
+def read_cores(file: VectorFile, grid: GeoBox) -> gpd.GeoDataFrame:
     shapes = shapes_on(file, grid, {0, 2})
     names = names_of(shapes, file)
     if file.names is None and len(set(names)) < len(shapes):
