@@ -15,6 +15,7 @@ from conservai_geo.pipeline.area import Area, shapes_on
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.steps import connectivity
 from conservai_geo.plugin import Period
+from conservai_geo.study.model import resistance_keys
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def read_land(plan: Plan, name: str) -> Land:
                 f"{section} {action} is applied after restore, and undoes {hectares(undone)} ha of "
                 f"the restored land.{advice}"
             )
-    if scenario.resistance is not None and not (scenario.cut and plan.study.connectivity):
+    if scenario.resistance is not None and not (scenario.cut and resistance_keys(plan.study)):
         warn(f"{section} resistance has no effect: it needs `cut`, and a [connectivity] section.")
     period = next((x for x in plan.periods if x.name == str(scenario.period)), plan.periods[-1])
     return Land(period, changes, {action: covers.loc[action, action] for action in files})

@@ -9,6 +9,7 @@ from conservai_geo.export.report.blocks import Block, Finding, Maps, Notes, Part
 from conservai_geo.export.wording import decimal, hectares, listed
 from conservai_geo.pipeline.steps.connectivity.sharing import is_withheld
 from conservai_geo.pipeline.steps.habitat.report import by_class, class_table
+from conservai_geo.pipeline.steps.scenarios import networks
 from conservai_geo.pipeline.steps.scenarios.pairs import largest_changes, other_changes
 from conservai_geo.store.manifest import Manifest, Record
 
@@ -22,16 +23,18 @@ def summary(manifest: Manifest) -> Iterator[str]:
         line = f"mean H {scenario['mean']:.3f} ({change.replace('−', '-')})"
         if pairs := scenario.get("core_resistances"):
             line = f"would {largest_changes(pairs)}; {line}"
+        if changes := networks.network_changes(manifest, name):
+            line = f"would {networks.connected_areas(changes)}; {line}"
         yield f"Scenario {name}: {line}"
 
 
 def report(atlas: Atlas) -> Iterator[Part]:
     for name, scenario in list(atlas.manifest["scenarios"].items())[:_MOST_FINDINGS]:
-        yield _finding(name, scenario)
+        yield _finding(name, scenario, networks.network_changes(atlas.manifest, name))
     yield _section(atlas)
 
 
-def _finding(name: str, scenario: Record) -> Finding:
+def _finding(name: str, scenario: Record, changes: dict[str, Record]) -> Finding:
     edited = scenario["edited_hectares"]
     done = [f"{_VERBS[action]} {hectares(area)} ha" for action, area in edited.items() if area]
     sentences = [f"It {listed(done) or 'changes no cell of the study area'}."]
@@ -39,9 +42,12 @@ def _finding(name: str, scenario: Record) -> Finding:
     if pairs := scenario.get("core_resistances"):
         sentences = [other_changes(pairs), *sentences, f"It would {headline}."]
         headline = largest_changes(pairs)
+    if changes:
+        sentences = [*networks.link_changes(changes), *sentences, f"It would {headline}."]
+        headline = networks.connected_areas(changes)
     if (moved := scenario.get("mean_connectivity_change")) is not None:
         sentences.append(f"Average connectivity would move {_by(moved)}.")
-    return Finding(" ".join(sentences).strip(), f"Scenario “{name}” would {headline}.")
+    return Finding(" ".join(filter(None, sentences)), f"Scenario “{name}” would {headline}.")
 
 
 def _by(change: float) -> str:
@@ -73,6 +79,8 @@ def _section(atlas: Atlas) -> Section:
             + (", and wildlife stays as surveyed." if atlas.manifest["biodiversity"] else ".")
         ),
     ]
+    if "corridors" in atlas.manifest:
+        blocks += networks.network_blocks(atlas)
     if between_cores := [
         f"“{name}” would {largest_changes(pairs)}. {other_changes(pairs)}".strip()
         for name, own in scenarios.items()
