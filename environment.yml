@@ -16,6 +16,8 @@ dependencies:
   - jinja2>=3.1
   - lazy-loader>=0.4
   - llvmlite>=0.44
+  - markdown-it-py>=3.0
+  - markupsafe>=2.1
   - matplotlib>=3.9
   - numba>=0.61
   - numpy>=2.0

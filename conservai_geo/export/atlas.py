@@ -210,9 +210,8 @@ class Atlas:
                 rows = self.rows(spec.name, layer.member, layer.spec.scope)
                 if spec.subject:
                     rows = rows[rows[spec.subject] == layer.spec.subject]
-                if not (
-                    small and spec.on_every_map and len(rows) > _MOST_SHAPES_ON_EVERY_SMALL_MAP
-                ):
+                is_crowd = spec.on_every_map and len(rows) > _MOST_SHAPES_ON_EVERY_SMALL_MAP
+                if spec.is_context or not (small and is_crowd):
                     found += marked(spec, rows).values()
         return sorted(found, key=lambda overlay: overlay.mark.width)
 

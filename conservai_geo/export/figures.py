@@ -22,6 +22,8 @@ from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 
 from conservai_geo.export.atlas import Atlas, Layer
+from conservai_geo.export.graticule import graticule
+from conservai_geo.export.labels import place_labels
 from conservai_geo.export.legends import INK, LOSS, NO_DATA, Legend, blend, scale_bar
 from conservai_geo.export.outlines import lines_and_dots
 from conservai_geo.export.wording import distance, imagery_credits, provisos
@@ -33,7 +35,7 @@ _FONT = "DejaVu Sans"
 _GREY = "#5a6266"
 _LETTER = 0.62  # the width of a bold letter, as a share of its size
 # Inches.
-_SHEET, _MARGIN, _GAP, _ABOVE, _BELOW, _LINE = 12.0, 0.35, 0.3, 0.34, 0.78, 0.17
+_SHEET, _MARGIN, _GAP, _ABOVE, _BELOW, _LINE = 12.0, 0.35, 0.3, 0.48, 0.78, 0.17
 
 
 class Sheet(Figure):
@@ -67,7 +69,7 @@ def draw_sheet(atlas: Atlas, layers: Sequence[Layer]) -> Figure:
     footing = textwrap.wrap(_footnote(atlas), int(sheet * 16))
     top = 0.78 + _LINE * len(heading)
     row = _ABOVE + height + _BELOW
-    tall = top + math.ceil(len(layers) / columns) * row + 0.45 + _LINE * len(footing)
+    tall = top + math.ceil(len(layers) / columns) * row + 0.6 + _LINE * len(footing)
 
     figure = Sheet(figsize=(sheet, tall), dpi=DPI, facecolor="white")
     figure.set_layout_engine("none")
@@ -81,11 +83,12 @@ def draw_sheet(atlas: Atlas, layers: Sequence[Layer]) -> Figure:
         left = _MARGIN + number % columns * (width + _GAP)
         bottom = tall - top - number // columns * row - _ABOVE - height
         title = _fit(layer.label, width, size)
-        _write(figure, left, bottom + height + 0.09, title, size, weight="bold")
+        _write(figure, left, bottom + height + 0.23, title, size, weight="bold")
         axes = _axes(figure, left, bottom, height / aspect, height)
         marks += _draw_map(
             axes, atlas, layer, round(max(height / aspect, height) * DPI * _OVERSAMPLING)
         )
+        _annotate(figure, atlas, layer, (left, bottom, height / aspect, height))
         if layer.spec.caution:
             stamp = {"color": "white", "weight": "bold", "va": "top", "backgroundcolor": LOSS}
             _write(figure, left + 0.1, bottom + height - 0.1, layer.spec.caution, 9, **stamp)
@@ -132,6 +135,24 @@ def _draw_map(axes: Axes, atlas: Atlas, layer: Layer, pixels: int) -> list[Mark]
     return [overlay.mark for overlay in overlays]
 
 
+def _annotate(figure: Figure, atlas: Atlas, layer: Layer, box: tuple[float, ...]) -> None:
+    """Write coordinates along a map's edges, and names on it."""
+    left, bottom, width, height = box
+    top, (longitudes, latitudes) = bottom + height, graticule(atlas.result.grid)
+    for text, share in longitudes.ticks:
+        _box(figure, x := left + share * width, top, 0.008, 0.035, color=_GREY, lw=0)
+        _write(figure, x, top + 0.055, text, 6, color=_GREY, ha="center")
+    for text, share in latitudes.ticks:
+        _box(figure, left - 0.035, y := top - share * height, 0.035, 0.008, color=_GREY, lw=0)
+        _write(figure, left - 0.05, y, text, 6, color=_GREY, ha="right", va="center", rotation=90)
+    size = 6 if width < 5 else 8
+    ground = {"facecolor": "#ffffffd9", "linewidth": 0, "pad": 1}
+    for label in place_labels(atlas, atlas.overlays(layer, small=width < 5), size / 72 / width):
+        x, y = left + label.x * width, top - label.y * height
+        style = {"color": label.colour or INK, "ha": "center", "va": "center", "bbox": ground}
+        _write(figure, x, y, _fit(" ".join(label.text.split()), size * 0.22, size), size, **style)
+
+
 def _dots(mark: Mark) -> dict[str, Any]:
     fill, size = mark.dot_fill or mark.colour, mark.width if mark.dot_fill else 5
     return {"ls": "", "marker": "o", "ms": size * 0.85, "mfc": fill, "mec": mark.colour, "mew": 0.6}
@@ -167,15 +188,18 @@ def _draw_key(figure: Figure, marks: Sequence[Mark], missing: str, bottom: float
         else Line2D([], [], c=mark.colour, lw=mark.width)
         for mark in marks
     ]
+    labels = [_fit(_drawable(mark.label), 2.5, 8).replace("$", r"\$") for mark in marks]
+    longest = max(map(len, [*labels, missing]))
+    fitting = int((figure.get_figwidth() - 2 * _MARGIN) / (0.5 + longest * 0.062))
     figure.legend(
         [*handles, Rectangle((0, 0), 1, 1, facecolor=NO_DATA)],
-        [*(mark.label for mark in marks), missing],
+        [*labels, missing],
         loc="lower left",
         bbox_to_anchor=(_MARGIN, bottom),
         bbox_transform=figure.dpi_scale_trans,
-        ncols=10,
+        ncols=max(fitting, 1),
+        prop={"family": _families("".join(labels)), "size": 8},
         columnspacing=1.4,
-        fontsize=8,
         frameon=False,
         borderpad=0,
         borderaxespad=0,
@@ -204,12 +228,17 @@ def _fit(text: str, inches: float, size: float) -> str:
 
 def _write(figure: Figure, x: float, y: float, text: str, size: float, **style: Any) -> None:
     """Write text as it stands: a dollar sign is not mathematics."""
-    fonts = {char: _font_with(char) for char in text if char != "\n"}
-    drawable = "".join(char if fonts.get(char, _FONT) else "□" for char in text)
-    families = list(dict.fromkeys([_FONT, *filter(None, fonts.values())]))
-    style = {"color": INK, "family": families, "size": size, "linespacing": 1.3, **style}
+    style = {"color": INK, "family": _families(text), "size": size, "linespacing": 1.3, **style}
     x, y = _fractions(figure, x, y)
-    figure.text(x, y, drawable, parse_math=False, usetex=False, **style)
+    figure.text(x, y, _drawable(text), parse_math=False, usetex=False, **style)
+
+
+def _drawable(text: str) -> str:
+    return "".join(char if char == "\n" or _font_with(char) else "□" for char in text)
+
+
+def _families(text: str) -> list[str]:
+    return list(dict.fromkeys([_FONT, *filter(None, map(_font_with, text))]))
 
 
 @cache

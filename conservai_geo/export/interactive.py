@@ -116,7 +116,7 @@ def _geojson(overlay: Overlay, tolerance: float, middle: float) -> folium.GeoJso
     aliases = [capital(field.replace("_", " ")) for field in fields]
     return folium.GeoJson(
         gpd.GeoDataFrame(cells, geometry=outlines).to_geo_dict(),
-        name=mark.label,
+        name=as_text(mark.label),
         style_function=lambda feature: style,
         marker=folium.CircleMarker(radius=mark.width if mark.dot_fill else 5),
         popup=folium.GeoJsonPopup(fields, aliases) if fields else None,

@@ -120,6 +120,9 @@ class TableSpec:
     on_every_map: bool = False
     sharing: Sharing = "withhold"
     subject: str = ""  # the column that holds the `subject` of the layers that a row belongs on
+    is_context: bool = (
+        False  # the user's own landmarks: drawn however many, and used to name places
+    )
 
 
 @dataclass(frozen=True)

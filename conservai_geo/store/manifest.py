@@ -105,6 +105,8 @@ class Manifest(TypedDict, total=False):
     learning: Record
     classes: Record
     habitat: dict[str, Totals]
+    suggested_ranges: dict[str, Record]
+    report: Record
     change_settings: Record
     change: dict[str, Record]
     history: Record

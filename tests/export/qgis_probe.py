@@ -58,6 +58,67 @@ def probe_vector(project, layer, extent):
     return found
 
 
+def visible_names(project):
+    return [x.layer().name() for x in project.layerTreeRoot().findLayers() if x.isVisible()]
+
+
+def probe_themes(project):
+    """Apply each theme as the menu does. Then step the time slider through every frame."""
+    root, themes = project.layerTreeRoot(), project.mapThemeCollection()
+    model, settings = core.QgsLayerTreeModel(root), project.timeSettings()
+    slider = core.QgsTemporalNavigationObject()
+    slider.setTemporalExtents(settings.temporalRange())
+    slider.setAvailableTemporalRanges(core.QgsTemporalUtils.usedTemporalRangesForProject(project))
+    slider.setFrameDuration(core.QgsInterval(settings.timeStep(), settings.timeStepUnit()))
+    dated = settings.temporalRange().begin().isValid()
+    frames = [
+        slider.dateTimeRangeForFrameNumber(n) for n in range(slider.totalFrameCount() * dated)
+    ]
+    found = {}
+    for name in themes.mapThemes():
+        themes.applyTheme(name, root, model)
+        layers = [node.layer() for node in root.findLayers() if node.isVisible()]
+        found[name] = {
+            "layers": visible_names(project),
+            "frames": [
+                [x.name() for x in layers if x.temporalProperties().isVisibleInTemporalRange(frame)]
+                for frame in frames
+            ],
+        }
+    return found
+
+
+def probe_layout(project, picture):
+    """Export the layout, and give each item's place in millimetres and what it shows."""
+    (layout,) = project.layoutManager().printLayouts()
+    exporter, settings = (
+        core.QgsLayoutExporter(layout),
+        core.QgsLayoutExporter.ImageExportSettings(),
+    )
+    settings.dpi = 127  # five pixels to a millimetre
+    assert exporter.exportToImage(picture, settings) == exporter.Success
+    items = {x.id(): x for x in layout.items() if isinstance(x, core.QgsLayoutItem)}
+    boxes = {name: item.sceneBoundingRect().getCoords() for name, item in items.items()}
+    view, bar, model = items["Map"].extent(), items["Scale bar"], items["Legend"].model()
+    listed = (
+        x for x in model.rootGroup().findLayers() if x.layer() in items["Map"].layersToRender()
+    )
+    return {
+        "boxes": boxes,
+        "extent": [view.xMinimum(), view.yMinimum(), view.xMaximum(), view.yMaximum()],
+        "title": items["Title"].currentText(),
+        "credits": items["Credits"].currentText(),
+        "legend": {
+            x.name(): [entry.data(0) for entry in model.layerLegendNodes(x)] for x in listed
+        },
+        "bar_metres": bar.unitsPerSegment() * bar.numberOfSegments(),
+        "linked": [
+            items[x].linkedMap() is items["Map"] for x in ("Scale bar", "Legend", "North arrow")
+        ],
+        "grid_crs": items["Map"].grid().crs().authid(),
+    }
+
+
 def probe(path, picture):
     project = core.QgsProject.instance()
     assert project.read(path), project.error()
@@ -93,6 +154,8 @@ def probe(path, picture):
         "abstract": project.metadata().abstract(),
         "crs": project.crs().authid(),
         "layers": layers,
+        "layout": probe_layout(project, str(Path(picture).with_name("layout.png"))),
+        "themes": probe_themes(project),
     }
 
 

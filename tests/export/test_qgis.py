@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import ImageColor
+from PIL import Image, ImageColor
 
 from conservai_geo.export.atlas import Atlas, paint
 from tests.export import awkward as names
@@ -124,6 +124,59 @@ def test_project_opens_on_the_latest_habitat_under_styled_shapes(opened):
         assert len(visible[name]["legend"]) == 2
         for _, colour in visible[name]["legend"]:
             assert abs(drawn - ImageColor.getrgb(colour)).max(axis=1).min() <= 2
+
+
+@STUDIES
+def test_each_theme_shows_one_map_with_the_shapes_that_the_report_draws_on_it(opened, name):
+    result, moved, project = opened(name)
+    atlas, themes = Atlas(result), project["themes"]
+    all_rasters = {layer["name"] for layer in rasters(project, moved).values()}
+    still = {x.label: x for x in atlas.layers if x.label in themes}
+    assert {atlas.find("habitat").label, atlas.find("connectivity").label} <= set(still)
+    assert len(themes) < 0.6 * len(all_rasters)
+    for label, layer in still.items():
+        shown = set(themes[label]["layers"])
+        assert shown & all_rasters == {label}
+        titles = {overlay.spec.title for overlay in atlas.overlays(layer)}
+        assert all(any(own.startswith(title) for own in shown) for title in titles), label
+
+
+@STUDIES
+def test_time_slider_steps_through_the_periods_one_at_a_time(opened, name):
+    result, _, project = opened(name)
+    periods = list(result.manifest["periods"])
+    sliding = {k: v for k, v in project["themes"].items() if k.startswith("Time slider: ")}
+    assert "Time slider: Habitat index" in sliding
+    assert ("Time slider: True colour" in sliding) == (name != "awkward")
+    for theme, seen in sliding.items():
+        for period, frame in zip(periods, seen["frames"], strict=True):
+            assert f"{theme.removeprefix('Time slider: ')}, {period}" in frame
+            assert {x[-4:] for x in frame if x[-4:] in periods} == {period}
+
+
+@STUDIES
+def test_print_layout_is_whole_and_true_to_scale(opened, name):
+    result, moved, project = opened(name)
+    layout, atlas = project["layout"], Atlas(result)
+    assert layout["title"] == result.manifest["name"]
+    assert layout["linked"] == [True] * 3 and layout["grid_crs"] == "EPSG:4326"
+    assert "0 is poor, 1 is good" in layout["legend"][atlas.find("habitat").label]
+    page = Image.open(moved.parents[1] / "layout.png").convert("RGB")
+    assert page.size == (5 * 297, 5 * 210)
+    for item in ("Title", "Legend", "Scale bar", "North arrow", "Credits"):
+        left, top, right, bottom = box = layout["boxes"][item]
+        assert 0 < left < right < 297 and 0 < top < bottom < 210, item
+        assert np.asarray(page.crop([5 * side for side in box])).min() < 80, item
+    pixels = np.asarray(page)
+    for coordinates in (pixels[5 * 26 : 5 * 29, 80:1080], pixels[155:915, 5 * 11 : 5 * 14]):
+        assert coordinates.min() < 120
+
+    west, south, east, north = layout["extent"]
+    metres_per_pixel = (east - west) / (5 * 200)
+    bar = np.flatnonzero((pixels[5 * 195 : 5 * 201, 5 * 26 : 5 * 99].max(axis=2) < 90).sum(0) > 5)
+    assert np.ptp(bar) * metres_per_pixel == pytest.approx(layout["bar_metres"], rel=0.02)
+    left, bottom, right, top = atlas.bounds
+    assert west < left and east > right and south < bottom and north > top
 
 
 def test_names_stay_text(opened):

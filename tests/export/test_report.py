@@ -18,8 +18,7 @@ from tests.export.browser import show
 from tests.studies import cover_study, write_raster, write_shapes
 
 SECTIONS = [
-    *("findings", "habitat", "hectares", "change", "scenarios", "connectivity", "species"),
-    *("weights", "clouds", "limits", "methods", "credits"),
+    *("findings", "habitat", "hectares", "connectivity", "weights", "limits", "methods", "credits")
 ]
 WIDTHS = """return [...document.querySelectorAll("figure")].map(figure => [
     figure.querySelector("image").getBoundingClientRect().width,
@@ -103,7 +102,8 @@ def test_names_with_markup_stay_text(browser, awkward):
     assert not browser.find_elements("css selector", "script, img, em, u, h3 h1, li table")
     assert words(browser, "h1") == names.NAME
     assert table(browser, "Each zone")[0]["Zone"] == names.ZONE
-    assert words(browser, ".name") == names.ZONE
+    labels = browser.find_elements("css selector", ".name")
+    assert names.ZONE in {label.get_attribute("textContent") for label in labels}
     assert table(browser, "Species")[0]["Species"] == names.SPECIES
     assert names.CORE in table(browser, "Resistance between")[0]["Pair"]
 
@@ -121,9 +121,11 @@ def test_findings_give_the_figures_of_the_layers(browser, awkward):
     show(browser, awkward.folder / "report.html", 1200)
     habitat = awkward.layers["habitat"].sel(period="2024").values
     text = words(browser, "#findings")
-    assert f"Habitat scores {np.nanmean(habitat):.2f} on average in 2024." in text
     good = habitat[np.isfinite(habitat)] >= 0.6
-    assert f"{0.09 * good.sum():.0f} ha ({good.mean():.0%}) score 0.6 or more" in text
+    whole = f"{0.09 * good.size:.0f} ha are good habitat in 2024"
+    assert f"{0.09 * good.sum():.0f} ha ({good.mean():.0%}) of {whole}" in text
+    east = 0.09 * (habitat[:, 25:] >= 0.6).sum()
+    assert f"holds the most good habitat, {max(east, 0.09 * good.sum() - east):.0f} ha." in text
     assert f"The largest loss covers {8 * 10 * 0.09:.1f} ha, mostly in {names.ZONE}," in text
     assert "3% of the area has no score in 2024." in text
     west = table(browser, "Each zone")[0]
@@ -219,4 +221,4 @@ def test_many_periods_and_zones_on_a_narrow_strip(browser, tmp_path):
 def test_report_prints_on_a_few_pages(browser, finished):
     show(browser, finished("demo").folder / "report.html", 1200)
     pdf = base64.b64decode(browser.print_page())
-    assert 6 <= len(re.findall(rb"/Type\s*/Page\b", pdf)) <= 14
+    assert 6 <= len(re.findall(rb"/Type\s*/Page\b", pdf)) <= 18

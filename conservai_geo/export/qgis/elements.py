@@ -6,6 +6,8 @@ import re
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+import pyproj
+
 _DOCTYPE = "<!DOCTYPE qgis PUBLIC 'http://mrcc.com/qgis.dtd' 'SYSTEM'>\n"
 # The oldest release that the files are tested in. Newer ones read its format.
 VERSION = "3.22.0"
@@ -23,6 +25,14 @@ def node(tag: str, /, *content: Element | str, **attributes: object) -> Element:
         else:
             element.append(item)
     return element
+
+
+def crs_node(crs: pyproj.CRS) -> Element:
+    code = crs.to_json_dict().get("id")
+    authority = [node("authid", f"{code['authority']}:{code['code']}")] if code else []
+    return node(
+        "spatialrefsys", node("wkt", crs.to_wkt()), *authority, node("description", crs.name)
+    )
 
 
 def document(root: Element) -> bytes:

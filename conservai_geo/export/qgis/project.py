@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import textwrap
 import zipfile
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
@@ -10,15 +11,19 @@ from xml.etree.ElementTree import Element
 import pyproj
 
 from conservai_geo.export.atlas import Atlas
-from conservai_geo.export.qgis.elements import VERSION, document, node
-from conservai_geo.export.qgis.tree import Entry, Group, layer_tree
+from conservai_geo.export.qgis.elements import VERSION, crs_node, document, node
+from conservai_geo.export.qgis.layout import print_layout
+from conservai_geo.export.qgis.themes import map_themes, time_range, time_slider
+from conservai_geo.export.qgis.tree import Entry, Group, entries_of, layer_tree
 from conservai_geo.export.wording import imagery_credits, provisos
+
+_LEGEND_LETTERS = 38  # in a line of the print layout's legend
 
 
 def write_project(atlas: Atlas) -> None:
     """Write the project with every style embedded, and each raster's style beside it too."""
     folder, tree = atlas.result.folder, layer_tree(atlas)
-    entries = list(_entries(tree))
+    entries = entries_of(tree)
     ids = {id(entry): f"conservai_layer_{number:05}" for number, entry in enumerate(entries)}
     for entry in entries:
         if entry.geometry is None:
@@ -27,7 +32,7 @@ def write_project(atlas: Atlas) -> None:
             style = node("qgis", *entry.style, note, version=VERSION)
             (folder / entry.source).with_suffix(".qml").write_bytes(document(style))
 
-    name, crs = atlas.manifest["name"], _crs(atlas)
+    name, crs = atlas.manifest["name"], crs_node(pyproj.CRS(atlas.manifest["grid"]["crs"]))
     project = node(
         "qgis",
         node("title", name),
@@ -36,6 +41,9 @@ def write_project(atlas: Atlas) -> None:
         node("mapcanvas", *_view(atlas), node("destinationsrs", crs), name="theMapCanvas"),
         node("projectlayers", *(_map_layer(atlas, e, ids[id(e)], crs) for e in entries)),
         _properties(atlas),
+        map_themes(atlas, tree, ids),
+        print_layout(atlas),
+        *time_slider(atlas),
         node("projectMetadata", node("title", name), node("abstract", provisos(atlas.manifest))),
         projectname=name,
         version=VERSION,
@@ -47,33 +55,43 @@ def write_project(atlas: Atlas) -> None:
         archive.writestr(member, document(project), zipfile.ZIP_DEFLATED)
 
 
-def _entries(group: Group) -> Iterator[Entry]:
-    for child in group.children:
-        yield from _entries(child) if isinstance(child, Group) else [child]
-
-
 def _branches(group: Group, ids: dict[int, str]) -> Iterator[Element]:
     for child in group.children:
         if isinstance(child, Entry):
             yield node(
                 "layer-tree-layer",
+                _legend_options(child),
                 id=ids[id(child)],
                 name=child.name,
                 source=child.source,
                 providerKey=_provider(child),
                 checked="Qt::Checked" if child.shown else "Qt::Unchecked",
-                expanded=int(child.shown or not group.one_at_a_time),
+                expanded=int(child.shown),
             )
         elif branches := list(_branches(child, ids)):
-            exclusive = {"mutually_exclusive": 1, "mutually_exclusive_child": 0}
             yield node(
                 "layer-tree-group",
+                _custom({"legend/title-style": "hidden"}),
                 *branches,
                 name=child.name,
                 checked="Qt::Checked" if child.shown else "Qt::Unchecked",
                 expanded=int(child.expanded),
-                **(exclusive if child.one_at_a_time else {}),
             )
+
+
+def _legend_options(entry: Entry) -> Element:
+    """Wrap a long name on paper, and put a raster's caption where QGIS would name its band."""
+    options = {"legend/title-label": textwrap.fill(entry.name, _LEGEND_LETTERS)}
+    if entry.is_picture:
+        options["legend/node-order"] = "empty"
+    elif entry.geometry is None:
+        options["legend/label-0"] = textwrap.fill(entry.caption, _LEGEND_LETTERS) or " "
+    return _custom({key: text.replace("[%", "[ %") for key, text in options.items()})
+
+
+def _custom(properties: dict[str, str]) -> Element:
+    options = (node("Option", name=k, value=v, type="QString") for k, v in properties.items())
+    return node("customproperties", node("Option", *options, type="Map"))
 
 
 def _provider(entry: Entry) -> str:
@@ -92,6 +110,7 @@ def _map_layer(atlas: Atlas, entry: Entry, layer_id: str, crs: Element) -> Eleme
         _metadata(atlas, entry),
         node("provider", _provider(entry)),
         *entry.style,
+        *time_range(atlas, entry),
         **(vector if entry.geometry else {"type": "raster"}),
     )
 
@@ -106,15 +125,6 @@ def _metadata(atlas: Atlas, entry: Entry) -> Element:
         node("title", entry.name),
         node("abstract", _abstract(atlas, entry)),
         *(node("rights", credit) for credit in imagery_credits(atlas.manifest)),
-    )
-
-
-def _crs(atlas: Atlas) -> Element:
-    crs = pyproj.CRS(atlas.manifest["grid"]["crs"])
-    code = crs.to_json_dict().get("id")
-    authority = [node("authid", f"{code['authority']}:{code['code']}")] if code else []
-    return node(
-        "spatialrefsys", node("wkt", crs.to_wkt()), *authority, node("description", crs.name)
     )
 
 

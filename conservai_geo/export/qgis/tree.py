@@ -6,7 +6,7 @@ Shapes lie on top and the base layer at the bottom, so any layer that is switche
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
 from conservai_geo.export.atlas import TOP, Atlas, Layer, marked
@@ -28,6 +28,11 @@ class Entry:
     geometry: str | None = None
     shown: bool = False
     about: str = ""
+    caption: str = ""
+    is_picture: bool = False
+    period: str = ""  # if it is one of a series on the time slider
+    table: str = ""  # that it draws, with the values that its rows have in `place`
+    place: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -35,14 +40,20 @@ class Group:
     name: str
     children: Sequence[Entry | Group]
     expanded: bool = False
-    one_at_a_time: bool = False
     shown: bool = True
+
+
+def entries_of(group: Group) -> list[Entry]:
+    nested = (entries_of(x) if isinstance(x, Group) else [x] for x in group.children)
+    return [entry for own in nested for entry in own]
 
 
 def layer_tree(atlas: Atlas) -> Group:
     base = [_raster(atlas, x, x.member == atlas.latest) for x in atlas.layers[::-1] if x.spec.base]
     title = next(layer.spec.title for layer in atlas.layers if layer.spec.base)
-    missing = " / ".join(dict.fromkeys(layer.spec.missing for layer in atlas.layers))
+    missing = " / ".join(
+        dict.fromkeys(x.spec.missing for x in atlas.layers if not x.spec.is_picture)
+    )
     pictures = [x for x in atlas.layers[::-1] if x.spec.is_picture]
     themes = [x for x in atlas.layers if x.spec.scope == "period" and not x.spec.base]
     themes = [x for x in themes if not x.spec.is_picture]
@@ -61,13 +72,19 @@ def layer_tree(atlas: Atlas) -> Group:
         Group("Change", [_member(atlas, "pair", *pair) for pair in reversed(pairs.items())]),
         Group("Scenarios", [_member(atlas, "scenario", x, x) for x in atlas.manifest["scenarios"]]),
         *groups.values(),
-        Group(f"{title} (weights {atlas.manifest['weights']})", base, True, True),
+        Group(f"{title} (weights {atlas.manifest['weights']})", base, expanded=True),
         Group(
             "True colour",
             [_raster(atlas, x, x.member == atlas.latest) for x in pictures],
-            one_at_a_time=True,
         ),
-        Entry(missing, _source("boundary"), (styles.ground_style(),), "Polygon", True),
+        Entry(
+            missing,
+            _source("boundary"),
+            (styles.ground_style(),),
+            "Polygon",
+            True,
+            table="boundary",
+        ),
         Group("Tables", [Entry(x.title, _source(x.name), (), "No geometry") for x in plain]),
     ]
     return Group("", children)
@@ -78,7 +95,19 @@ def _raster(atlas: Atlas, layer: Layer, shown: bool = False) -> Entry:
     about = f"{layer.label}{f' ({legend.caption})' if legend.caption else ''}."
     is_picture = layer.spec.is_picture
     style = styles.picture_style(*atlas.stretch) if is_picture else styles.raster_style(legend)
-    return Entry(layer.label, f"./{layer.path}", (style,), None, shown, about)
+    is_series = layer.spec.scope == "period" and sum(x.spec == layer.spec for x in atlas.layers) > 1
+    period = layer.member if is_series else ""
+    return Entry(
+        layer.label,
+        f"./{layer.path}",
+        (style,),
+        None,
+        shown,
+        about,
+        legend.caption,
+        is_picture,
+        period,
+    )
 
 
 def _source(table: str, **equal: str) -> str:
@@ -176,7 +205,14 @@ def _shapes(
     marks = {kind: overlay.mark for kind, overlay in marked(spec, rows).items()}
     if not marks:
         return []
-    source = _source(spec.name, **{k: v for k, v in place.items() if k in rows})
+    place = {key: value for key, value in place.items() if key in rows}
+    source = _source(spec.name, **place)
+    if subject:
+        place["subject"] = place.pop(spec.subject)
+    is_series = (
+        scope == "period" and "period" in place and atlas.rows(spec.name, atlas.periods[0]).size > 0
+    )
+    about = {"period": member if is_series and atlas.periods[1:] else "", "table": spec.name}
     kinds = rows.geom_type.dropna().str.removeprefix("Multi").unique()
     entries = []
     for kind in filter(_GEOMETRIES.__contains__, kinds):
@@ -197,5 +233,15 @@ def _shapes(
             style.append(styles.labels(spec.label, geometry))
         own = source.replace(f"={spec.name}", f"={spec.name}|geometrytype={kind}", 1)
         name = dated(spec.title, when)
-        entries.append(Entry(name, own if kinds[1:].size else source, (*style,), geometry, shown))
+        entries.append(
+            Entry(
+                name,
+                own if kinds[1:].size else source,
+                (*style,),
+                geometry,
+                shown,
+                place=place,
+                **about,
+            )
+        )
     return entries

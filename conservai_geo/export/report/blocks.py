@@ -26,6 +26,13 @@ class Notes:
 
 
 @dataclass(frozen=True)
+class Code:
+    """Lines to copy into a study file."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Bar:
     """A cell drawn as coloured lengths, each a share of the cell's width."""
 
@@ -103,11 +110,13 @@ class BeforeAfter:
     note: str = ""
 
 
-Block = Text | Notes | Table | Maps | Charts | BeforeAfter
+Block = Text | Notes | Code | Table | Maps | Charts | BeforeAfter
 
 
 @dataclass(frozen=True)
 class Section:
+    """Empty blocks and blank maps are left out. A lone paragraph goes under Limits instead."""
+
     anchor: str
     title: str
     blocks: Sequence[Block]

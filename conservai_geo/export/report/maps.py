@@ -11,6 +11,8 @@ import geopandas as gpd
 import numpy as np
 
 from conservai_geo.export.atlas import Atlas, Layer, data_url
+from conservai_geo.export.graticule import graticule
+from conservai_geo.export.labels import Label, place_labels
 from conservai_geo.export.legends import Legend, scale_bar
 from conservai_geo.export.outlines import Points, lines_and_dots
 from conservai_geo.export.wording import distance
@@ -18,7 +20,7 @@ from conservai_geo.store.declarations import Mark
 
 _UNITS = 2000  # along the longer side of a map's SVG
 _PIXELS = {1: 1400, 2: 720, 3: 440}
-_MOST_NAMES = 12
+_TYPE = {1: 0.024, 2: 0.026}  # the most that a label's type is of a map's width
 _NARROWEST = 0.7
 _BLOCKY = 300  # with fewer cells across than this, show them as squares and not as a blur
 
@@ -38,7 +40,7 @@ class Map:
     image: str
     legend: Legend
     marks: list[tuple[Mark, Drawing]]
-    names: list[tuple[str, float, float]]  # text, and percent from the left and the top
+    names: list[Label]
 
 
 class Cartographer:
@@ -54,6 +56,7 @@ class Cartographer:
         self.frame = round(across * self._scale, 1), self.size[1]
         length = scale_bar(across)
         self.scale_label, self.scale_percent = distance(length), 100 * length / across
+        self.longitudes, self.latitudes = graticule(atlas.result.grid)
         self.drawings: dict[int, Drawing] = {}
         self.ground = self._drawing(atlas.table("boundary"))
 
@@ -61,12 +64,10 @@ class Cartographer:
         legend, overlays = self.atlas.legend(layer), self.atlas.overlays(layer, small=columns > 1)
         image = data_url(self.atlas.image(layer, _PIXELS[columns]))
         marks = [(overlay.mark, self._drawing(overlay.shapes)) for overlay in overlays]
-        labelled = [overlay for overlay in overlays if overlay.spec.label and columns < 3]
-        # Names that are on every map give way to a layer's own, and need the whole width.
-        own = [overlay for overlay in labelled if not overlay.spec.on_every_map]
-        labelled = own if own or columns > 1 else labelled
-        names = [name for x in labelled for name in self._names(x.shapes, x.spec.label)]
-        return Map(layer, image, legend, marks, names)
+        size = _TYPE[columns] * self.frame[0] / self.size[0] if columns in _TYPE else 0
+        return Map(
+            layer, image, legend, marks, place_labels(self.atlas, overlays, size) if size else []
+        )
 
     def _drawing(self, shapes: gpd.GeoDataFrame) -> Drawing:
         key = hash(tuple(shapes.geometry.to_wkb()))
@@ -82,15 +83,6 @@ class Cartographer:
     def _on_page(self, points: Points) -> Points:
         corner = self.atlas.bounds[0], self.atlas.bounds[3]
         return (points - corner) * (self._scale, -self._scale)
-
-    def _names(self, shapes: gpd.GeoDataFrame, column: str) -> list[tuple[str, float, float]]:
-        if len(shapes) > _MOST_NAMES:
-            return []
-        visible = shapes.set_geometry(shapes.clip_by_rect(*self.atlas.bounds))
-        visible = visible[~visible.is_empty]
-        places = self._on_page(visible.representative_point().get_coordinates().to_numpy())
-        percents = (100 * places / self.frame).clip(4, 96).round(1).tolist()
-        return [(str(name), x, y) for name, (x, y) in zip(visible[column], percents, strict=True)]
 
 
 def _path(points: Points) -> str:

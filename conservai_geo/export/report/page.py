@@ -16,7 +16,9 @@ from conservai_geo.export.legends import NO_DATA
 from conservai_geo.export.report.blocks import Part
 from conservai_geo.export.report.charts import lay_out
 from conservai_geo.export.report.closeups import close_up
+from conservai_geo.export.report.introduction import as_html
 from conservai_geo.export.report.maps import Cartographer
+from conservai_geo.export.report.tidying import tidied
 
 
 def write_report(atlas: Atlas, parts: Sequence[Part]) -> None:
@@ -24,7 +26,7 @@ def write_report(atlas: Atlas, parts: Sequence[Part]) -> None:
     page = _render(
         "report.html",
         atlas,
-        parts,
+        list(tidied(atlas, parts)),
         cartographer=Cartographer(atlas),
         credits=wording.imagery_credits(manifest),
         inputs=list(dict.fromkeys(PurePosixPath(path).name for path in manifest.get("inputs", ()))),
@@ -61,5 +63,6 @@ def _templates() -> Environment:
     )
     for name in ("counted", "distance", "hectares", "listed"):
         environment.filters[name] = getattr(wording, name)
+    environment.filters["markdown"] = as_html
     environment.filters["kind"] = lambda block: type(block).__name__
     return environment

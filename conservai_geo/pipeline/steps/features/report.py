@@ -16,8 +16,6 @@ from conservai_geo.store.manifest import Record
 def report(atlas: Atlas) -> Iterator[Part]:
     yield from _derived(atlas)
     if atlas.find("clear_count") is None:
-        text = "The study reads no satellite scenes of its own, so cloud was not assessed."
-        yield Section("clouds", "Cloud coverage", [Text(text)])
         return
     yield _clouds(atlas)
     yield Limit(

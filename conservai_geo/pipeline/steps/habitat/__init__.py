@@ -18,6 +18,7 @@ from conservai_geo.habitat.zones import NO_DATA, WHOLE_AREA, class_names, hectar
 from conservai_geo.pipeline.draft import Draft
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.step import Outputs, Run, Step
+from conservai_geo.pipeline.steps.habitat import ranges
 from conservai_geo.pipeline.steps.habitat.report import has_uncertainty, report
 from conservai_geo.store.declarations import LayerSpec, Mark, Ramp, TableSpec
 from conservai_geo.store.manifest import Manifest
@@ -82,6 +83,7 @@ def run(run: Run, breaks: tuple[float, ...]) -> None:
     run.add_rows("zones", run.area.zones)
     run.record(classes={"breaks": breaks, "names": class_names(breaks)})
     assess(run)
+    run.record(suggested_ranges=ranges.unsuited_ranges(run))
 
 
 def assess(draft: Draft) -> None:
@@ -130,7 +132,9 @@ def count_hectares(
 
 def summary(manifest: Manifest) -> Iterator[str]:
     for period, totals in manifest["habitat"].items():
-        yield f"{period}: mean H {totals['mean']:.3f} over {totals['hectares']:,.0f} ha"
+        when = period if manifest["periods"][period]["start"] else "Habitat"
+        yield f"{when}: mean H {totals['mean']:.3f} over {totals['hectares']:,.0f} ha"
+    yield from ranges.summary(manifest)
 
 
 STEP = Step(
@@ -140,6 +144,6 @@ STEP = Step(
     report=report,
     summary=summary,
     publish=assess,
-    shared_entries=("classes",),
+    shared_entries=("classes", "suggested_ranges"),
     position=10,
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
@@ -17,7 +16,6 @@ from conservai_geo.export.report.blocks import (
     Bar,
     Block,
     Caution,
-    Finding,
     Limit,
     Maps,
     Method,
@@ -36,15 +34,18 @@ from conservai_geo.export.wording import (
     term_name,
 )
 from conservai_geo.habitat import zones as zonal
+from conservai_geo.pipeline.steps.habitat import ranges
+from conservai_geo.pipeline.steps.habitat.findings import findings
 from conservai_geo.store.manifest import Manifest
 
 _MOST_ZONES, _MOST_PERIOD_MAPS = 1000, 36
 
 
 def report(atlas: Atlas) -> Iterator[Part]:
-    for part in (_overall, _zones, _uncertainty, _gaps):
+    for part in (findings, _uncertainty, _gaps):
         yield from part(atlas)
     yield from (_habitat_section(atlas), _hectares_section(atlas))
+    yield from ranges.report(atlas)
     yield Limit(
         "H is an index for comparing places and periods within this study. It does not count "
         "animals, and cannot be compared with a study that has other terms, scales or weights."
@@ -65,35 +66,6 @@ def has_uncertainty(manifest: Manifest) -> bool:
     """With one declared term, `habitat_sd` is 0, which a map would pass off as certainty."""
     weighted = {name for name, term in manifest["terms"].items() if term["weight"]}
     return len(weighted) > 1 or "biodiversity" in weighted or "learning" in manifest
-
-
-def _overall(atlas: Atlas) -> Iterator[Finding]:
-    totals, breaks = atlas.manifest["habitat"][atlas.latest], atlas.manifest["classes"]["breaks"]
-    areas = [totals["hectares_by_class"][name] for name in atlas.manifest["classes"]["names"]]
-    upper = min(bisect(breaks, 0.5), len(breaks) - 1)
-    lower = max(bisect(breaks, 0.5) - 1, 0)
-    good, poor, whole = sum(areas[upper + 1 :]), sum(areas[: lower + 1]), totals["hectares"]
-    when = f" in {atlas.latest}" if len(atlas.periods) > 1 else ""
-    yield Finding(
-        f"The scale runs from 0 (poor) to 1 (good). Of {hectares(whole)} ha assessed, "
-        f"{hectares(good)} ha ({percent(good / whole)}) score {breaks[upper]:g} or more, and "
-        f"{hectares(poor)} ha ({percent(poor / whole)}) score under {breaks[lower]:g}.",
-        f"Habitat scores {decimal(totals['mean'])} on average{when}.",
-    )
-
-
-def _zones(atlas: Atlas) -> Iterator[Finding]:
-    means = _zone_means(atlas, atlas.latest).dropna()
-    if len(means) < 2:
-        return
-    best, worst = decimal(means.max()), decimal(means.min())
-    if best == worst:
-        yield Finding(f"Each averages {best}.", "The zones score alike.")
-    else:
-        yield Finding(
-            f"It averages {best}. {means.idxmin()} scores lowest, at {worst}.",
-            f"{means.idxmax()} is the zone that scores highest.",
-        )
 
 
 def _uncertainty(atlas: Atlas) -> Iterator[Caution]:
@@ -138,13 +110,14 @@ def _habitat_section(atlas: Atlas) -> Section:
     features = [name for name in weighted if name not in ("biodiversity", "connectivity")]
     blocks: list[Block] = [
         Text(
-            "The habitat index H scores each cell from 0 to 1. Here it rests on "
-            f"{listed(term_name(manifest, name) for name in weighted)}. A colour means the same "
-            "score in every period."
+            "The habitat index, H, scores each cell of the map from 0 (poor) to 1 (good). Here it "
+            "rests on "
+            f"{listed(term_name(manifest, name) for name in weighted)}."
         ),
         Maps([atlas.find("habitat")], 1),
     ]
-    blocks += period_by_period(atlas, partial(atlas.find, "habitat"))
+    same = "A colour means the same score in every period."
+    blocks += period_by_period(atlas, partial(atlas.find, "habitat"), same)
     names, sentences = (
         features,
         ["On a feature's map, darker colours score higher."] if features else [],
