@@ -95,6 +95,20 @@ def hectares(value: float, *, signed: bool = False) -> str:
     return decimal(value, places, signed=signed)
 
 
+def round_hectares(value: float) -> str:
+    """Write an area that was taken from a small view of a layer.
+
+    >>> round_hectares(1246.24)
+    '1,200'
+    """
+    return hectares(float(f"{value:.2g}"))
+
+
+def plain_units(units: str) -> str:
+    """Name a unit as a reader outside its field would."""
+    return "Shannon index" if units == "nats" else units
+
+
 def percent(share: float | None) -> str:
     """Write a share, never rounding some down to none or up to all.
 

@@ -17,7 +17,7 @@ from conservai_geo.biodiversity.ground import Ground
 from conservai_geo.biodiversity.stations import SURROUNDINGS_M, stations_for_b
 from conservai_geo.errors import InputError, warn
 from conservai_geo.export.legends import INK, NO_CHANGE
-from conservai_geo.export.wording import capital
+from conservai_geo.export.wording import capital, plain_units
 from conservai_geo.grid import cell_size, grid_of
 from conservai_geo.habitat.index import Term, scores
 from conservai_geo.habitat.learning.targets import without_species
@@ -78,9 +78,9 @@ def outputs(manifest: Manifest) -> Outputs:
         Classes((0, 1), (NO_CHANGE, "#e39a45"), labels),
         quantity="Where B extrapolates",
     )
-    ramp = Ramp("uncertainty", 0, abs(b.high - b.low) / 3, b.units, above=True)
+    ramp = Ramp("uncertainty", 0, abs(b.high - b.low) / 3, plain_units(b.units), above=True)
     yield layer("biodiversity_sd", "Uncertainty of B", b.units, ramp, quantity=f"{b.quantity}, SD")
-    caption = "nats; higher is more diverse" if b.units == "nats" else b.units
+    caption = "higher is more diverse" if b.units == "nats" else b.units
     ramp = Ramp("biodiversity", b.low, b.high, caption, above=b.units != "0 to 1")
     yield layer("biodiversity", capital(b.quantity), b.units, ramp, quantity=b.quantity, overview=3)
     for period, records in manifest["surfaces"].items():

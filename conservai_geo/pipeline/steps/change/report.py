@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from conservai_geo.export.atlas import Atlas
-from conservai_geo.export.places import positions, zone_of
+from conservai_geo.export.places import positions, whereabouts, zone_of
 from conservai_geo.export.report.blocks import (
     BeforeAfter,
     Caution,
@@ -112,10 +112,9 @@ def _findings(atlas: Atlas) -> Iterator[Part]:
     if len(patches):  # larger ones that are unconfirmed can crowd them all off the map
         losses = patches[patches["kind"] == "loss"]
         largest = (patches if losses.empty else losses).nlargest(1, "hectares").iloc[0]
-        zone = zone_of(atlas, largest.geometry)
         text = (
-            f"The largest {largest['kind']} covers {hectares(largest['hectares'])} ha"
-            f"{f', mostly in {zone},' if zone else ''} and comes mainly from "
+            f"The largest {largest['kind']} covers {hectares(largest['hectares'])} ha, "
+            f"{whereabouts(atlas, largest.geometry)}, and comes mainly from "
             f"{term_name(atlas.manifest, largest['main_term'])}."
         )
     yield Finding(

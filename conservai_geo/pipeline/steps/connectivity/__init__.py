@@ -46,7 +46,7 @@ _LAYERS = (
         "current",
         "Flow of movement (current)",
         "amperes",
-        Ramp("current", caption="amperes", above=True),
+        Ramp("current", caption="darker carries more movement", above=True),
         quantity="Current",
     ),
     _layer(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from conservai_geo.export.atlas import Atlas
-from conservai_geo.export.places import positions
+from conservai_geo.export.places import largest_block, positions, whereabouts
 from conservai_geo.export.report.blocks import (
     Block,
     Caution,
@@ -23,13 +23,12 @@ from conservai_geo.export.report.blocks import (
 )
 from conservai_geo.export.wording import (
     UNKNOWN,
-    capital,
     counted,
-    decimal,
     distance,
     figure,
     hectares,
-    roughly,
+    percent,
+    round_hectares,
     term_name,
 )
 from conservai_geo.pipeline.steps.connectivity.sharing import WITHHELD, is_withheld
@@ -77,7 +76,7 @@ def report(atlas: Atlas) -> Iterator[Part]:
         )
     yield Method(
         f"The landscape is a network of resistors (McRae et al. 2008), solved {how}. C is {score} "
-        "and capped at 1.",
+        "and capped at 1. Maps of flow show the current in amperes.",
         "Connectivity",
     )
 
@@ -85,10 +84,16 @@ def report(atlas: Atlas) -> Iterator[Part]:
 def _findings(atlas: Atlas, circuit: Record) -> Iterator[Finding]:
     if not (cells := atlas.sample(atlas.find("connectivity"))).size:
         return
-    text = (
-        "The scale runs from 0 (cut off) to 1 (as easy to cross as unbroken habitat). "
-        f"{capital(roughly(float(np.mean(cells < 0.5))))} of the area scores under 0.5."
-    )
+    share, heading = float(np.mean(cells < 0.5)), "Nearly all of the land is well connected."
+    text = "Poorly connected land is under half as easy to cross as unbroken habitat."
+    if share >= 0.01:
+        area = share * atlas.manifest["habitat"][atlas.latest]["hectares"]
+        heading = f"About {round_hectares(area)} ha ({percent(share)}) are poorly connected."
+        # Whichever kind of land is the rarer has a place worth naming.
+        kind, test = ("poorly", np.less) if share < 0.5 else ("well", np.greater_equal)
+        if block := largest_block(atlas, atlas.find("connectivity"), lambda x: test(x, 0.5)):
+            size, place = round_hectares(block.area / 1e4), whereabouts(atlas, block)
+            text += f" The largest {kind} connected stretch, about {size} ha, lies {place}."
     if len(pinches := atlas.rows("pinch_points")):
         found = circuit.get("pinch_points_found", {}).get(atlas.latest)
         count = counted(found or len(pinches), "pinch point")
@@ -100,7 +105,7 @@ def _findings(atlas: Atlas, circuit: Record) -> Iterator[Finding]:
     pairs = atlas.rows("core_resistances")
     if len(pairs) and (apart := int((pairs["resistance"] < 0).sum())):
         text += f" No route joins {counted(apart, 'pair')} of core areas."
-    yield Finding(text, f"Connectivity averages {decimal(float(cells.mean()))}.")
+    yield Finding(text, heading)
 
 
 def _section(atlas: Atlas, circuit: Record) -> Section:
@@ -185,12 +190,13 @@ def _pairs(atlas: Atlas) -> Table:
         [f"{a} – {b}", *(_resistance(own.get((a, b))) for own in values)]
         for a, b in pairs[:_MOST_PAIRS]
     ]
+    headers = [
+        name if atlas.when(atlas.latest) or name not in cases else "As it is" for name, _ in columns
+    ]
     note = "Lower resistance means more routes, or easier ones."
     if len(pairs) > len(rows):
         note += f" tables/core_resistances.csv holds all {len(pairs):,} pairs."
-    return Table(
-        "Resistance between core areas", ["Pair", *(name for name, _ in columns)], rows, note
-    )
+    return Table("Resistance between core areas", ["Pair", *headers], rows, note)
 
 
 def _resistance(value: float | None) -> str:

@@ -3,23 +3,34 @@
 from __future__ import annotations
 
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
 from conservai_geo.export.atlas import Atlas
 from conservai_geo.export.places import largest_block, whereabouts
 from conservai_geo.export.report.blocks import Finding
-from conservai_geo.export.wording import hectares, percent
+from conservai_geo.export.wording import hectares, percent, round_hectares
 from conservai_geo.habitat.zones import NO_DATA, WHOLE_AREA
+from conservai_geo.store.manifest import Manifest
 
 # A block with more of the area than this lies nowhere in particular.
 _WIDESPREAD = 0.6
 
 
+def _good_from(manifest: Manifest) -> int:
+    """Return the position of the break above which habitat is called good."""
+    breaks = manifest["classes"]["breaks"]
+    return min(bisect(breaks, 0.5), len(breaks) - 1)
+
+
+def good_hectares(manifest: Manifest, by_class: Mapping[str, float]) -> float:
+    return sum(by_class[name] for name in manifest["classes"]["names"][_good_from(manifest) + 1 :])
+
+
 def findings(atlas: Atlas) -> Iterator[Finding]:
     breaks, names = (atlas.manifest["classes"][key] for key in ("breaks", "names"))
-    upper, lower = min(bisect(breaks, 0.5), len(breaks) - 1), max(bisect(breaks, 0.5) - 1, 0)
+    upper, lower = _good_from(atlas.manifest), max(bisect(breaks, 0.5) - 1, 0)
     totals = atlas.manifest["habitat"][atlas.latest]
     areas, whole = [totals["hectares_by_class"][name] for name in names], totals["hectares"]
     good, poor = sum(areas[upper + 1 :]), sum(areas[: lower + 1])
@@ -44,7 +55,7 @@ def _largest(atlas: Atlas, least: float, good: float, whole: float) -> str:
     if block is None or not good:
         return ""
     area = min(block.area / 1e4, good)
-    size = f"about {hectares(float(f'{area:.2g}'))} ha"
+    size = f"about {round_hectares(area)} ha"
     if area > _WIDESPREAD * whole:
         return "One unbroken stretch of it covers most of the area."
     return f"Its largest unbroken stretch, {size}, lies {whereabouts(atlas, block)}."

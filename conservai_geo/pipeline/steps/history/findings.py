@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from conservai_geo.export.atlas import Atlas
-from conservai_geo.export.places import positions, zone_of
+from conservai_geo.export.places import positions, whereabouts
 from conservai_geo.export.report.blocks import Caution, Finding, Part
 from conservai_geo.export.wording import decimal, hectares, listed, percent, term_name
 from conservai_geo.habitat.change import LARGEST_SHIFT
@@ -52,10 +52,9 @@ def _loss(atlas: Atlas, history: Record) -> Iterator[Finding]:
     when = listed(f"{name} ({hectares(area)} ha)" for name, area in worst.items())
     largest = largest_patches(atlas, 1)
     patch = largest.iloc[0]
-    zone = zone_of(atlas, patch.geometry)
     text = (
-        f"{share} was lost in {when}. The largest patch covers {hectares(patch['hectares'])} ha"
-        f"{f' in {zone}' if zone else ''}, at {positions(largest)[0]}, and dates from "
+        f"{share} was lost in {when}. The largest patch covers {hectares(patch['hectares'])} ha, "
+        f"{whereabouts(atlas, patch.geometry)} ({positions(largest)[0]}), and dates from "
         f"{patch['first_loss']}."
     )
     zones = atlas.table(TOTALS.name)[1:].set_index("zone")["loss_hectares"]

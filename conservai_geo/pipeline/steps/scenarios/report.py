@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from conservai_geo.export.atlas import Atlas
+from conservai_geo.export.places import whereabouts
 from conservai_geo.export.report.blocks import Block, Finding, Maps, Notes, Part, Section, Text
-from conservai_geo.export.wording import decimal, hectares, listed
+from conservai_geo.export.wording import dated, decimal, hectares, listed
 from conservai_geo.pipeline.steps.connectivity.sharing import is_withheld
+from conservai_geo.pipeline.steps.habitat.findings import good_hectares
 from conservai_geo.pipeline.steps.habitat.report import by_class, class_table
 from conservai_geo.pipeline.steps.scenarios import networks
 from conservai_geo.pipeline.steps.scenarios.pairs import largest_changes, other_changes
@@ -30,28 +32,31 @@ def summary(manifest: Manifest) -> Iterator[str]:
 
 def report(atlas: Atlas) -> Iterator[Part]:
     for name, scenario in list(atlas.manifest["scenarios"].items())[:_MOST_FINDINGS]:
-        yield _finding(name, scenario, networks.network_changes(atlas.manifest, name))
+        yield _finding(atlas, name, scenario)
     yield _section(atlas)
 
 
-def _finding(name: str, scenario: Record, changes: dict[str, Record]) -> Finding:
-    edited = scenario["edited_hectares"]
+def _finding(atlas: Atlas, name: str, scenario: Record) -> Finding:
+    manifest, edited = atlas.manifest, scenario["edited_hectares"]
     done = [f"{_VERBS[action]} {hectares(area)} ha" for action, area in edited.items() if area]
-    sentences = [f"It {listed(done) or 'changes no cell of the study area'}."]
-    headline = f"move the average score {_by(scenario['mean_habitat_change'])}"
+    land = atlas.rows("scenarios", name, "scenario")
+    place = f", {whereabouts(atlas, land.union_all())}" if done and len(land) else ""
+    sentences = [f"It {listed(done) or 'changes no cell of the study area'}{place}."]
+    before, after = (
+        good_hectares(manifest, own["hectares_by_class"])
+        for own in (manifest["habitat"][scenario["period"]], scenario)
+    )
+    verb, moved = "add" if after > before else "take away", abs(after - before)
+    headline = f"{verb} {hectares(moved)} ha of good habitat"
+    if moved < 0.005:
+        headline = "leave the hectares of good habitat as they are"
     if pairs := scenario.get("core_resistances"):
         sentences = [other_changes(pairs), *sentences, f"It would {headline}."]
         headline = largest_changes(pairs)
-    if changes:
+    if changes := networks.network_changes(manifest, name):
         sentences = [*networks.link_changes(changes), *sentences, f"It would {headline}."]
         headline = networks.connected_areas(changes)
-    if (moved := scenario.get("mean_connectivity_change")) is not None:
-        sentences.append(f"Average connectivity would move {_by(moved)}.")
     return Finding(" ".join(filter(None, sentences)), f"Scenario “{name}” would {headline}.")
-
-
-def _by(change: float) -> str:
-    return "by less than 0.001" if abs(change) < 0.001 else f"by {decimal(change, 3, signed=True)}"
 
 
 def _section(atlas: Atlas) -> Section:
@@ -61,7 +66,8 @@ def _section(atlas: Atlas) -> Section:
         return Section("scenarios", "Scenarios", [Text(f"{whose} no scenario.")])
     rows = []
     for period in dict.fromkeys(own["period"] for own in scenarios.values()):
-        cases: list[tuple[str, Record]] = [(f"{period}, as it is", dict(today[period]))]
+        as_it_is = dated("As it is", atlas.when(period))
+        cases: list[tuple[str, Record]] = [(as_it_is, dict(today[period]))]
         cases += [(name, own) for name, own in scenarios.items() if own["period"] == period]
         rows += [
             [

@@ -26,6 +26,7 @@ from conservai_geo.export.wording import (
     figure,
     listed,
     percent,
+    plain_units,
     provisos,
     term_name,
 )
@@ -115,7 +116,7 @@ def _terms(manifest: Manifest) -> Table:
     intervals = manifest.get("learning", {}).get("intervals")
     rows = []
     for name, term in manifest["terms"].items():
-        row: list[str | Bar] = [capital(term_name(manifest, name)), term["units"]]
+        row: list[str | Bar] = [capital(term_name(manifest, name)), plain_units(term["units"])]
         row += [Bar([(RAMPS["habitat"][4], term["weight"])]), percent(term["weight"])]
         if intervals:
             row.append(" to ".join(map(percent, intervals.get(name, ()))) or UNKNOWN)
