@@ -54,7 +54,7 @@ def coverage(count: int) -> list[bool]:
 def false_skill(count: int) -> list[bool]:
     cases = {
         "pure noise": (trials.pure_noise, count),
-        "station noise shared with B": (lambda seed: trials.shared_noise(seed)[0], count // 6),
+        "station noise shared with B": (lambda seed: trials.shared_noise(seed)[0], count // 3),
     }
     return [
         report(

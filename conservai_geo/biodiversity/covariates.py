@@ -59,7 +59,7 @@ class Covariates:
         )
         # Numbered, since a feature may bear the name that another's mean would get.
         fine = {str(n): as_layer(_finite(x), plane) for n, x in enumerate(features.values())}
-        means = at_radii(coarsened(xr.Dataset(fine), step), radii * _ALLOWANCE)
+        means = at_radii(coarsened(xr.Dataset(fine), step), list(radii * _ALLOWANCE))
         return cls(list(features), keep(means, "Covariates for B"), ground, step, radii, keep)
 
     def around(self, xy: Floats, radius: Floats) -> Floats:

@@ -23,8 +23,8 @@ def describe(
         _wrong_way(name, fitted["validation"]) for name in fitted["validation"]["wrong_way"]
     ]
     notes = [*_skill(fitted["validation"], fitted["slope"]), *wrong_way, *_terms(terms)]
-    if held_out is not None and held_out.covariates:
-        *others, last = held_out.covariates
+    if held_out is not None and (shared := [x for x in held_out.covariates if x in terms]):
+        *others, last = shared
         names = f"{', '.join(others)} and {last}" if others else last
         notes.append(f"B is predicted from {names}, so their weights cannot be separated.")
     if held_out is not None and held_out.fixed:

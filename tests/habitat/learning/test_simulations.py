@@ -55,9 +55,9 @@ def test_effort_alone_is_no_skill():
     assert validation["model"] > 0.6 and not validation["has_skill"]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_noise_shared_with_b_has_no_skill_though_the_map_of_b_seems_to_predict_it(seed):
-    learned, sites, survey = trials.shared_noise(seed)
+@pytest.mark.parametrize(("seed", "method"), list(enumerate(["species", "kriging"] * 2)))
+def test_noise_shared_with_b_has_no_skill_though_the_map_of_b_seems_to_predict_it(seed, method):
+    learned, sites, survey = trials.shared_noise(seed, method=method)
     b = estimate_biodiversity({"now": [survey]}, GRID, {}).layers["now"]["biodiversity"]
     assert np.corrcoef(at(b.to_numpy(), sites), sites["value"])[0, 1] > 0.3
     assert not learned.validation["has_skill"]

@@ -28,6 +28,13 @@ def learn(target, layers, sources=(), **options):
         return learn_weights(target, dataset(GRID, **layers), sources, GRID, buffer=0, **options)
 
 
+def map_of_b(survey, layers, seed, method):
+    features = {"now": dataset(GRID, ndvi=layers["ndvi"], water=layers["water"])}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)
+        return estimate_biodiversity({"now": [survey]}, GRID, features, seed=seed, method=method)
+
+
 def scores(seed, sites=100, noise=0.1, patchy=0.0, alike=0.0):
     """Scores are 2 + 5 (H + noise).
 
@@ -65,11 +72,7 @@ def focal_survey(rng, stations, slope=6):
 def detections(seed, stations=150, slope=6):
     """B has no pattern here, so it is kriged, which is quicker."""
     survey, layers = focal_survey(np.random.default_rng(seed), stations, slope)
-    features = {"now": dataset(GRID, ndvi=layers["ndvi"], water=layers["water"])}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataWarning)
-        others = {"now": [survey.without(["Species 0"])]}
-        b = estimate_biodiversity(others, GRID, features, seed=seed, method="kriging")
+    b = map_of_b(survey.without(["Species 0"]), layers, seed, "kriging")
     return learn("Species 0", layers, [survey], biodiversity=b, seed=seed)
 
 
@@ -79,14 +82,15 @@ def pure_noise(seed, sites=60):
     return learn(table.assign(value=rng.normal(size=sites)), layers, seed=seed)
 
 
-def shared_noise(seed, stations=60):
+def shared_noise(seed, stations=60, method="kriging"):
     """Each station has luck of its own, which lifts both its diversity and its score."""
     rng = np.random.default_rng(seed)
     layers, table = landscape(rng), scatter(rng, GRID, stations)
     luck = rng.random(stations)
     survey = survey_of(table, community(rng, luck))
     table["value"] = luck + rng.normal(0, 0.1, stations)
-    return learn(table, layers, [survey], seed=seed), table, survey
+    b = map_of_b(survey, layers, seed, method)
+    return learn(table, layers, [survey], biodiversity=b, seed=seed), table, survey
 
 
 def covered(learned, planted):
