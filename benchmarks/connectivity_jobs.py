@@ -102,3 +102,10 @@ def pairwise_job(
 def window_job(folder: Path, name: str, *, parallel: bool) -> str:
     (folder / f"{name}.ini").write_text(WINDOWS.format(name=name, parallel=parallel))
     return f"{name}.ini"
+
+
+def difference(ours: NDArray[np.float64], theirs: NDArray[np.float64]) -> float:
+    """Return the largest difference as a share of the largest value. Gaps must be the same."""
+    if not np.array_equal(np.isnan(ours), np.isnan(theirs)):
+        return np.inf
+    return float(np.nanmax(abs(ours - theirs)) / np.nanmax(theirs))

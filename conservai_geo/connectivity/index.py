@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -15,16 +17,20 @@ from conservai_geo.cache import Arrays
 from conservai_geo.connectivity.checks import LARGEST, check_resistance, check_sources
 from conservai_geo.connectivity.layers import like, on_one_grid
 from conservai_geo.connectivity.resistance import check_projection
+from conservai_geo.connectivity.solver.factor import Scratch
 from conservai_geo.connectivity.solver.lanes import Floats
 from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, conductance_of
+from conservai_geo.connectivity.windows.batch import FEWEST, Windows
 from conservai_geo.connectivity.windows.cost import choose_block, window_estimate
 from conservai_geo.connectivity.windows.lazy import lazy_window_sums
 from conservai_geo.connectivity.windows.tasks import Corner, around, targets_in
-from conservai_geo.connectivity.windows.window import BATCH, Window, block_correction, disc
+from conservai_geo.connectivity.windows.window import Flow, Problem, block_correction, disc
 from conservai_geo.errors import InputError
 from conservai_geo.grid import BLOCK
 
 _LINKS = Neighbourhood(mean_resistance=True)
+# The centre of a block, and the offset of its ground.
+_Target = tuple[Corner, Corner]
 
 
 def connectivity_index(
@@ -109,27 +115,34 @@ class _IndexJob:
         check_sources(source, "The source layer")
         conductance, known = conductance_of(resistance), ~np.isnan(resistance)
         source = np.where((conductance > 0) & (source > 1 / LARGEST), source, 0.0)
-        real = Window(_LINKS.links(conductance), self.reach, self.block)
-        ideal = Window(_LINKS.links(known), self.reach, self.block)
-        maps = np.zeros((3, *known.shape))
-        for (_, ground), centres in self._alike(conductance > 0, known).items():
-            ideal.place(centres[0], ground)
-            everywhere = self._sources(known, centres[0], self._donors())
-            current = next(ideal.solve_many([everywhere])).current * self._correction()
-            for centre in centres:
+        scratch = Scratch()
+        real, ideal = (
+            Windows(_LINKS.links(cells), self.reach, self.block, scratch)
+            for cells in (conductance, known)
+        )
+        maps, everywhere, unlike = np.zeros((3, *known.shape)), known.astype(float), []
+        for targets in self._alike(conductance > 0, known):
+            if len(targets) < FEWEST:
+                unlike += targets
+                continue
+            flow = ideal.single.solve(self._problem(everywhere, *targets[0]))
+            current = flow.current * self._correction
+            for centre, _ in targets:
                 maps[2][around(centre, self.reach)] += current
-            for start in range(0, len(centres), BATCH):
-                self._add_windows(maps, real, ideal, source, centres[start : start + BATCH], ground)
+            for flows in real.solve(self._problems(source, targets)):
+                self._add(maps, flows, ideal.single.powers([x.problem.sources for x in flows]))
+        for flow in chain.from_iterable(ideal.solve(self._problems(everywhere, unlike))):
+            maps[2][around(flow.problem.centre, self.reach)] += flow.current * self._correction
+        for flows in real.solve(self._problems(source, unlike)):
+            self._add(maps, flows, [x.power for x in next(ideal.solve(x.problem for x in flows))])
         return {"maps": maps.astype(np.float32)}
 
-    def _alike(
-        self, passable: NDArray[np.bool_], known: NDArray[np.bool_]
-    ) -> dict[tuple[bytes, Corner], list[Corner]]:
+    def _alike(self, passable: NDArray[np.bool_], known: NDArray[np.bool_]) -> list[list[_Target]]:
         """Group the targets whose ideal circuits are the same, to factorise each once."""
         half = self.block // 2
         offsets = np.arange(-half, half + 1) ** 2
         distance = offsets[:, None] + offsets
-        groups: dict[tuple[bytes, Corner], list[Corner]] = {}
+        groups: dict[tuple[bytes, Corner], list[_Target]] = {}
         for centre in targets_in(self, known.shape):
             target = around(centre, half)
             usable = passable[target] if passable[target].any() else known[target]
@@ -137,40 +150,33 @@ class _IndexJob:
                 # A hole or a barrier at the very centre must not silence the whole block.
                 row, column = divmod(int(np.where(usable, distance, np.inf).argmin()), self.block)
                 outline = np.packbits(known[around(centre, self.reach)]).tobytes()
-                groups.setdefault((outline, (row - half, column - half)), []).append(centre)
-        return groups
+                ground = row - half, column - half
+                groups.setdefault((outline, ground), []).append((centre, ground))
+        return list(groups.values())
 
-    def _add_windows(
-        self,
-        maps: Floats,
-        real: Window,
-        ideal: Window,
-        source: Floats,
-        centres: list[Corner],
-        ground: Corner,
-    ) -> None:
-        donors, solved, delivered = self._donors(), [], []
-        for centre in centres:
-            sources = self._sources(source, centre, donors)
-            if sources.any():
-                flow = real.solve(centre, sources, ground)
-                if flow.power > 0:
-                    solved.append((centre, flow.current * self._correction(), flow.power))
-                    delivered.append(flow.sources)
-        ideal_flows = ideal.solve_many(delivered) if solved else ()
-        for (centre, current, power), ideal_flow in zip(solved, ideal_flows, strict=True):
-            maps[0][around(centre, self.reach)] += current
-            maps[1][around(centre, self.reach)] += current * np.sqrt(ideal_flow.power / power)
+    def _add(self, maps: Floats, flows: list[Flow], ideal_powers: Iterable[float]) -> None:
+        for flow, ideal_power in zip(flows, ideal_powers, strict=True):
+            if flow.power > 0:
+                window = around(flow.problem.centre, self.reach)
+                current = flow.current * self._correction
+                maps[0][window] += current
+                maps[1][window] += current * np.sqrt(ideal_power / flow.power)
 
+    @cached_property
     def _correction(self) -> Floats:
         return block_correction(self.reach, 0, self.block, True)
 
+    @cached_property
     def _donors(self) -> Floats:
         donors = disc(self.reach, self.reach).astype(float)
         donors[around((self.reach, self.reach), self.block // 2)] = 0.0
         return donors
 
-    def _sources(self, source: NDArray[Any], centre: Corner, donors: Floats) -> Floats:
-        sources = source[around(centre, self.reach)] * donors
-        strength = source[around(centre, self.block // 2)].sum()
-        return sources * (strength / (sources.sum() or 1.0))
+    def _problems(self, source: Floats, targets: list[_Target]) -> Iterator[Problem]:
+        problems = (self._problem(source, *target) for target in targets)
+        return (problem for problem in problems if problem.sources.any())
+
+    def _problem(self, source: Floats, centre: Corner, ground: Corner) -> Problem:
+        sources = source[around(centre, self.reach)] * self._donors
+        sources *= source[around(centre, self.block // 2)].sum() / (sources.sum() or 1.0)
+        return Problem(centre, sources, ground)

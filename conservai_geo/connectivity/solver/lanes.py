@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numba
@@ -219,6 +220,16 @@ def greater(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
+@_primitive(_lanes, _lanes)
+def root(builder: Any, vector: Any) -> Any:
+    return _call(builder, "sqrt", vector)
+
+
+@_primitive(_lanes, _lanes, _lanes, _lanes)
+def where_positive(builder: Any, test: Any, a: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", test, ir.Constant(_VECTOR, None)), a, otherwise)
+
+
 def _overload_arithmetic(operation: Any, instruction: str) -> None:
     apply = _primitive(_lanes, _lanes, _lanes)(
         lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",))
@@ -229,6 +240,7 @@ def _overload_arithmetic(operation: Any, instruction: str) -> None:
 _overload_arithmetic(operator.add, "fadd")
 _overload_arithmetic(operator.sub, "fsub")
 _overload_arithmetic(operator.mul, "fmul")
+_overload_arithmetic(operator.truediv, "fdiv")
 
 
 def block_product(vectors: int) -> Any:
@@ -276,3 +288,46 @@ def block_product(vectors: int) -> Any:
             generate,
         )
     )
+
+
+@intrinsic
+def add_block(
+    typing_context: Any, out: Any, targets: Any, left: Any, right: Any, stride: Any, depth: Any
+) -> Any:
+    """Add ``sum(left[k, i] * right[k, j] for k < depth)`` to ``out[targets[i, j]]``, lane by lane.
+
+    All but `targets` hold vectors, and i and j run up to `ROWS`. Rows are packed in a triangle:
+    the second is `stride` vectors after the first, and each later step is one less.
+    """
+    # Narrow registers hold the sums of only a quarter of the block at a time.
+    side = ROWS if has_wide_registers() else ROWS // 2
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        out, targets, left, right, stride, depth = values
+        out, left, right = (builder.bitcast(x, _VECTOR.as_pointer()) for x in (out, left, right))
+
+        def read(pointer: Any, start: Any, index: int) -> Any:
+            return builder.load(builder.gep(pointer, [builder.add(start, _INDEX(index))]), align=8)
+
+        parts = [range(first, first + side) for first in range(0, ROWS, side)]
+        for rows, columns in product(parts, parts):
+            zero = ir.Constant(_VECTOR, None)
+            sums = {at: cgutils.alloca_once_value(builder, zero) for at in product(rows, columns)}
+            row_start = cgutils.alloca_once_value(builder, _INDEX(0))
+            with cgutils.for_range(builder, depth) as loop:
+                _keep_rolled(builder)
+                start = builder.load(row_start)
+                builder.store(builder.add(start, builder.sub(stride, loop.index)), row_start)
+                factors = {i: read(left, start, i) for i in rows}
+                terms = {j: read(right, start, j) for j in columns}
+                for (i, j), slot in sums.items():
+                    new = _call(builder, "fmuladd", factors[i], terms[j], builder.load(slot))
+                    builder.store(new, slot)
+            for (i, j), slot in sums.items():
+                place = builder.load(builder.gep(targets, [_INDEX(i * ROWS + j)]))
+                entry = builder.gep(out, [builder.sext(place, _INDEX)])
+                new = builder.fadd(builder.load(entry, align=8), builder.load(slot))
+                builder.store(new, entry, align=8)
+        return context.get_dummy_value()
+
+    return types.none(_pointer, targets, _pointer, _pointer, _index, _index), generate

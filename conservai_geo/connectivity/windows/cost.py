@@ -10,6 +10,9 @@ from conservai_geo.connectivity.estimate import PROGRAM_BYTES, Estimate
 from conservai_geo.errors import InputError
 from conservai_geo.resources import available_memory, core_count
 
+# Windows are solved side by side up to this reach in cells, where a batch takes 220 MB.
+WIDEST_BATCH = 150
+
 
 def choose_block(radius: int, block: int | None) -> int:
     """Return an odd block size: the one given, raised by one if even, or about radius / 5.

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +14,14 @@ from numpy.typing import NDArray
 from conservai_geo.cache import Arrays
 from conservai_geo.connectivity.checks import LARGEST
 from conservai_geo.connectivity.estimate import Estimate
+from conservai_geo.connectivity.solver.factor import Scratch
 from conservai_geo.connectivity.solver.lanes import Floats
 from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood
+from conservai_geo.connectivity.windows.batch import Windows
 from conservai_geo.connectivity.windows.cost import choose_window_threads
+from conservai_geo.connectivity.windows.even_ground import even_current
 from conservai_geo.connectivity.windows.tasks import Corner, around, sum_windows, targets_in
-from conservai_geo.connectivity.windows.window import BATCH, Window, block_correction, disc
+from conservai_geo.connectivity.windows.window import Problem, block_correction, disc
 from conservai_geo.errors import InputError, warn
 
 # How far below and above the target's median a source may be, or None to equal its mode.
@@ -89,50 +92,40 @@ class Omniscape:
     def solve(self, patch: Floats) -> Arrays:
         on_raster, conductance = ~np.isnan(patch[0]), np.nan_to_num(patch[0])
         source = np.where(patch[1] > 1 / LARGEST, patch[1], 0.0)
-        links = Neighbourhood(self.diagonals)
         maps = np.zeros((1 + self.flow_potential, *source.shape))
-        counts = np.zeros(4, np.int64)
-        real = Window(links.links(conductance), self.reach)
-        waiting: dict[_Cut, list[Corner]] = {}
-        for centre in targets_in(self, source.shape):
-            target = around(centre, self.block // 2)
-            if not on_raster[target].all() or not source[target].sum() > 0:
-                continue
-            cut = self._cut(on_raster, centre)
-            sources = self._sources(source, patch[2:], centre, cut)
-            if sources is None or not sources.any():
-                counts[_NO_CONDITION if sources is None else _NO_SOURCE] += 1
-                continue
-            waiting.setdefault(cut, []).append(centre)
-            counts[_SOLVED if conductance[centre] > 0 else _NO_GROUND] += 1
-            if conductance[centre] > 0:
-                current = real.solve(centre, sources).current
-                maps[0][around(centre, self.reach)] += current * self._correction(cut)
-        if self.flow_potential and waiting:
-            null = Window(links.links(on_raster), self.reach, is_round=False)
-            for cut, centres in waiting.items():
-                self._add_potential(maps[1], null, source, patch[2:], centres, cut)
+        counts, scratch = np.zeros(4, np.int64), Scratch()
+
+        def problems() -> Iterator[Problem]:
+            # Column by column, so that windows of one width follow each other.
+            for centre in sorted(targets_in(self, source.shape), key=lambda cell: cell[1]):
+                target = around(centre, self.block // 2)
+                if not on_raster[target].all() or not source[target].sum() > 0:
+                    continue
+                cut = self._cut(on_raster, centre)
+                sources = self._sources(source, patch[2:], centre, cut)
+                if sources is None or not sources.any():
+                    counts[_NO_CONDITION if sources is None else _NO_SOURCE] += 1
+                    continue
+                if self.flow_potential:
+                    self._add_potential(maps[1][around(centre, self.reach)], sources, cut, scratch)
+                counts[_SOLVED if conductance[centre] > 0 else _NO_GROUND] += 1
+                if conductance[centre] > 0:
+                    yield Problem(centre, sources)
+
+        windows = Windows(Neighbourhood(self.diagonals).links(conductance), self.reach, 1, scratch)
+        for flow in chain.from_iterable(windows.solve(problems())):
+            centre = flow.problem.centre
+            correction = self._correction(self._cut(on_raster, centre))
+            maps[0][around(centre, self.reach)] += flow.current * correction
         return {"maps": maps, "counts": counts}
 
-    def _add_potential(
-        self,
-        total: Floats,
-        null: Window,
-        source: Floats,
-        conditions: Floats,
-        centres: list[Corner],
-        cut: _Cut,
-    ) -> None:
-        """Solve windows that the raster's edge cuts alike, and so share one factorisation."""
-        is_alone = len(centres) == 1  # as every window near a corner is
-        if not is_alone:
-            null.place(centres[0])
-        for start in range(0, len(centres), BATCH):
-            batch = centres[start : start + BATCH]
-            sources: list[Any] = [self._sources(source, conditions, c, cut) for c in batch]
-            flows = [null.solve(batch[0], sources[0])] if is_alone else null.solve_many(sources)
-            for centre, flow in zip(batch, flows, strict=True):
-                total[around(centre, self.reach)] += flow.current * self._correction(cut)
+    def _add_potential(self, total: Floats, sources: Floats, cut: _Cut, scratch: Scratch) -> None:
+        """Add the current on resistance 1, in the part of the window's square on the raster."""
+        above, below, left, right = cut
+        part = np.s_[above : len(sources) - below, left : len(sources) - right]
+        ground = self.reach - above, self.reach - left
+        current = even_current(sources[part], ground, self.diagonals, scratch)
+        total[part] += current * self._correction(cut)[part]
 
     @cached_property
     def _in_radius(self) -> Floats:
@@ -169,10 +162,9 @@ class Omniscape:
             sources[(difference < lower) | (difference > upper)] = 0.0
         return sources
 
-    def _correction(self, cut: _Cut) -> Floats | float:
-        if not self.corrects_artifacts or self.block == 1:
-            return 1.0
-        factors = block_correction(self.radius, self.buffer, self.block, self.diagonals)
+    def _correction(self, cut: _Cut) -> Floats:
+        block = self.block if self.corrects_artifacts else 1
+        factors = block_correction(self.radius, self.buffer, block, self.diagonals)
         if self.legacy_edges:
             # Where a window is cut on both sides, Omniscape starts its factors at the first cut.
             shift = cut[0] * (cut[1] > 0), cut[2] * (cut[3] > 0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,7 +13,9 @@ from conservai_geo.connectivity.solver.factor import Factor, Scratch
 from conservai_geo.connectivity.solver.lanes import (
     LANES,
     Floats,
+    Indices,
     ahead,
+    aligned_empty,
     aligned_zeros,
     greater,
     kernel,
@@ -25,6 +27,7 @@ from conservai_geo.connectivity.solver.lanes import (
     start_of,
     store,
     total,
+    where_positive,
 )
 from conservai_geo.connectivity.solver.neighbourhood import (
     EARTH,
@@ -49,108 +52,108 @@ def disc(radius: int, reach: int) -> NDArray[np.bool_]:
 
 
 @dataclass(frozen=True)
-class Flow:
-    """A window's solution. Its maps are valid until the window solves again."""
+class Problem:
+    """A window at `centre` in its patch, with a map of amperes, grounded at an offset from there."""
 
+    centre: Corner
+    sources: Floats
+    ground: Corner = (0, 0)
+
+
+@dataclass(frozen=True)
+class Flow:
+    """A window's solution."""
+
+    problem: Problem  # without the sources that have no path to the ground
     current: Floats
     power: float  # source times voltage, summed
-    sources: Floats  # without those that have no path to the ground
 
 
-@lru_cache(maxsize=4)
-def _plan(reach: int, block: int, row_length: int, is_round: bool) -> tuple[Plan, Short]:
-    inside = disc(reach if is_round else 2 * reach, reach)
-    earth = inside.sum()
+def disc_network(
+    reach: int, block: int, row_length: int
+) -> tuple[Indices, Indices, Indices, Indices]:
+    """Return each cell's node, and the links as `list_links` does, with the block's to earth."""
+    inside = disc(reach, reach)
     nodes = np.where(inside, np.cumsum(inside).reshape(inside.shape) - 1, -1)
     heads, tails, weights = list_links(nodes, row_length)
     near = abs(np.arange(-reach, reach + 1)) <= block // 2
     row, column = np.nonzero(near[:, None] & near & inside)
-    plan, rank = make_plan(
+    return (
         nodes,
-        np.array([earth]),
         np.concatenate([heads, nodes[row, column]]),
-        np.concatenate([tails, np.full(row.size, earth)]),
+        np.concatenate([tails, np.full(row.size, inside.sum())]),
         np.concatenate([weights, (row * SLOTS + EARTH) * row_length + column]),
     )
-    return plan, np.where(inside, rank[nodes], -1).astype(np.int32)
+
+
+@lru_cache(maxsize=4)
+def _plan(reach: int, block: int, row_length: int) -> tuple[Plan, Short]:
+    nodes, *links = disc_network(reach, block, row_length)
+    plan, rank = make_plan(nodes, np.array([nodes.max() + 1]), *links)
+    return plan, np.where(nodes >= 0, rank[nodes], -1).astype(np.int32)
 
 
 class Window:
-    """A disc or square of cells that moves over a patch of links, for use by one thread.
+    """A disc of cells that moves over a patch of links, for use by one thread."""
 
-    A window is placed by its `centre` in the patch, and grounded at an offset from there.
-    """
-
-    def __init__(self, links: Floats, reach: int, block: int = 1, *, is_round: bool = True) -> None:
-        plan, self._nodes = _plan(reach, block, links.shape[2], is_round)
+    def __init__(self, links: Floats, reach: int, block: int = 1) -> None:
+        plan, self._nodes = _plan(reach, block, links.shape[2])
         # Spare rows let the stencil read a whole vector beyond any edge.
         self._links, self._reach = np.pad(links, ((1, 2), (0, 0), (0, 0))), reach
         self._scratch = Scratch()
         self._factor = Factor(plan, self._scratch)
         self._count, self._side = int(plan.first_pivot[-1]), 2 * reach + 1
         self._loads = aligned_zeros(self._count)
-        # Each map of voltages has a frame of NaN, which marks a cell outside the window.
-        self._voltages = np.full((BATCH, self._side + 2, padded(self._side) + 2 * LANES), np.nan)
-        self._current = aligned_zeros(self._side, padded(self._side))
-        self._corner, self._ground = 0, (reach, reach)
-        self._is_live = np.ones(self._count, bool)
+        # The voltages have a frame of NaN, which marks a cell outside the window.
+        self._voltages = np.full((self._side + 2, padded(self._side) + 2 * LANES), np.nan)
+        self._corner = 0
 
-    def place(self, centre: Corner, ground: Corner = (0, 0)) -> None:
-        """Factorise the window at a new place, for `solve_many`."""
-        self._place(centre, ground, self._loads[:0])
-        self._find_live_nodes()
-
-    def solve(self, centre: Corner, sources: Floats, ground: Corner = (0, 0)) -> Flow:
-        """Factorise the window at a new place, and solve it for one map of amperes."""
-        loads = self._loads
+    def solve(self, problem: Problem) -> Flow:
+        """Factorise the window at a new place, and solve it."""
+        loads, sources = self._loads, problem.sources
         _load(sources[None], self._nodes, loads[:, None])
-        self._place(centre, ground, loads)
+        self._place(problem.centre, problem.ground, loads)
         # Whatever does not arrive at earth was put into an island.
         if loads[-1] < sources.sum() * (1 - 1e-11):
-            self._find_live_nodes()
-            loads *= self._is_live
-            sources = sources * self._is_live[self._nodes]
+            is_live = self._find_live_nodes()
+            loads *= is_live
+            sources = sources * is_live[self._nodes]
         loads[-1] = 0.0
         self._factor.find_one_voltage(loads, self._scratch)
-        _unload(loads[:, None], self._nodes, self._voltages[:1])
-        return self._flow(sources, self._voltages[0])
+        _unload(loads, self._nodes, self._voltages)
+        padded_current = aligned_empty(self._side, padded(self._side))
+        power = _find_current(self._links, self._corner, self._voltages, sources, padded_current)
+        current = padded_current[:, : self._side]
+        # What reached the ground by its links also leaves it, to earth.
+        current[self._reach + problem.ground[0], self._reach + problem.ground[1]] *= 2
+        # Behind a wall of extreme resistance, rounding could exceed all that was put in.
+        np.minimum(current, sources.sum(), out=current)
+        return Flow(Problem(problem.centre, sources, problem.ground), current, power)
 
-    def solve_many(self, maps: Sequence[Floats]) -> Iterator[Flow]:
-        """Solve the window where it was placed, for up to `BATCH` maps of amperes."""
-        sources = np.stack(maps)
-        if not self._is_live.all():
-            sources *= self._is_live[self._nodes]
+    def powers(self, maps: Sequence[Floats]) -> Floats:
+        """Return the powers of up to `BATCH` other maps of amperes, where it was last solved.
+
+        No source may lie on an island.
+        """
         values = self._scratch.array("values", self._count, LANES)
-        _load(sources, self._nodes, values)
+        _load(np.stack(maps), self._nodes, values)
         self._factor.pass_loads(values, self._scratch)
-        values[-1] = 0.0
-        self._factor.find_voltages(values, self._scratch)
-        _unload(values, self._nodes, self._voltages[: len(maps)])
-        return map(self._flow, sources, self._voltages)
+        return _sum_powers(values, self._factor.inverse, self._count - 1)[: len(maps)]
 
     def _place(self, centre: Corner, ground: Corner, loads: Floats) -> None:
         row, column = centre[0] + 1, centre[1]
         self._corner = (row - self._reach) * SLOTS * self._links.shape[2] + column - self._reach
-        self._ground = self._reach + ground[0], self._reach + ground[1]
         earth = row + ground[0], EARTH, column + ground[1]
         self._links[earth] = GROUNDED
         self._factor.eliminate(self._links.ravel()[self._corner :], self._scratch, loads)
         self._links[earth] = 0.0
 
-    def _find_live_nodes(self) -> None:
+    def _find_live_nodes(self) -> NDArray[np.bool_]:
         """Raise earth to one volt, which marks the nodes that have a path to it."""
         voltages = aligned_zeros(self._count)
         voltages[-1] = 1.0
         self._factor.find_one_voltage(voltages, self._scratch)
-        self._is_live = voltages > 0.5
-
-    def _flow(self, sources: Floats, voltage: Floats) -> Flow:
-        power = _find_current(self._links, self._corner, voltage, sources, self._current)
-        # What reached the ground by its links also leaves it, to earth.
-        self._current[self._ground] *= 2
-        current = self._current[:, : self._side]
-        # Behind a wall of extreme resistance, rounding could exceed all that was put in.
-        return Flow(np.minimum(current, sources.sum(), out=current), power, sources)
+        return voltages > 0.5
 
 
 @kernel
@@ -168,14 +171,22 @@ def _load(sources: Floats, nodes: Short, values: Floats) -> None:
 
 @kernel
 def _unload(values: Floats, nodes: Short, voltages: Floats) -> None:
-    width, value, (cases, height, length) = values.shape[1], start_of(values), voltages.shape
     for row in range(len(nodes)):
-        node = ahead(start_of(nodes), row * len(nodes))
-        for case in range(cases):
-            out = ahead(start_of(voltages), (case * height + row + 1) * length + 1)
-            for column in range(len(nodes)):
-                if node[column] >= 0:
-                    out[column] = value[node[column] * width + case]
+        node, out = start_of(nodes[row]), ahead(start_of(voltages[row + 1]), 1)
+        for column in range(len(nodes)):
+            if node[column] >= 0:
+                out[column] = start_of(values)[node[column]]
+
+
+@kernel
+def _sum_powers(values: Floats, inverse: Floats, count: int) -> Floats:
+    """Sum what each node's load dissipates on its way to the later nodes."""
+    power, powers = splat(0.0), np.empty(LANES)
+    for node in range(count):
+        rise = load(start_of(values), node * LANES)
+        power = power + where_positive(rise, rise * rise / splat(inverse[node]), splat(0.0))
+    store(start_of(powers), 0, power)
+    return powers
 
 
 @kernel
@@ -222,9 +233,8 @@ def block_correction(radius: int, buffer: int, block: int, diagonals: bool) -> F
     target = slice(max(reach - half, 0), reach + half + 1)
     blocked[target, target] = 0.0
     window = Window(Neighbourhood(diagonals).links(np.ones((side, side))), reach)
-    window.place((reach, reach))
     sources = [single / max(single.sum(), 1), blocked * block**2 / max(blocked.sum(), 1)]
-    every, one = (flow.current.copy() for flow in window.solve_many(sources))
+    every, one = (window.solve(Problem((reach, reach), x)).current for x in sources)
     for _ in range(2):
         framed = np.pad(every, ((half, half), (0, 0)))
         every = np.sum([framed[shift : shift + side] for shift in range(block)], axis=0).T
