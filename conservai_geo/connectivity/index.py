@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,7 +25,13 @@ from conservai_geo.connectivity.windows.batch import FEWEST, Windows
 from conservai_geo.connectivity.windows.cost import choose_block, window_estimate
 from conservai_geo.connectivity.windows.lazy import lazy_window_sums
 from conservai_geo.connectivity.windows.tasks import Corner, around, targets_in
-from conservai_geo.connectivity.windows.window import Flow, Problem, block_correction, disc
+from conservai_geo.connectivity.windows.window import (
+    Flow,
+    Problem,
+    add_current,
+    block_correction,
+    disc,
+)
 from conservai_geo.errors import InputError
 from conservai_geo.grid import BLOCK
 
@@ -117,7 +124,7 @@ class _IndexJob:
         source = np.where((conductance > 0) & (source > 1 / LARGEST), source, 0.0)
         scratch = Scratch()
         real, ideal = (
-            Windows(_LINKS.links(cells), self.reach, self.block, scratch)
+            Windows(cells, _LINKS, self.reach, self.block, scratch)
             for cells in (conductance, known)
         )
         maps, everywhere, unlike = np.zeros((3, *known.shape)), known.astype(float), []
@@ -126,15 +133,16 @@ class _IndexJob:
                 unlike += targets
                 continue
             flow = ideal.single.solve(self._problem(everywhere, *targets[0]))
-            current = flow.current * self._correction
             for centre, _ in targets:
-                maps[2][around(centre, self.reach)] += current
+                self._add(maps[2], centre, flow.current)
             for flows in real.solve(self._problems(source, targets)):
-                self._add(maps, flows, ideal.single.powers([x.problem.sources for x in flows]))
+                self._add_real(maps, flows, ideal.single.powers([x.problem.sources for x in flows]))
         for flow in chain.from_iterable(ideal.solve(self._problems(everywhere, unlike))):
-            maps[2][around(flow.problem.centre, self.reach)] += flow.current * self._correction
+            self._add(maps[2], flow.problem.centre, flow.current)
         for flows in real.solve(self._problems(source, unlike)):
-            self._add(maps, flows, [x.power for x in next(ideal.solve(x.problem for x in flows))])
+            self._add_real(
+                maps, flows, [x.power for x in next(ideal.solve(x.problem for x in flows))]
+            )
         return {"maps": maps.astype(np.float32)}
 
     def _alike(self, passable: NDArray[np.bool_], known: NDArray[np.bool_]) -> list[list[_Target]]:
@@ -154,13 +162,15 @@ class _IndexJob:
                 groups.setdefault((outline, ground), []).append((centre, ground))
         return list(groups.values())
 
-    def _add(self, maps: Floats, flows: list[Flow], ideal_powers: Iterable[float]) -> None:
+    def _add_real(self, maps: Floats, flows: list[Flow], ideal_powers: Iterable[float]) -> None:
         for flow, ideal_power in zip(flows, ideal_powers, strict=True):
             if flow.power > 0:
-                window = around(flow.problem.centre, self.reach)
-                current = flow.current * self._correction
-                maps[0][window] += current
-                maps[1][window] += current * np.sqrt(ideal_power / flow.power)
+                centre, gain = flow.problem.centre, math.sqrt(ideal_power / flow.power)
+                self._add(maps[0], centre, flow.current)
+                self._add(maps[1], centre, flow.current, gain)
+
+    def _add(self, total: Floats, centre: Corner, current: Floats, gain: float = 1.0) -> None:
+        add_current(total[around(centre, self.reach)], current, self._correction, gain)
 
     @cached_property
     def _correction(self) -> Floats:

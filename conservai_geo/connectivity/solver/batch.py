@@ -11,6 +11,8 @@ their nodes. The row's first entry keeps the scale.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from conservai_geo.connectivity.solver.batch_plan import (
@@ -24,46 +26,84 @@ from conservai_geo.connectivity.solver.lanes import (
     LANES,
     ROWS,
     Floats,
+    Indices,
     Pointer,
+    Vector,
     add_block,
     ahead,
+    greater,
     kernel,
+    lesser,
     load,
+    magnitude,
     prefetch,
     root,
     splat,
     start_of,
     step,
     store,
+    total,
     where_positive,
 )
+from conservai_geo.connectivity.solver.neighbourhood import GROUNDED
+from conservai_geo.connectivity.solver.plan import Short
 
 # The voltage of an island's last node. It makes the whole island negative, as nothing else is.
 _NO_PATH = -1e200
-# How far ahead, in numbers, the factor is asked for from main memory.
-_AHEAD = 64 * LANES
+# The factor is asked for from main memory a few entries with each block, up to so far ahead.
+_FETCHES = 6
+_AHEAD = 8192
+
+
+class Networks(NamedTuple):
+    """What a batch solves."""
+
+    cells: Floats  # (node, lane) conductances, with 0 for a cell that is absent
+    amperes: Floats  # (node, lane)
+    grounds: Indices  # each lane's node that is joined to earth, which the plan must allow
+    link_scales: Floats  # each link's conductance between two cells of conductance 1
+    mean_resistance: bool
 
 
 @step
-def _add(entries: Pointer, place: int, values: Pointer, index: int) -> None:
-    store(entries, place * LANES, load(entries, place * LANES) + load(values, index * LANES))
+def _conductance(networks: Networks, link: int, a: int, b: int) -> Vector:
+    """Return the conductance of a link between two nodes, as `Neighbourhood.links` does."""
+    cells = start_of(networks.cells)
+    one, other = load(cells, a * LANES), load(cells, b * LANES)
+    if networks.mean_resistance:
+        mean = splat(2.0) * one * (other / (one + other))
+    else:
+        mean = (one + other) * splat(0.5)
+    scale = splat(start_of(networks.link_scales)[link])
+    return where_positive(lesser(one, other), mean * scale, splat(0.0))
 
 
 @step
-def _clear_upwards(panels: Panels, panel: int, is_cleared: Pointer, entries: Pointer) -> None:
-    """Clear the panels that this one is the first to touch: any sooner, they would leave cache."""
-    while not is_cleared[panel]:
-        is_cleared[panel] = True
-        first, pivots, size = shape_of(panels, panel)
-        for place in range(panels.row_start[first], panels.row_start[first + pivots]):
-            prefetch(entries, place * LANES + _AHEAD)
-            store(entries, place * LANES, splat(0.0))
-        panel = panels.owner[panels.columns[panels.first_column[panel] + min(pivots, size - 1)]]
+def _add(values: Pointer, index: int, vector: Vector) -> None:
+    store(values, index * LANES, load(values, index * LANES) + vector)
 
 
 @step
-def _finish_pivot(row: Pointer, length: int, rows_below: int) -> None:
-    """Scale a row, and bring the few just below it up to date."""
+def _add_own_links(plan: BatchPlan, panel: int, networks: Networks, entries: Pointer) -> None:
+    ends, places = start_of(plan.link_ends), start_of(plan.link_place)
+    for link in range(plan.first_link[panel], plan.first_link[panel + 1]):
+        _add(
+            entries, places[link], _conductance(networks, link, ends[2 * link], ends[2 * link + 1])
+        )
+    first, pivots, size = shape_of(plan.panels, panel)
+    for node in range(first, first + pivots):
+        supply = plan.panels.row_start[node] + size - (node - first) - 1
+        _add(entries, supply, load(start_of(networks.amperes), node * LANES))
+    for lane in range(LANES):
+        node = networks.grounds[lane]
+        if first <= node < first + pivots:
+            earth = plan.panels.row_start[node] + size - (node - first) - 2
+            entries[earth * LANES + lane] = GROUNDED
+
+
+@step
+def _finish_pivot(row: Pointer, length: int, rows_below: int) -> Vector:
+    """Scale a row, bring the few just below it up to date, and return its sum."""
     degree = splat(0.0)
     for at in range(LANES, (length - 1) * LANES, LANES):
         degree = degree + load(row, at)
@@ -76,56 +116,99 @@ def _finish_pivot(row: Pointer, length: int, rows_below: int) -> None:
         later, link = ahead(later, (length - below) * LANES), load(row, below * LANES)
         for at in range((below + 1) * LANES, length * LANES, LANES):
             store(later, at, load(later, at) + link * load(row, at))
+    return degree
 
 
 @step
-def _eliminate_panel(
-    entries: Pointer, row_start: Pointer, targets: Pointer, pivots: int, size: int
-) -> None:
-    own, finished = ahead(entries, row_start[0] * LANES), 0
+def _eliminate_panel(plan: BatchPlan, panel: int, entries: Pointer, fetched: int) -> int:
+    """Finish a panel's rows and add to later ones. Return how far the factor has been fetched."""
+    first, pivots, size = shape_of(plan.panels, panel)
+    row_start = ahead(start_of(plan.panels.row_start), first)
+    targets = ahead(start_of(plan.targets), plan.first_target[panel])
+    own, finished, degrees = ahead(entries, row_start[0] * LANES), 0, splat(0.0)
+    fetched, limit = max(fetched, plan.panels.touched[panel]), plan.panels.touched[panel] + _AHEAD
     for top in range(first_group(pivots), size + ROWS - 1, ROWS):
         depth = min(top, pivots)
         for pivot in range(finished, depth):
-            _finish_pivot(ahead(entries, row_start[pivot] * LANES), size - pivot, depth - pivot - 1)
+            row = ahead(entries, row_start[pivot] * LANES)
+            degrees = degrees + _finish_pivot(row, size - pivot, depth - pivot - 1)
         finished = depth
+        if top == pivots and total(degrees) == 0:  # as off the raster's edge
+            break
         for column in range(top + 1, size, ROWS):
             left, right = ahead(own, top * LANES), ahead(own, column * LANES)
             add_block(entries, targets, left, right, size - 1, depth)
             targets = ahead(targets, BLOCK)
+            if fetched < limit:
+                for entry in range(_FETCHES):
+                    prefetch(entries, (fetched + entry) * LANES)
+                fetched += _FETCHES
+    return fetched
 
 
 @kernel
-def eliminate(plan: BatchPlan, links: Floats, sources: Floats, factor: Floats) -> None:
-    """Fill `factor`, from (link, lane) conductances and (node, lane) amperes."""
-    panels, entries = plan.panels, start_of(factor)
-    is_cleared = np.zeros(panels.first_pivot.size - 1, np.uint8)
-    for panel in range(is_cleared.size - 1):
-        _clear_upwards(panels, panel, start_of(is_cleared), entries)
-        first, pivots, size = shape_of(panels, panel)
-        row_start = ahead(start_of(panels.row_start), first)
-        for link in range(plan.first_link[panel], plan.first_link[panel + 1]):
-            _add(entries, plan.link_place[link], start_of(links), link)
-        for pivot in range(pivots):
-            _add(entries, row_start[pivot + 1] - 1, start_of(sources), first + pivot)
-        targets = ahead(start_of(plan.targets), plan.first_target[panel])
-        _eliminate_panel(entries, row_start, targets, pivots, size)
+def eliminate(plan: BatchPlan, networks: Networks, factor: Floats) -> None:
+    """Fill `factor`. An entry is cleared only when first needed, so that it stays in cache."""
+    entries, cleared, fetched = start_of(factor), 0, np.int64(0)
+    for panel in range(plan.panels.touched.size - 1):
+        for place in range(cleared, plan.panels.touched[panel]):
+            store(entries, place * LANES, splat(0.0))
+        cleared = plan.panels.touched[panel]
+        _add_own_links(plan, panel, networks, entries)
+        fetched = _eliminate_panel(plan, panel, entries, fetched)
 
 
 @kernel
 def find_voltages(panels: Panels, factor: Floats, voltages: Floats) -> None:
-    """Fill in (node, lane) voltages. Those of nodes without a path to earth come out negative."""
-    voltage = start_of(voltages)
+    """Fill in the voltages. Those of nodes without a path to earth come out negative."""
+    voltage, upcoming = start_of(voltages), ahead(start_of(factor), 512 * LANES)
     store(voltage, voltages.size - 2 * LANES, splat(0.0))
     store(voltage, voltages.size - LANES, splat(1.0))
-    for panel in range(panels.first_pivot.size - 3, -1, -1):
+    for panel in panels.stored[1:]:
         first, pivots, size = shape_of(panels, panel)
         nodes = ahead(start_of(panels.columns), panels.first_column[panel])
         for pivot in range(pivots - 1, -1, -1):
             row = ahead(start_of(factor), (panels.row_start[first + pivot] - pivot) * LANES)
             pull = splat(0.0)
             for column in range(size - 1, pivot, -1):
-                prefetch(row, column * LANES - _AHEAD)
+                prefetch(upcoming, (size - column) * LANES)
                 pull = pull + load(row, column * LANES) * load(voltage, nodes[column] * LANES)
+            upcoming = ahead(upcoming, (size - pivot) * LANES)
             scale = load(row, pivot * LANES)
             own = where_positive(scale, pull * scale, splat(_NO_PATH))
             store(voltage, (first + pivot) * LANES, own)
+
+
+@kernel
+def find_currents(
+    link_ends: Short, networks: Networks, voltages: Floats, currents: Floats
+) -> Floats:
+    """Give each node half of what enters and leaves it, and return each lane's power.
+
+    The sources on islands are set to 0 first, and so are their voltages.
+    """
+    voltage, source, current = start_of(voltages), start_of(networks.amperes), start_of(currents)
+    zero = power = delivered = splat(0.0)
+    cells, ends = range(0, voltages.size - 2 * LANES, LANES), start_of(link_ends)
+    for at in cells:
+        own = greater(load(voltage, at), zero)
+        live = where_positive(own, load(source, at), zero)
+        store(voltage, at, own)
+        store(source, at, live)
+        store(current, at, live)
+        power, delivered = power + live * own, delivered + live
+    for link in range(len(link_ends)):
+        a, b = ends[2 * link], ends[2 * link + 1]
+        drop = magnitude(load(voltage, a * LANES) - load(voltage, b * LANES))
+        flow = _conductance(networks, link, a, b) * drop
+        _add(current, a, flow)
+        _add(current, b, flow)
+    for lane in range(LANES):
+        # What reached the ground by its links also leaves it, to earth.
+        currents[networks.grounds[lane], lane] *= 2
+    for at in cells:
+        # Behind a wall of extreme resistance, rounding could exceed all that was put in.
+        store(current, at, lesser(load(current, at) * splat(0.5), delivered))
+    powers = np.empty(LANES)
+    store(start_of(powers), 0, power)
+    return powers

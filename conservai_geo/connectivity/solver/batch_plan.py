@@ -2,8 +2,9 @@
 
 A plan's fronts are cut into panels of a few pivots. A panel's columns are its pivots and then the
 later nodes that they touch. Each pivot has a row, from its own column on, and all rows are packed
-end to end. What a panel adds to later rows is worked out in blocks of `ROWS` by `ROWS` entries,
-and `targets` lists where each entry goes, so nothing is padded, copied or searched for.
+end to end, in the order in which the panels are first touched. What a panel adds to later rows is
+worked out in blocks of `ROWS` by `ROWS` entries, and `targets` lists where each entry goes, so
+nothing is padded, copied or searched for.
 
 An entry is a vector with a lane for each network, and places are counted in entries.
 """
@@ -15,13 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from conservai_geo.connectivity.solver.lanes import ROWS, Indices, kernel, step
-from conservai_geo.connectivity.solver.plan import Plan, Short
+from conservai_geo.connectivity.solver.plan import Plan, Short, starts
 
 BLOCK = ROWS * ROWS
 # A panel of so many pivots stays in the second cache.
-import os
-
-_DEPTH = int(os.environ.get("DEPTH", 32))
+_DEPTH = 48
 
 
 class Panels(NamedTuple):
@@ -30,48 +29,66 @@ class Panels(NamedTuple):
     first_pivot: Indices
     first_column: Indices
     columns: Short
-    owner: Short  # each node's panel
-    row_start: Indices  # the place of each node's own column, and then the end of all rows
+    owner: Indices  # each node's panel
+    row_start: Indices  # the place of each node's own column
+    stored: Indices  # the panels as they lie in memory, where each precedes those that touch it
+    touched: Indices  # the end of all that a panel and the earlier ones touch
 
 
 class BatchPlan(NamedTuple):
     panels: Panels
     first_link: Indices
+    link_ends: Short
     link_place: Short
     first_target: Indices
     targets: Short  # entries that fall outside the rows go to `BLOCK` spare places after them
 
+    @property
+    def size(self) -> int:
+        """The number of entries that a factor needs."""
+        return int(self.panels.touched[-1]) + BLOCK
 
-def make_batch_plan(plan: Plan, earlier: Indices, later: Indices) -> BatchPlan:
-    """Lay out a plan, whose kept nodes form the last panel.
 
-    The links are given by the positions of their two nodes, sorted by the earlier one.
+def make_batch_plan(plan: Plan, link_ends: Short) -> BatchPlan:
+    """Lay out a plan, whose kept nodes form the last panel. Every node must reach the last one.
+
+    `link_ends` holds the positions of each link's earlier and later node, sorted by the earlier.
     """
-    fronts = np.arange(plan.mesh_start.size)
-    front = np.repeat(fronts, np.diff(plan.first_pivot))
-    nodes = np.arange(front.size)
-    is_first = (nodes - plan.first_pivot[front]) % _DEPTH == 0
-    first, owner = nodes[is_first], np.cumsum(is_first) - 1
-    front = front[first]
-    sizes = plan.first_pivot[front + 1] - first + np.diff(plan.first_ring)[front]
-    panels = Panels(
-        first_pivot=np.append(first, nodes.size),
-        first_column=_starts(sizes),
-        columns=np.empty(sizes.sum(), np.int32),
-        owner=owner.astype(np.int32),
-        row_start=_starts(sizes[owner] - (nodes - first[owner])),
-    )
-    _list_columns(plan, front, panels)
-    first_target = _starts(_count_blocks(panels) * BLOCK)
+    panels = _cut_panels(plan)
+    first_target = starts(_count_blocks(panels) * BLOCK)
     targets = np.empty(first_target[-1], np.int32)
     _list_targets(panels, targets)
-    first_link = np.searchsorted(earlier, panels.first_pivot)
-    places = _find_places(panels, earlier, later)
-    return BatchPlan(panels, first_link, places, first_target, targets)
+    first_link = np.searchsorted(link_ends[:, 0], panels.first_pivot)
+    places = _find_places(panels, link_ends)
+    return BatchPlan(panels, first_link, link_ends, places, first_target, targets)
 
 
-def _starts(counts: Indices) -> Indices:
-    return np.concatenate([[0], np.cumsum(counts)])
+def _cut_panels(plan: Plan) -> Panels:
+    front = np.repeat(np.arange(plan.mesh_start.size), np.diff(plan.first_pivot))
+    nodes = np.arange(front.size)
+    is_first = (nodes - plan.first_pivot[front]) % _DEPTH == 0
+    owner, front = np.cumsum(is_first) - 1, front[is_first]
+    first_pivot = np.append(nodes[is_first], nodes.size)
+    sizes = plan.first_pivot[front + 1] - first_pivot[:-1] + np.diff(plan.first_ring)[front]
+    first_column = starts(sizes)
+    columns = np.empty(first_column[-1], np.int32)
+    _list_columns(plan, front, first_pivot, columns)
+
+    parents = owner[columns[(first_column[:-1] + np.diff(first_pivot))[:-1]]]
+    stored = _in_order_of_need(parents)
+    rows = np.argsort(np.argsort(stored)[owner], kind="stable")
+    lengths, row_end = sizes[owner] - (nodes - first_pivot[owner]), np.empty_like(nodes)
+    row_end[rows] = np.cumsum(lengths[rows])
+    touched = np.maximum.accumulate(row_end[first_pivot[1:] - 1])
+    return Panels(first_pivot, first_column, columns, owner, row_end - lengths, stored, touched)
+
+
+def _in_order_of_need(parents: Indices) -> Indices:
+    """Sort the panels by the first panel below each, and parents before their children."""
+    first_below = list(range(parents.size + 1))
+    for panel, parent in enumerate(parents.tolist()):
+        first_below[parent] = min(first_below[parent], first_below[panel])
+    return np.lexsort((-np.arange(parents.size + 1), first_below))
 
 
 @step
@@ -95,24 +112,25 @@ def _column_of(panels: Panels, panel: int, node: int) -> int:
 
 
 @kernel
-def _find_places(panels: Panels, earlier: Indices, later: Indices) -> Short:
+def _find_places(panels: Panels, link_ends: Short) -> Short:
     """Return the places of the links between pairs of nodes."""
-    places = np.empty(earlier.size, np.int32)
-    for link, node in enumerate(earlier):
+    places = np.empty(len(link_ends), np.int32)
+    for link in range(places.size):
+        node, later = link_ends[link, 0], link_ends[link, 1]
         panel = panels.owner[node]
         own_column = node - panels.first_pivot[panel]
-        places[link] = panels.row_start[node] - own_column + _column_of(panels, panel, later[link])
+        places[link] = panels.row_start[node] - own_column + _column_of(panels, panel, later)
     return places
 
 
 @kernel
-def _list_columns(plan: Plan, fronts: Indices, panels: Panels) -> None:
+def _list_columns(plan: Plan, fronts: Indices, first_pivot: Indices, columns: Short) -> None:
     at = 0
     for panel, front in enumerate(fronts):
-        for node in range(panels.first_pivot[panel], plan.first_pivot[front + 1]):
-            panels.columns[at], at = node, at + 1
+        for node in range(first_pivot[panel], plan.first_pivot[front + 1]):
+            columns[at], at = node, at + 1
         for entry in range(plan.first_ring[front], plan.first_ring[front + 1]):
-            panels.columns[at], at = plan.ring[entry], at + 1
+            columns[at], at = plan.ring[entry], at + 1
 
 
 @kernel
@@ -127,7 +145,7 @@ def _count_blocks(panels: Panels) -> Indices:
 
 @kernel
 def _list_targets(panels: Panels, targets: Short) -> None:
-    at, spare = 0, panels.row_start[-1]
+    at, spare = 0, panels.touched[-1]
     for panel in range(panels.first_pivot.size - 2):
         _, pivots, size = shape_of(panels, panel)
         nodes, owner = panels.columns[panels.first_column[panel] :], -1
@@ -144,7 +162,6 @@ def _list_targets(panels: Panels, targets: Short) -> None:
                 start = panels.row_start[nodes[row]] - there[row]
                 for column in range(row + 1, size):
                     block, across = divmod(column - top - 1, ROWS)
-                    targets[at + block * BLOCK + (row - top) * ROWS + across] = (
-                        start + there[column]
-                    )
+                    entry = block * BLOCK + (row - top) * ROWS + across
+                    targets[at + entry] = start + there[column]
             at += blocks * BLOCK

@@ -105,6 +105,10 @@ class Factor:
         """Fill in all voltages from the kept nodes' rows. With no loads, the others start as 0."""
         _find_voltages(self.plan, self.is_used, self.shares, values, self._room(values, scratch))
 
+    def find_powers(self, loads: Floats) -> Floats:
+        """Return the powers of one vector of cases, with kept nodes grounded. Uses up `loads`."""
+        return _find_powers(self.plan, self.is_used, self.shares, self.inverse, loads)
+
     def _room(self, values: Floats, scratch: Scratch) -> Floats:
         return scratch.array("front", (self.plan.widest + 2 * ROWS) * values.shape[1])
 
@@ -247,6 +251,30 @@ def _pass_loads(
                 store(values, first * width + at, load(local, at) * scale)
         for node in range(pivots, size):
             _copy(ahead(values, ring[node - pivots] * width), ahead(local, node * width), width)
+
+
+@kernel
+def _find_powers(
+    plan: Plan, is_used: Flags, shares: Floats, inverse: Floats, loads: Floats
+) -> Floats:
+    """Pass each load on, and add up what it dissipates on its way to the later nodes."""
+    values, power = start_of(loads), splat(0.0)
+    for front in range(plan.mesh_start.size - 1):
+        if not is_used[front]:
+            continue
+        first, ring = plan.first_pivot[front], ahead(start_of(plan.ring), plan.first_ring[front])
+        pivots = plan.first_pivot[front + 1] - first
+        size = pivots + plan.first_ring[front + 1] - plan.first_ring[front]
+        for pivot in range(pivots):
+            row = ahead(start_of(shares), plan.first_share[front] + pivot * stride_for(size))
+            amperes = load(values, (first + pivot) * LANES)
+            power = power + amperes * amperes * splat(inverse[first + pivot])
+            for column in range(pivot + 1, size):
+                at = (first + column if column < pivots else ring[column - pivots]) * LANES
+                store(values, at, load(values, at) + amperes * splat(row[column]))
+    powers = np.empty(LANES)
+    store(start_of(powers), 0, power)
+    return powers
 
 
 @kernel

@@ -27,6 +27,7 @@ ROWS = 4
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Pointer = Any
+Vector = Any
 
 # numba's type stubs describe neither intrinsics nor these options.
 _numba: Any = numba

@@ -114,7 +114,8 @@ def _children_first(front: Indices, parent: Indices) -> tuple[Indices, Indices]:
     return number[front], number[parent[used]][::-1].copy()
 
 
-def _starts(counts: Indices) -> Indices:
+def starts(counts: Indices) -> Indices:
+    """Return where each of some lists starts when they are joined, and then their end."""
     return np.concatenate([[0], np.cumsum(counts)])
 
 
@@ -123,14 +124,14 @@ def _lay_out(
 ) -> Plan:
     fronts = parent.size
     pivots = np.bincount(front, minlength=fronts)
-    first_pivot = _starts(pivots)
+    first_pivot = starts(pivots)
     by_high = np.argsort(high, kind="stable")
     low, high, weights = low[by_high], high[by_high], weights[by_high]
 
     ring_sizes, nothing = np.zeros(fronts, np.int64), np.empty(0, np.int64)
     links = (front, parent, first_pivot, low, high, np.empty_like(low))
     _trace_rings(*links, np.full(fronts, -1), ring_sizes, nothing, nothing, nothing)
-    first_ring = _starts(ring_sizes)
+    first_ring = starts(ring_sizes)
     ring, place = np.empty((2, first_ring[-1]), np.int64)
     _trace_rings(*links, np.full(fronts, -1), 0 * ring_sizes, first_ring, ring, place)
 
@@ -145,12 +146,12 @@ def _lay_out(
         first_ring=first_ring,
         ring=ring.astype(np.int32),
         place=place.astype(np.int32),
-        first_child=_starts(np.bincount(parent[:-1], minlength=fronts)),
+        first_child=starts(np.bincount(parent[:-1], minlength=fronts)),
         children=np.argsort(parent[:-1], kind="stable"),
-        first_link=_starts(np.bincount(owner, minlength=fronts)),
+        first_link=starts(np.bincount(owner, minlength=fronts)),
         link_slot=slot[by_front].astype(np.int32),
         link_weight=weights[by_front].astype(np.int32),
-        first_share=_starts((pivots * strides)[:-1]) + ROWS * strides[:-1].max(initial=0),
+        first_share=starts((pivots * strides)[:-1]) + ROWS * strides[:-1].max(initial=0),
         mesh_start=mesh_start,
         panel_size=int(((pivots + ROWS) * strides).max()),
         mesh_size=mesh_size,

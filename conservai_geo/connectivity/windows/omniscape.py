@@ -21,7 +21,7 @@ from conservai_geo.connectivity.windows.batch import Windows
 from conservai_geo.connectivity.windows.cost import choose_window_threads
 from conservai_geo.connectivity.windows.even_ground import even_current
 from conservai_geo.connectivity.windows.tasks import Corner, around, sum_windows, targets_in
-from conservai_geo.connectivity.windows.window import Problem, block_correction, disc
+from conservai_geo.connectivity.windows.window import Problem, add_current, block_correction, disc
 from conservai_geo.errors import InputError, warn
 
 # How far below and above the target's median a source may be, or None to equal its mode.
@@ -112,11 +112,11 @@ class Omniscape:
                 if conductance[centre] > 0:
                     yield Problem(centre, sources)
 
-        windows = Windows(Neighbourhood(self.diagonals).links(conductance), self.reach, 1, scratch)
+        windows = Windows(conductance, Neighbourhood(self.diagonals), self.reach, 1, scratch)
         for flow in chain.from_iterable(windows.solve(problems())):
             centre = flow.problem.centre
             correction = self._correction(self._cut(on_raster, centre))
-            maps[0][around(centre, self.reach)] += flow.current * correction
+            add_current(maps[0][around(centre, self.reach)], flow.current, correction, 1.0)
         return {"maps": maps, "counts": counts}
 
     def _add_potential(self, total: Floats, sources: Floats, cut: _Cut, scratch: Scratch) -> None:
@@ -125,7 +125,7 @@ class Omniscape:
         part = np.s_[above : len(sources) - below, left : len(sources) - right]
         ground = self.reach - above, self.reach - left
         current = even_current(sources[part], ground, self.diagonals, scratch)
-        total[part] += current * self._correction(cut)[part]
+        add_current(total[part], current, self._correction(cut)[part], 1.0)
 
     @cached_property
     def _in_radius(self) -> Floats:

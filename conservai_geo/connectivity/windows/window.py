@@ -27,7 +27,6 @@ from conservai_geo.connectivity.solver.lanes import (
     start_of,
     store,
     total,
-    where_positive,
 )
 from conservai_geo.connectivity.solver.neighbourhood import (
     EARTH,
@@ -53,7 +52,7 @@ def disc(radius: int, reach: int) -> NDArray[np.bool_]:
 
 @dataclass(frozen=True)
 class Problem:
-    """A window at `centre` in its patch, with a map of amperes, grounded at an offset from there."""
+    """A window at `centre` in its patch, with a map of amperes, grounded at an offset."""
 
     centre: Corner
     sources: Floats
@@ -137,8 +136,7 @@ class Window:
         """
         values = self._scratch.array("values", self._count, LANES)
         _load(np.stack(maps), self._nodes, values)
-        self._factor.pass_loads(values, self._scratch)
-        return _sum_powers(values, self._factor.inverse, self._count - 1)[: len(maps)]
+        return self._factor.find_powers(values)[: len(maps)]
 
     def _place(self, centre: Corner, ground: Corner, loads: Floats) -> None:
         row, column = centre[0] + 1, centre[1]
@@ -179,17 +177,6 @@ def _unload(values: Floats, nodes: Short, voltages: Floats) -> None:
 
 
 @kernel
-def _sum_powers(values: Floats, inverse: Floats, count: int) -> Floats:
-    """Sum what each node's load dissipates on its way to the later nodes."""
-    power, powers = splat(0.0), np.empty(LANES)
-    for node in range(count):
-        rise = load(start_of(values), node * LANES)
-        power = power + where_positive(rise, rise * rise / splat(inverse[node]), splat(0.0))
-    store(start_of(powers), 0, power)
-    return powers
-
-
-@kernel
 def _find_current(
     links: Floats, corner: int, voltage: Floats, sources: Floats, current: Floats
 ) -> float:
@@ -215,6 +202,15 @@ def _find_current(
                 flow = flow + (greater(onward, zero) + greater(back, zero))
             store(out, at, flow * splat(0.5))
     return total(power)
+
+
+@kernel
+def add_current(total: Floats, current: Floats, factors: Floats, gain: float) -> None:
+    """Add `current` times `factors` and `gain` to `total`. Each may be part of a larger map."""
+    for row in range(len(current)):
+        out, own, factor = start_of(total[row]), start_of(current[row]), start_of(factors[row])
+        for column in range(current.shape[1]):
+            out[column] += own[column] * factor[column] * gain
 
 
 @lru_cache(maxsize=4)
