@@ -30,7 +30,8 @@ from conservai_geo.connectivity.windows.window import (
     Problem,
     add_current,
     block_correction,
-    disc,
+    donors_in,
+    share_out,
 )
 from conservai_geo.errors import InputError
 from conservai_geo.grid import BLOCK
@@ -132,7 +133,10 @@ class _IndexJob:
             if len(targets) < FEWEST:
                 unlike += targets
                 continue
-            flow = ideal.single.solve(self._problem(everywhere, *targets[0]))
+            alike = next(self._problems(everywhere, targets), None)
+            if alike is None:  # nothing is known round these blocks
+                continue
+            flow = ideal.single.solve(alike)
             for centre, _ in targets:
                 self._add(maps[2], centre, flow.current)
             for flows in real.solve(self._problems(source, targets)):
@@ -147,20 +151,26 @@ class _IndexJob:
 
     def _alike(self, passable: NDArray[np.bool_], known: NDArray[np.bool_]) -> list[list[_Target]]:
         """Group the targets whose ideal circuits are the same, to factorise each once."""
-        half = self.block // 2
-        offsets = np.arange(-half, half + 1) ** 2
-        distance = offsets[:, None] + offsets
         groups: dict[tuple[bytes, Corner], list[_Target]] = {}
         for centre in targets_in(self, known.shape):
-            target = around(centre, half)
-            usable = passable[target] if passable[target].any() else known[target]
-            if usable.any():
-                # A hole or a barrier at the very centre must not silence the whole block.
-                row, column = divmod(int(np.where(usable, distance, np.inf).argmin()), self.block)
+            if (ground := self._ground(passable, known, centre)) is not None:
                 outline = np.packbits(known[around(centre, self.reach)]).tobytes()
-                ground = row - half, column - half
                 groups.setdefault((outline, ground), []).append((centre, ground))
         return list(groups.values())
+
+    def _ground(
+        self, passable: NDArray[np.bool_], known: NDArray[np.bool_], centre: Corner
+    ) -> Corner | None:
+        """Return the offset of the nearest usable cell, so that a hole silences no block."""
+        if passable[centre]:
+            return 0, 0
+        half = self.block // 2
+        target = around(centre, half)
+        offsets = np.argwhere(passable[target] if passable[target].any() else known[target]) - half
+        if not offsets.size:
+            return None
+        row, column = offsets[(offsets**2).sum(axis=1).argmin()].tolist()
+        return row, column
 
     def _add_real(self, maps: Floats, flows: list[Flow], ideal_powers: Iterable[float]) -> None:
         for flow, ideal_power in zip(flows, ideal_powers, strict=True):
@@ -176,17 +186,11 @@ class _IndexJob:
     def _correction(self) -> Floats:
         return block_correction(self.reach, 0, self.block, True)
 
-    @cached_property
-    def _donors(self) -> Floats:
-        donors = disc(self.reach, self.reach).astype(float)
-        donors[around((self.reach, self.reach), self.block // 2)] = 0.0
-        return donors
-
     def _problems(self, source: Floats, targets: list[_Target]) -> Iterator[Problem]:
-        problems = (self._problem(source, *target) for target in targets)
-        return (problem for problem in problems if problem.sources.any())
-
-    def _problem(self, source: Floats, centre: Corner, ground: Corner) -> Problem:
-        sources = source[around(centre, self.reach)] * self._donors
-        sources *= source[around(centre, self.block // 2)].sum() / (sources.sum() or 1.0)
-        return Problem(centre, sources, ground)
+        """Yield the windows that have any current."""
+        donors = donors_in(self.reach, self.reach, self.block)
+        for centre, ground in targets:
+            if amperes := source[around(centre, self.block // 2)].sum():
+                sources, any_donor = share_out(source[around(centre, self.reach)], donors, amperes)
+                if any_donor:
+                    yield Problem(centre, sources, ground)

@@ -52,7 +52,7 @@ from conservai_geo.connectivity.solver.plan import Short
 _NO_PATH = -1e200
 # The factor is asked for from main memory a few entries with each block, up to so far ahead.
 _FETCHES = 6
-_AHEAD = 8192
+_AHEAD = 4096
 
 
 class Networks(NamedTuple):
@@ -161,7 +161,7 @@ def eliminate(plan: BatchPlan, networks: Networks, factor: Floats) -> None:
 @kernel
 def find_voltages(panels: Panels, factor: Floats, voltages: Floats) -> None:
     """Fill in the voltages. Those of nodes without a path to earth come out negative."""
-    voltage, upcoming = start_of(voltages), ahead(start_of(factor), 512 * LANES)
+    voltage, upcoming = start_of(voltages), ahead(start_of(factor), _AHEAD * LANES)
     store(voltage, voltages.size - 2 * LANES, splat(0.0))
     store(voltage, voltages.size - LANES, splat(1.0))
     for panel in panels.stored[1:]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -21,7 +20,13 @@ from conservai_geo.connectivity.windows.batch import Windows
 from conservai_geo.connectivity.windows.cost import choose_window_threads
 from conservai_geo.connectivity.windows.even_ground import even_current
 from conservai_geo.connectivity.windows.tasks import Corner, around, sum_windows, targets_in
-from conservai_geo.connectivity.windows.window import Problem, add_current, block_correction, disc
+from conservai_geo.connectivity.windows.window import (
+    Problem,
+    add_current,
+    block_correction,
+    donors_in,
+    share_out,
+)
 from conservai_geo.errors import InputError, warn
 
 # How far below and above the target's median a source may be, or None to equal its mode.
@@ -127,10 +132,6 @@ class Omniscape:
         current = even_current(sources[part], ground, self.diagonals, scratch)
         add_current(total[part], current, self._correction(cut)[part], 1.0)
 
-    @cached_property
-    def _in_radius(self) -> Floats:
-        return disc(self.radius, self.reach).astype(float)
-
     def _cut(self, on_raster: NDArray[np.bool_], centre: Corner) -> _Cut:
         rows, columns = around(centre, self.reach)
         down, across = on_raster[rows, centre[1]], on_raster[centre[0], columns]
@@ -144,11 +145,10 @@ class Omniscape:
     ) -> Floats | None:
         """Return the amperes put into a window, or None if its target lacks a condition."""
         window, target = around(centre, self.reach), around(centre, self.block // 2)
-        sources = source[window] * self._in_radius
         # Omniscape looks for the target block as if the window were never cut at the top or left.
         shift = (cut[0], cut[2]) if self.legacy_edges else (0, 0)
-        sources[around((self.reach + shift[0], self.reach + shift[1]), self.block // 2)] = 0.0
-        sources *= source[target].sum() / (sources.sum() or 1.0)
+        donors = donors_in(self.radius, self.reach, self.block, shift)
+        sources, _ = share_out(source[window], donors, source[target].sum())
         sources[self.reach, self.reach] = 0.0
         for limits, present, future in zip(
             self.conditions, conditions[::2], conditions[1::2], strict=True

@@ -37,7 +37,7 @@ from conservai_geo.connectivity.solver.neighbourhood import (
     list_links,
 )
 from conservai_geo.connectivity.solver.plan import Plan, Short, make_plan
-from conservai_geo.connectivity.windows.tasks import Corner
+from conservai_geo.connectivity.windows.tasks import Corner, around
 
 BATCH = LANES
 # A dead end carries only rounding error, which is below this share of the largest current.
@@ -66,6 +66,14 @@ class Flow:
     problem: Problem  # without the sources that have no path to the ground
     current: Floats
     power: float  # source times voltage, summed
+
+
+@lru_cache(maxsize=4)
+def donors_in(radius: int, reach: int, block: int, shift: Corner = (0, 0)) -> Floats:
+    """Give 1 to the cells that send current to a block, which lies `shift` from the centre."""
+    donors = disc(radius, reach).astype(float)
+    donors[around((reach + shift[0], reach + shift[1]), block // 2)] = 0.0
+    return donors
 
 
 def disc_network(
@@ -202,6 +210,22 @@ def _find_current(
                 flow = flow + (greater(onward, zero) + greater(back, zero))
             store(out, at, flow * splat(0.5))
     return total(power)
+
+
+@kernel
+def share_out(source: Floats, donors: Floats, amperes: float) -> tuple[Floats, bool]:
+    """Divide amperes among the `donors` by their source strength, and say if any has some."""
+    sources, by_column = np.empty(donors.shape), np.zeros(len(donors))
+    for row in range(len(donors)):
+        out, own, donor = start_of(sources[row]), start_of(source[row]), start_of(donors[row])
+        for column in range(len(donors)):
+            out[column] = own[column] * donor[column]
+            by_column[column] += out[column]
+    strength = by_column.sum()
+    scale, out = amperes / (strength or 1.0), start_of(sources)
+    for cell in range(sources.size):
+        out[cell] *= scale
+    return sources, scale * strength > 0
 
 
 @kernel
