@@ -32,6 +32,7 @@ from conservai_geo.connectivity.solver.lanes import (
     add_block,
     ahead,
     greater,
+    inline_step,
     kernel,
     lesser,
     load,
@@ -42,6 +43,7 @@ from conservai_geo.connectivity.solver.lanes import (
     start_of,
     step,
     store,
+    stream,
     total,
     where_positive,
 )
@@ -50,9 +52,8 @@ from conservai_geo.connectivity.solver.plan import Short
 
 # The voltage of an island's last node. It makes the whole island negative, as nothing else is.
 _NO_PATH = -1e200
-# The factor is asked for from main memory a few entries with each block, up to so far ahead.
-_FETCHES = 6
-_AHEAD = 4096
+# How far ahead, in numbers, the factor is asked for from main memory.
+_AHEAD = 256 * LANES
 
 
 class Networks(NamedTuple):
@@ -65,7 +66,7 @@ class Networks(NamedTuple):
     mean_resistance: bool
 
 
-@step
+@inline_step
 def _conductance(networks: Networks, link: int, a: int, b: int) -> Vector:
     """Return the conductance of a link between two nodes, as `Neighbourhood.links` does."""
     cells = start_of(networks.cells)
@@ -83,7 +84,7 @@ def _add(values: Pointer, index: int, vector: Vector) -> None:
     store(values, index * LANES, load(values, index * LANES) + vector)
 
 
-@step
+@inline_step
 def _add_own_links(plan: BatchPlan, panel: int, networks: Networks, entries: Pointer) -> None:
     ends, places = start_of(plan.link_ends), start_of(plan.link_place)
     for link in range(plan.first_link[panel], plan.first_link[panel + 1]):
@@ -102,15 +103,17 @@ def _add_own_links(plan: BatchPlan, panel: int, networks: Networks, entries: Poi
 
 
 @step
-def _finish_pivot(row: Pointer, length: int, rows_below: int) -> Vector:
-    """Scale a row, bring the few just below it up to date, and return its sum."""
+def _finish_pivot(row: Pointer, length: int, rows_below: int, out: Pointer) -> Vector:
+    """Scale a row, copy it `out`, bring the few just below it up to date, and return its sum."""
     degree = splat(0.0)
     for at in range(LANES, (length - 1) * LANES, LANES):
         degree = degree + load(row, at)
     scale = where_positive(degree, splat(1.0) / root(degree), splat(0.0))
-    store(row, 0, scale)
+    stream(out, 0, scale)
     for at in range(LANES, length * LANES, LANES):
-        store(row, at, load(row, at) * scale)
+        link = load(row, at) * scale
+        store(row, at, link)
+        stream(out, at, link)
     later = row
     for below in range(1, rows_below + 1):
         later, link = ahead(later, (length - below) * LANES), load(row, below * LANES)
@@ -120,61 +123,55 @@ def _finish_pivot(row: Pointer, length: int, rows_below: int) -> Vector:
 
 
 @step
-def _eliminate_panel(plan: BatchPlan, panel: int, entries: Pointer, fetched: int) -> int:
-    """Finish a panel's rows and add to later ones. Return how far the factor has been fetched."""
-    first, pivots, size = shape_of(plan.panels, panel)
-    row_start = ahead(start_of(plan.panels.row_start), first)
-    targets = ahead(start_of(plan.targets), plan.first_target[panel])
+def _eliminate_panel(
+    entries: Pointer, row_start: Pointer, targets: Pointer, pivots: int, size: int, out: Pointer
+) -> None:
+    """Finish a panel's rows, a group at a time, and add to the later rows."""
     own, finished, degrees = ahead(entries, row_start[0] * LANES), 0, splat(0.0)
-    fetched, limit = max(fetched, plan.panels.touched[panel]), plan.panels.touched[panel] + _AHEAD
     for top in range(first_group(pivots), size + ROWS - 1, ROWS):
         depth = min(top, pivots)
         for pivot in range(finished, depth):
-            row = ahead(entries, row_start[pivot] * LANES)
-            degrees = degrees + _finish_pivot(row, size - pivot, depth - pivot - 1)
+            at, below = (row_start[pivot] - row_start[0]) * LANES, depth - pivot - 1
+            degrees = degrees + _finish_pivot(ahead(own, at), size - pivot, below, ahead(out, at))
         finished = depth
         if top == pivots and total(degrees) == 0:  # as off the raster's edge
-            break
+            return
         for column in range(top + 1, size, ROWS):
             left, right = ahead(own, top * LANES), ahead(own, column * LANES)
             add_block(entries, targets, left, right, size - 1, depth)
             targets = ahead(targets, BLOCK)
-            if fetched < limit:
-                for entry in range(_FETCHES):
-                    prefetch(entries, (fetched + entry) * LANES)
-                fetched += _FETCHES
-    return fetched
 
 
 @kernel
-def eliminate(plan: BatchPlan, networks: Networks, factor: Floats) -> None:
-    """Fill `factor`. An entry is cleared only when first needed, so that it stays in cache."""
-    entries, cleared, fetched = start_of(factor), 0, np.int64(0)
-    for panel in range(plan.panels.touched.size - 1):
-        for place in range(cleared, plan.panels.touched[panel]):
+def eliminate(plan: BatchPlan, networks: Networks, stack: Floats, factor: Floats) -> None:
+    """Fill `factor` with the finished rows, in order."""
+    panels, entries, out = plan.panels, start_of(stack), start_of(factor)
+    for panel in range(panels.end.size - 1):
+        for place in range(panels.first_new[panel], panels.end[panel]):
             store(entries, place * LANES, splat(0.0))
-        cleared = plan.panels.touched[panel]
         _add_own_links(plan, panel, networks, entries)
-        fetched = _eliminate_panel(plan, panel, entries, fetched)
+        first, pivots, size = shape_of(panels, panel)
+        row_start = ahead(start_of(panels.row_start), first)
+        targets = ahead(start_of(plan.targets), plan.first_target[panel])
+        _eliminate_panel(entries, row_start, targets, pivots, size, out)
+        out = ahead(out, (panels.end[panel] - row_start[0]) * LANES)
 
 
 @kernel
 def find_voltages(panels: Panels, factor: Floats, voltages: Floats) -> None:
     """Fill in the voltages. Those of nodes without a path to earth come out negative."""
-    voltage, upcoming = start_of(voltages), ahead(start_of(factor), _AHEAD * LANES)
+    voltage, row = start_of(voltages), ahead(start_of(factor), factor.size)
     store(voltage, voltages.size - 2 * LANES, splat(0.0))
     store(voltage, voltages.size - LANES, splat(1.0))
-    for panel in panels.stored[1:]:
+    for panel in range(panels.end.size - 2, -1, -1):
         first, pivots, size = shape_of(panels, panel)
-        nodes = ahead(start_of(panels.columns), panels.first_column[panel])
         for pivot in range(pivots - 1, -1, -1):
-            row = ahead(start_of(factor), (panels.row_start[first + pivot] - pivot) * LANES)
-            pull = splat(0.0)
-            for column in range(size - 1, pivot, -1):
-                prefetch(upcoming, (size - column) * LANES)
-                pull = pull + load(row, column * LANES) * load(voltage, nodes[column] * LANES)
-            upcoming = ahead(upcoming, (size - pivot) * LANES)
-            scale = load(row, pivot * LANES)
+            nodes = ahead(start_of(panels.columns), panels.first_column[panel] + pivot)
+            row, pull = ahead(row, (pivot - size) * LANES), splat(0.0)
+            for entry in range(size - pivot - 1, 0, -1):
+                prefetch(row, entry * LANES - _AHEAD)
+                pull = pull + load(row, entry * LANES) * load(voltage, nodes[entry] * LANES)
+            scale = load(row, 0)
             own = where_positive(scale, pull * scale, splat(_NO_PATH))
             store(voltage, (first + pivot) * LANES, own)
 

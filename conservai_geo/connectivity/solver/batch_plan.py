@@ -1,10 +1,10 @@
 """Where every number goes when networks of one shape are eliminated side by side.
 
 A plan's fronts are cut into panels of a few pivots. A panel's columns are its pivots and then the
-later nodes that they touch. Each pivot has a row, from its own column on, and all rows are packed
-end to end, in the order in which the panels are first touched. What a panel adds to later rows is
-worked out in blocks of `ROWS` by `ROWS` entries, and `targets` lists where each entry goes, so
-nothing is padded, copied or searched for.
+later nodes that they touch. Each pivot has a row, from its own column on, and rows are packed end
+to end. While it is added to, a panel lies on a stack, just above its parent, so the work stays in
+cache. What a panel adds to later rows is worked out in blocks of `ROWS` by `ROWS` entries, and
+`targets` lists where each entry goes, so nothing is padded or searched for.
 
 An entry is a vector with a lane for each network, and places are counted in entries.
 """
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conservai_geo.connectivity.solver.lanes import ROWS, Indices, kernel, step
+from conservai_geo.connectivity.solver.lanes import ROWS, Indices, inline_step, kernel, step
 from conservai_geo.connectivity.solver.plan import Plan, Short, starts
 
 BLOCK = ROWS * ROWS
@@ -30,9 +30,9 @@ class Panels(NamedTuple):
     first_column: Indices
     columns: Short
     owner: Indices  # each node's panel
-    row_start: Indices  # the place of each node's own column
-    stored: Indices  # the panels as they lie in memory, where each precedes those that touch it
-    touched: Indices  # the end of all that a panel and the earlier ones touch
+    row_start: Indices  # the place on the stack of each node's own column
+    first_new: Indices  # the stack from here to the panel's end is new to it
+    end: Indices
 
 
 class BatchPlan(NamedTuple):
@@ -41,12 +41,9 @@ class BatchPlan(NamedTuple):
     link_ends: Short
     link_place: Short
     first_target: Indices
-    targets: Short  # entries that fall outside the rows go to `BLOCK` spare places after them
-
-    @property
-    def size(self) -> int:
-        """The number of entries that a factor needs."""
-        return int(self.panels.touched[-1]) + BLOCK
+    targets: Short  # an entry that lies in no row goes to a spare place, at the foot of the stack
+    stack_size: int
+    factor_size: int
 
 
 def make_batch_plan(plan: Plan, link_ends: Short) -> BatchPlan:
@@ -60,7 +57,11 @@ def make_batch_plan(plan: Plan, link_ends: Short) -> BatchPlan:
     _list_targets(panels, targets)
     first_link = np.searchsorted(link_ends[:, 0], panels.first_pivot)
     places = _find_places(panels, link_ends)
-    return BatchPlan(panels, first_link, link_ends, places, first_target, targets)
+    sizes = (
+        int(panels.end.max()) + ROWS,
+        int((panels.end - panels.row_start[panels.first_pivot[:-1]])[:-1].sum()),
+    )
+    return BatchPlan(panels, first_link, link_ends, places, first_target, targets, *sizes)
 
 
 def _cut_panels(plan: Plan) -> Panels:
@@ -74,21 +75,27 @@ def _cut_panels(plan: Plan) -> Panels:
     columns = np.empty(first_column[-1], np.int32)
     _list_columns(plan, front, first_pivot, columns)
 
-    parents = owner[columns[(first_column[:-1] + np.diff(first_pivot))[:-1]]]
-    stored = _in_order_of_need(parents)
-    rows = np.argsort(np.argsort(stored)[owner], kind="stable")
-    lengths, row_end = sizes[owner] - (nodes - first_pivot[owner]), np.empty_like(nodes)
-    row_end[rows] = np.cumsum(lengths[rows])
-    touched = np.maximum.accumulate(row_end[first_pivot[1:] - 1])
-    return Panels(first_pivot, first_column, columns, owner, row_end - lengths, stored, touched)
+    # A front's panels form a chain, and the last is the child of its parent's first.
+    parents = np.arange(1, sizes.size + 1)
+    last_of_front = owner[plan.first_pivot[1:] - 1]
+    parent_fronts = np.repeat(np.arange(last_of_front.size), np.diff(plan.first_child))
+    parents[last_of_front[plan.children]] = owner[plan.first_pivot[parent_fronts]]
+    packed = starts(sizes[owner] - (nodes - first_pivot[owner]))
+    first_new, end = _stack(parents[:-1], np.diff(packed[first_pivot]))
+    row_start = packed[:-1] + (end - packed[first_pivot[1:]])[owner]
+    return Panels(first_pivot, first_column, columns, owner, row_start, first_new, end)
 
 
-def _in_order_of_need(parents: Indices) -> Indices:
-    """Sort the panels by the first panel below each, and parents before their children."""
-    first_below = list(range(parents.size + 1))
-    for panel, parent in enumerate(parents.tolist()):
-        first_below[parent] = min(first_below[parent], first_below[panel])
-    return np.lexsort((-np.arange(parents.size + 1), first_below))
+@kernel
+def _stack(parents: Indices, entries: Indices) -> tuple[Indices, Indices]:
+    """Return where what is new to each panel starts on the stack, and where the panel ends."""
+    end = entries + BLOCK
+    for panel in range(parents.size - 1, -1, -1):
+        end[panel] = end[parents[panel]] + entries[panel]
+    # The panel before leaves everything up to its own parent in use.
+    first_new = np.zeros_like(end)
+    first_new[1:] = end[parents]
+    return first_new, end
 
 
 @step
@@ -97,7 +104,7 @@ def first_group(pivots: int) -> int:
     return (pivots - 1) % ROWS + 1
 
 
-@step
+@inline_step
 def shape_of(panels: Panels, panel: int) -> tuple[int, int, int]:
     """Return a panel's first node, and its numbers of pivots and of columns."""
     first = panels.first_pivot[panel]
@@ -105,7 +112,7 @@ def shape_of(panels: Panels, panel: int) -> tuple[int, int, int]:
     return first, panels.first_pivot[panel + 1] - first, size
 
 
-@step
+@inline_step
 def _column_of(panels: Panels, panel: int, node: int) -> int:
     columns = panels.columns[panels.first_column[panel] : panels.first_column[panel + 1]]
     return np.searchsorted(columns, node)
@@ -145,7 +152,7 @@ def _count_blocks(panels: Panels) -> Indices:
 
 @kernel
 def _list_targets(panels: Panels, targets: Short) -> None:
-    at, spare = 0, panels.touched[-1]
+    at = 0
     for panel in range(panels.first_pivot.size - 2):
         _, pivots, size = shape_of(panels, panel)
         nodes, owner = panels.columns[panels.first_column[panel] :], -1
@@ -153,7 +160,7 @@ def _list_targets(panels: Panels, targets: Short) -> None:
         for top in range(first_group(pivots), size - 1, ROWS):
             blocks = len(range(top + 1, size, ROWS))
             for entry in range(blocks * BLOCK):
-                targets[at + entry] = spare + entry % BLOCK
+                targets[at + entry] = entry % BLOCK
             for row in range(top, min(top + ROWS, size)):
                 if panels.owner[nodes[row]] != owner:
                     owner = panels.owner[nodes[row]]

@@ -37,6 +37,8 @@ njit, intrinsic, config = _numba.njit, _numba.extending.intrinsic, _numba.config
 _OPTIONS = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
 # Only ever called from a kernel, whose cache entry holds it.
 step = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+# For a step that takes a tuple of arrays, which a call would copy field by field.
+inline_step = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -174,6 +176,13 @@ def load(builder: Any, pointer: Any, index: Any) -> Any:
 def store(builder: Any, pointer: Any, index: Any, vector: Any) -> None:
     builder.store(vector, _address(builder, pointer, index), align=8)
     _keep_rolled(builder)
+
+
+@_primitive(types.none, _pointer, _index, _lanes)
+def stream(builder: Any, pointer: Any, index: Any, vector: Any) -> None:
+    """Store straight to main memory, past the caches. The place must start a cache line."""
+    instruction = builder.store(vector, _address(builder, pointer, index), align=8 * LANES)
+    instruction.set_metadata("nontemporal", builder.module.add_metadata([_INT(1)]))
 
 
 @_primitive(types.none, _pointer, _index)

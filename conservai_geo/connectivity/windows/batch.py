@@ -112,8 +112,9 @@ class Windows:
             cells, amperes, grounds, layout.link_scales, self._links.mean_resistance
         )
 
-        factor = self._scratch.array("batch", layout.plan.size, LANES)
-        eliminate(layout.plan, networks, factor)
+        stack = self._scratch.array("stack", layout.plan.stack_size, LANES)
+        factor = self._scratch.array("batch", layout.plan.factor_size, LANES)
+        eliminate(layout.plan, networks, stack, factor)
         find_voltages(layout.plan.panels, factor, voltages)
         powers = find_currents(layout.plan.link_ends, networks, voltages, currents)
         _scatter(amperes, layout.nodes, sources)
