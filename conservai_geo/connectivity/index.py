@@ -24,7 +24,7 @@ from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, condu
 from conservai_geo.connectivity.windows.batch import FEWEST, Windows
 from conservai_geo.connectivity.windows.cost import choose_block, window_estimate
 from conservai_geo.connectivity.windows.lazy import lazy_window_sums
-from conservai_geo.connectivity.windows.tasks import Corner, around, targets_in
+from conservai_geo.connectivity.windows.tasks import Corner, around
 from conservai_geo.connectivity.windows.window import (
     Flow,
     Problem,
@@ -48,6 +48,7 @@ def connectivity_index(
     radius: int,
     block: int | None = None,
     cache: Path | None = None,
+    inside: xr.DataArray | None = None,
 ) -> xr.Dataset:
     """Score how well each cell is connected to the habitat around it, from 0 to 1.
 
@@ -67,6 +68,9 @@ def connectivity_index(
         The spacing of the windows, in cells. By default the odd number nearest radius / 5.
     cache
         A folder for finished tiles. A later call solves only the tiles whose inputs differ.
+    inside
+        True for the cells to score, on the same grid. The others become NaN, but still carry
+        current. A window that reaches no cell inside is not solved.
 
     Returns
     -------
@@ -86,7 +90,10 @@ def connectivity_index(
     >>> round(float(layers.connectivity.mean()), 3)
     0.1
     """
-    cells, sources = on_one_grid(resistance=resistance, source=source)
+    layers = {"resistance": resistance, "source": source}
+    if inside is not None:
+        layers["inside"] = inside
+    cells, *others = on_one_grid(**layers)
     check_projection(resistance)
     block = choose_block(radius, block)
     if block > radius + 1:
@@ -100,8 +107,10 @@ def connectivity_index(
     radius = min(radius, int(np.hypot(*cells.shape)) + block)
 
     job = _IndexJob(int(radius), int(block))
-    current, driven, ideal = lazy_window_sums(job, [cells, sources], 3, cache)
+    current, driven, ideal = lazy_window_sums(job, [cells, *others], 3, cache)
     known = ~da.isnan(da.asarray(cells).rechunk(BLOCK))
+    if inside is not None:
+        known &= da.asarray(others[1]).rechunk(BLOCK) > 0
     score = da.minimum(driven / da.where(ideal > 0, ideal, np.inf), 1)
     return xr.Dataset(
         {
@@ -118,7 +127,7 @@ class _IndexJob:
 
     def solve(self, patch: Floats) -> Arrays:
         """Sum the plain current, the current at equal power, and the ideal current."""
-        resistance, source = patch
+        resistance, source = patch[:2]
         check_resistance(resistance, "The resistance layer", locate=False)
         check_sources(source, "The source layer")
         conductance, known = conductance_of(resistance), ~np.isnan(resistance)
@@ -129,7 +138,7 @@ class _IndexJob:
             for cells in (conductance, known)
         )
         maps, everywhere, unlike = np.zeros((3, *known.shape)), known.astype(float), []
-        for targets in self._alike(conductance > 0, known):
+        for targets in self._alike(self._centres(patch), conductance > 0, known):
             if len(targets) < FEWEST:
                 unlike += targets
                 continue
@@ -152,7 +161,7 @@ class _IndexJob:
     def _alike(self, passable: NDArray[np.bool_], known: NDArray[np.bool_]) -> list[list[_Target]]:
         """Group the targets whose ideal circuits are the same, to factorise each once."""
         groups: dict[tuple[bytes, Corner], list[_Target]] = {}
-        for centre in targets_in(self, known.shape):
+        for centre in centres:
             if (ground := self._ground(passable, known, centre)) is not None:
                 outline = np.packbits(known[around(centre, self.reach)]).tobytes()
                 groups.setdefault((outline, ground), []).append((centre, ground))

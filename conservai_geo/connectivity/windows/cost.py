@@ -10,7 +10,7 @@ from conservai_geo.connectivity.estimate import PROGRAM_BYTES, Estimate
 from conservai_geo.errors import InputError
 from conservai_geo.resources import available_memory, core_count
 
-# Windows are solved side by side up to this reach in cells, where a batch takes 220 MB.
+# Windows are solved side by side up to this reach in cells, where a batch takes about 300 MB.
 WIDEST_BATCH = 150
 
 
@@ -82,4 +82,7 @@ def _windows_cost(shape: Sequence[int], reach: int, block: int, threads: int) ->
     seconds = windows * (2e-4 + 2.5e-7 * side**2 + 4e-10 * side**3)
     patch = side + tile_side(reach, block)
     per_thread = side**2 * (700 + 130 * math.log2(side)) + 150 * patch**2
+    if reach <= WIDEST_BATCH:
+        seconds /= 2
+        per_thread += side**2 * (500 + 300 * math.log2(side))
     return Estimate(1 + seconds / threads, int(PROGRAM_BYTES + (threads + 0.5) * per_thread))
