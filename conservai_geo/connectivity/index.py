@@ -24,12 +24,13 @@ from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, condu
 from conservai_geo.connectivity.windows.batch import FEWEST, Windows
 from conservai_geo.connectivity.windows.cost import choose_block, window_estimate
 from conservai_geo.connectivity.windows.lazy import lazy_window_sums
-from conservai_geo.connectivity.windows.tasks import Corner, around
+from conservai_geo.connectivity.windows.tasks import Corner, around, targets_in
 from conservai_geo.connectivity.windows.window import (
     Flow,
     Problem,
     add_current,
     block_correction,
+    disc,
     donors_in,
     share_out,
 )
@@ -158,7 +159,17 @@ class _IndexJob:
             )
         return {"maps": maps.astype(np.float32)}
 
-    def _alike(self, passable: NDArray[np.bool_], known: NDArray[np.bool_]) -> list[list[_Target]]:
+    def _centres(self, patch: Floats) -> Iterator[Corner]:
+        """Yield the centres whose windows reach a cell inside, if a third layer marks those."""
+        centres = targets_in(self, patch.shape[1:])
+        if len(patch) == 2:
+            return centres
+        inside, window = patch[2] > 0, disc(self.reach, self.reach)
+        return (x for x in centres if inside[x] or (inside[around(x, self.reach)] & window).any())
+
+    def _alike(
+        self, centres: Iterable[Corner], passable: NDArray[np.bool_], known: NDArray[np.bool_]
+    ) -> list[list[_Target]]:
         """Group the targets whose ideal circuits are the same, to factorise each once."""
         groups: dict[tuple[bytes, Corner], list[_Target]] = {}
         for centre in centres:

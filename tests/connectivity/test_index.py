@@ -120,6 +120,19 @@ def test_local_change_recomputes_only_the_tile_it_touches(tmp_path):
     np.testing.assert_array_equal(cached, score(resistance, radius=6, block=5))
 
 
+def test_windows_that_reach_no_cell_inside_are_not_solved(tmp_path):
+    resistance = layer(10 ** np.random.default_rng(2).uniform(0, 2, (60, 60)))
+    inside = np.hypot(resistance.y - 20, resistance.x - 25) < 8
+    whole = connectivity_index(resistance, 1 / resistance, radius=6, block=3)
+    part = connectivity_index(
+        resistance, 1 / resistance, radius=6, block=3, inside=inside, cache=tmp_path
+    ).compute()
+    for name in whole:
+        np.testing.assert_allclose(part[name], whole[name].where(inside), rtol=1e-6)
+    (tile,) = tmp_path.rglob("*.npz")
+    assert (np.load(tile)["maps"][0] > 0).sum() < np.pi * (8 + 2 * 6) ** 2
+
+
 def test_bad_input_is_refused():
     even = np.ones((20, 20))
     with pytest.raises(InputError, match="above zero"):

@@ -16,6 +16,7 @@ from conservai_geo import connectivity
 from conservai_geo.connectivity.estimate import Estimate
 from conservai_geo.errors import InputError
 from conservai_geo.files.rasters import read_raster
+from conservai_geo.files.vectors import covered
 from conservai_geo.grid import cell_size
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.projection import cover
@@ -40,6 +41,7 @@ class Circuit:
     radius: int
     cores: gpd.GeoDataFrame | None
     estimate: Estimate  # of one solve
+    inside: xr.DataArray  # the cells of `grid` that the study's cells take their values from
 
     def period_for(self, period: Period, plan: Plan) -> Period:
         """Return the period whose land gives this one its C."""
@@ -92,7 +94,9 @@ def plan_circuit(section: sections.Connectivity, plan: Plan) -> Circuit:
     else:
         cores, estimate = plan_cores(section, padded, grid)
     surface = check_surface(plan, "[connectivity]", section, padded)
-    return Circuit(section, surface, grid, padded, radius, cores, estimate)
+    step = max(resolution, cell_size(grid))
+    inside = covered(plan.area.boundary.simplify(step / 2).buffer(3 * step, 2), padded)
+    return Circuit(section, surface, grid, padded, radius, cores, estimate, inside)
 
 
 def connect(
@@ -109,6 +113,7 @@ def connect(
             radius=circuit.radius,
             block=circuit.section.block,
             cache=cache,
+            inside=circuit.inside,
         )
     else:
         cores = circuit.cores.set_index("core")
