@@ -31,17 +31,14 @@ class TermKinds:
 
 
 def term_kinds(manifest: Manifest) -> TermKinds:
-    kinds, has_imagery = (
-        TermKinds([], [], []),
-        any(x["scenes"] for x in manifest["periods"].values()),
-    )
+    kinds = TermKinds([], [], [])
     for name, term in manifest["terms"].items():
         if not term["weight"]:
             continue
         is_distance = manifest.get("derived", {}).get(name, {}).get("derive") == "distance"
         if is_distance or name in ("biodiversity", "connectivity"):
             kinds.surroundings.append(name)
-        elif has_imagery and name in INDICES and term["quantity"] == INDICES[name].quantity:
+        elif name in INDICES and term["quantity"] == INDICES[name].quantity:
             kinds.indices.append(name)
         else:
             kinds.mapped.append(name)

@@ -43,7 +43,7 @@ def _loss(atlas: Atlas, history: Record) -> Iterator[Finding]:
     span, lost = f"From {first} to {last}", history["loss_hectares"]
     if not lost:
         if atlas.sample(atlas.find("status", scope="history")).size:
-            yield Finding("", f"{span}, no land is confirmed as lost.")
+            yield Finding(_first_against_last(atlas), f"{span}, no land is confirmed as lost.")
         else:
             yield Finding("No land was seen twice.", f"{span}, loss cannot be measured.")
         return
@@ -63,17 +63,21 @@ def _loss(atlas: Atlas, history: Record) -> Iterator[Finding]:
     yield Finding(text, f"{span}, {hectares(lost)} ha was cleared or badly damaged.")
 
 
-def _since(atlas: Atlas, history: Record) -> Iterator[Finding]:
-    """Say what became of the land, which is why the first against the last shows another figure."""
-    lost, back, gain = (history[f"{kind}_hectares"] for kind in ("loss", "recovered", "gain"))
+def _first_against_last(atlas: Atlas) -> str:
+    """Say why the section on change gives another figure."""
     ends = atlas.manifest["change"][atlas.whole_span]
-    compared = ""
-    if ends["loss_hectares"]:
-        compared = (
-            f"Comparing only {ends['first']} with {ends['second']}, "
-            f"{hectares(ends['loss_hectares'])} ha scores clearly lower. That figure misses land "
-            "that has recovered, and includes any that scores lower without being cleared."
-        )
+    if not ends["loss_hectares"]:
+        return ""
+    return (
+        f"Comparing only {ends['first']} with {ends['second']}, {hectares(ends['loss_hectares'])} "
+        "ha scores clearly lower. That figure misses land that has recovered, and includes any "
+        "that scores lower without being cleared."
+    )
+
+
+def _since(atlas: Atlas, history: Record) -> Iterator[Finding]:
+    lost, back, gain = (history[f"{kind}_hectares"] for kind in ("loss", "recovered", "gain"))
+    compared = _first_against_last(atlas)
     if back:
         yield Finding(
             f"That is {percent(back / lost)} of it, and {hectares(lost - back)} ha is still lost. "

@@ -50,9 +50,11 @@ def outputs(manifest: Manifest) -> Outputs:
     labels, colours = zip(*STATUSES.values(), strict=True)
     classes = Classes(tuple(map(int, STATUSES)), colours, labels)
     yield layer("status", "Loss, recovery and gain", "class", classes, overview=1)
-    fall_or_rise = Ramp("", -0.06, 0.06, "H a year", below=True, above=True, steps="change")
-    yield layer("trend", "Trend of H", "H a year", fall_or_rise)
-    error = Ramp("uncertainty", 0, 0.05, "standard error, in H a year", above=True)
+    fall_or_rise = Ramp(
+        "", -0.06, 0.06, "fall or rise a year", below=True, above=True, steps="change"
+    )
+    yield layer("trend", "Trend in habitat index", "H a year", fall_or_rise)
+    error = Ramp("uncertainty", 0, 0.05, "standard error, a year", above=True)
     yield layer("trend_se", "Uncertainty of the trend", "H a year", error)
     yield from (PATCHES, BY_PERIOD, TOTALS)
 

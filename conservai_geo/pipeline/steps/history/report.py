@@ -198,9 +198,7 @@ def _trends(atlas: Atlas) -> Iterator[Block]:
     yield Charts([_mean_chart(atlas, WHOLE_AREA, "The whole area's score")], gaps, columns=1)
     maps = [atlas.find(name, scope="history") for name in ("trend", "trend_se")]
     if atlas.sample(maps[0]).size:
-        yield Maps(
-            maps, note="A cell's trend is clear where it is over three times its uncertainty."
-        )
+        yield Maps(maps, note="A single clearing is a step, and so has a very uncertain trend.")
     zones, note = _zones(atlas, _MOST_ZONE_CHARTS)
     charts = []
     for zone in zones["zone"]:
