@@ -53,16 +53,19 @@ def colour_shift(before: Colours, after: Colours, steady: Mask) -> ColourShift:
     the two apart, so all the cells decide.
     """
     earlier, later = before[:, steady], after[:, steady]
-    offsets = np.clip(_medians(later - earlier, 0), -_LARGEST_OFFSET, _LARGEST_OFFSET).tolist()
     ratios = np.maximum(later, _DARKEST) / np.maximum(earlier, _DARKEST)
     factors = np.clip(_medians(ratios, 1), 1 / _LARGEST_FACTOR, _LARGEST_FACTOR).tolist()
+
+    def with_offsets(factors: list[float]) -> ColourShift:
+        rest = _medians(later - np.array(factors, np.float32)[:, None] * earlier, 0)
+        offsets = np.clip(rest, -_LARGEST_OFFSET, _LARGEST_OFFSET).tolist()
+        return ColourShift(tuple(factors), tuple(offsets))
 
     def misfit(shift: ColourShift) -> float:
         left = abs(greenness(shift.undo(after)) - greenness(before))
         return float(np.nansum(np.minimum(left, _SAME_COLOUR / 2)))
 
-    added = ColourShift((1, 1, 1, factors[3]), (*offsets[:3], 0))
-    return min(added, ColourShift(tuple(factors)), key=misfit)
+    return min(with_offsets([1, 1, 1, factors[3]]), with_offsets(factors), key=misfit)
 
 
 def _medians(bands: Colours, default: float) -> list[float]:
