@@ -19,15 +19,13 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from conservai_geo.files.crs import MARGIN_METRES
+from conservai_geo.files.segments import measure
 from conservai_geo.files.vectors import burn
 from conservai_geo.grid import BLOCK, cell_centres, cell_size, lazy_layers
 from conservai_geo.resources import core_count
 
 #: Marks the cells of any block that distances are measured to.
 Targets = Callable[[GeoBox], NDArray[np.bool_]]
-
-# The side, in cells, of the squares that share one search for nearby segments.
-_PATCH = 24
 
 
 def distance_to_shapes(shapes: gpd.GeoSeries, grid: GeoBox) -> xr.DataArray:
@@ -36,39 +34,27 @@ def distance_to_shapes(shapes: gpd.GeoSeries, grid: GeoBox) -> xr.DataArray:
     The distance is 0 within a polygon.
     """
     parts = shapes.explode().explode()  # twice, for a collection of multi-part shapes
-    measure = partial(_shapes_block, tuple(parts[~parts.is_empty].to_wkb()))
-    return lazy_layers(measure, grid, ["distance"])["distance"]
+    parts = parts[~parts.is_empty].to_numpy()
+    polygons = tuple(shapely.to_wkb(parts[shapely.get_dimensions(parts) == 2]))
+    block = partial(_shapes_block, _segments(parts), polygons)
+    return lazy_layers(block, grid, ["distance"])["distance"]
 
 
-def _shapes_block(stored: tuple[bytes, ...], block: GeoBox) -> NDArray[np.float32]:
-    shapes, extent = shapely.from_wkb(stored), block.extent.geom
-    away = shapely.distance(extent.centroid, shapes)
-    # No cell's nearest shape is more than a diagonal farther from the middle than the middle's is.
-    shapes = shapes[away <= away.min() + 2 * shapely.minimum_bounding_radius(extent)]
-    outside = ~burn(shapes[shapely.get_dimensions(shapes) == 2], block)
-    tree, (x, y) = shapely.STRtree(_segments(shapes)), np.meshgrid(*cell_centres(block))
-    distances = np.zeros(block.shape.yx, np.float32)
-    for top, left in product(range(0, block.height, _PATCH), range(0, block.width, _PATCH)):
-        patch = np.s_[top : top + _PATCH, left : left + _PATCH]
-        if (wanted := outside[patch]).any():
-            middle = shapely.Point(x[patch].mean(), y[patch].mean())
-            _, (least,) = tree.query_nearest(middle, return_distance=True, all_matches=False)
-            reach = least + math.hypot(np.ptp(x[patch]), np.ptp(y[patch])) + 1e-3
-            near = shapely.geometrycollections(
-                tree.geometries[tree.query(middle, "dwithin", reach)]
-            )
-            centres = shapely.points(x[patch][wanted], y[patch][wanted])
-            distances[patch][wanted] = shapely.distance(centres, near)
+def _shapes_block(
+    segments: NDArray[np.float64], polygons: tuple[bytes, ...], block: GeoBox
+) -> NDArray[np.float32]:
+    distances = (~burn(shapely.from_wkb(polygons), block)).astype(np.float32)
+    measure(segments, *map(np.array, cell_centres(block)), distances)
     return distances[np.newaxis]
 
 
-def _segments(shapes: NDArray[Any]) -> NDArray[Any]:
-    """Cut lines and outlines into straight pieces, so that a search can leave most of them out."""
+def _segments(shapes: NDArray[Any]) -> NDArray[np.float64]:
+    """Cut lines and outlines into straight pieces. A point is a piece of no length."""
     dimensions = shapely.get_dimensions(shapes)
     lines = np.concatenate([shapes[dimensions == 1], shapely.get_rings(shapes)])
     points, line = shapely.get_coordinates(lines, return_index=True)
-    ends = np.stack([points[:-1], points[1:]], axis=1)[np.diff(line) == 0]
-    return np.concatenate([shapes[dimensions == 0], shapely.linestrings(ends)])
+    pieces = np.hstack([points[:-1], points[1:]])[np.diff(line) == 0]
+    return np.vstack([np.tile(shapely.get_coordinates(shapes[dimensions == 0]), 2), pieces])
 
 
 def distance_to_cells(targets: Targets, grid: GeoBox) -> xr.DataArray | None:

@@ -29,6 +29,8 @@ from conservai_geo.study.fields import (
 )
 from conservai_geo.study.resistance import Resistance
 
+DEFAULT_RADIUS = 1000
+
 
 def _exactly_one(section: Section, *keys: str) -> None:
     given = [key for key in keys if getattr(section, key) is not None]
@@ -179,7 +181,7 @@ class Biodiversity(Section):
 
 class Connectivity(Resistance):
     cores: VectorFile | None = None
-    radius: Metres = 1000
+    radius: Metres = DEFAULT_RADIUS
     resolution: Metres | None = None
     block: Count | None = None
     keep_first: bool = False

@@ -10,7 +10,13 @@ import conservai_geo as cg
 from conservai_geo.grid import cell_centres
 from conservai_geo.pipeline.steps.connectivity.resistance import _read_barrier
 from conservai_geo.study.resistance import Barrier, Resistance
-from tests.pipeline.test_scenarios import CROSSING, ROAD, resistances, two_forests
+from tests.pipeline.test_scenarios import (
+    CROSSING,
+    ROAD,
+    resistances,
+    two_forests,
+    warnings_of_check,
+)
 from tests.studies import utm_grid, write_shapes
 
 
@@ -98,6 +104,13 @@ def test_no_current_passes_a_diagonal_fence(tmp_path, resolution):
             two_forests(tmp_path, barriers=barriers, resolution=resolution), tmp_path / "out"
         )
     assert resistances(result)[""] == -1
+
+
+def test_barrier_through_a_core_is_warned_of(tmp_path):
+    lines = [LineString([(5, -5), (5, 35)]), LineString([(35, -5), (35, 15)])]
+    barriers = {"path": write_shapes(tmp_path / "roads.gpkg", lines), "resistance": 500}
+    (warning,) = warnings_of_check(two_forests(tmp_path, barriers=barriers))
+    assert "a barrier runs through these cores: W." in warning
 
 
 def test_width_widens_a_line_and_a_barrier_never_lowers_resistance(tmp_path):

@@ -35,6 +35,7 @@ from conservai_geo.species.tracks.steps import Steps
 from conservai_geo.species.validation import FOLDS, Floats, Labels
 
 _SITES_KEPT = 10_000
+_DENSITY = "density of other animals"
 
 
 class TracksModel(SpeciesModel):
@@ -77,7 +78,8 @@ class TracksModel(SpeciesModel):
         self._fits: list[Selection] = []
         self._fold_fits: list[dict[int, Selection]] = []
         self._ranges: list[Encoder] = []
-        self._map_ranks, self._density_ranks = np.full((2, len(steps.animal)), np.nan)
+        self._map_ranks = np.full(len(steps.animal), np.nan)
+        self._density = np.full(steps.ends.shape[:2], np.nan)
         with (
             threadpool_limits(1, "blas"),
             progress_bar("Fitting species to their steps", len(self.species)) as advance,
@@ -100,7 +102,7 @@ class TracksModel(SpeciesModel):
         self._fits.append(fit)
         self._fold_fits.append(without)
         self._ranges.append(Encoder.fit(table[self.covariates]))
-        predicted, density = np.full((2, *possible.shape), np.nan)
+        predicted, density = np.full(possible.shape, np.nan), self._density
         for fold, part in without.items():
             held = possible & (self._fold == fold)[:, None]
             predicted[held] = part.predict(features[self._fold[step_of_row] == fold])
@@ -108,7 +110,6 @@ class TracksModel(SpeciesModel):
             bandwidth = members["median_metres"].median()
             density[held] = density_at(others[["x", "y"]].to_numpy(), steps.ends[held], bandwidth)
         self._map_ranks[own] = step_ranks(predicted[own])
-        self._density_ranks[own] = step_ranks(density[own])
 
     def cross_validate(self, *, by_animal: bool = False) -> pd.DataFrame:
         """Test each species' map on whole animals that were left out, in up to five folds.
@@ -128,7 +129,7 @@ class TracksModel(SpeciesModel):
             as high, the animals share a range, and the test says little about other places.
             A species with one animal cannot be tested, and has NaN.
         """
-        density = self._scores(self._density_ranks, by_animal)["auc"]
+        density = self._scores(step_ranks(self._density), by_animal)["auc"]
         return self._scores(self._map_ranks, by_animal).assign(auc_density=density)
 
     def rank_layers(
@@ -136,6 +137,7 @@ class TracksModel(SpeciesModel):
         layers: xr.Dataset | Callable[[TracksModel], xr.Dataset],
         *,
         by_animal: bool = False,
+        density: bool = False,
     ) -> pd.DataFrame:
         """Test how well any layers rank the animals' steps, as `cross_validate` does the map.
 
@@ -148,6 +150,9 @@ class TracksModel(SpeciesModel):
             without the fold's animals, and only those animals test the layers that it returns.
         by_animal
             Give each animal's ``steps``, ``auc`` and its ``se`` instead.
+        density
+            Add a control, ``"density of other animals"``: that of their fixes, on the same ends.
+            A species with one animal is then not tested.
 
         Returns
         -------
@@ -161,14 +166,14 @@ class TracksModel(SpeciesModel):
             has two animals.
         """
         if not callable(layers):
-            ranks = self._ranks(layers, np.ones(len(self._animal), bool))
+            ranks = self._ranks(layers, np.ones(len(self._animal), bool), density)
         else:
             tested = [name for name, f in zip(self.species, self._fold_fits, strict=True) if f]
             if not tested:
                 raise InputError("No animal can be left out: every species has only one.")
             testable = self.animals["species"].isin(tested).to_numpy()[self._animal]
             ranks = pd.concat(
-                self._ranks(layers(self._without(fold)), testable & (self._fold == fold))
+                self._ranks(layers(self._without(fold)), testable & (self._fold == fold), density)
                 for fold in np.unique(self._fold).tolist()
             ).reindex(range(len(self._animal)))
         scores = {name: self._scores(own.to_numpy(), by_animal) for name, own in ranks.items()}
@@ -181,15 +186,17 @@ class TracksModel(SpeciesModel):
         model._fits = [without.get(fold, whole) for without, whole in fits]
         return model
 
-    def _ranks(self, layers: xr.Dataset, steps: NDArray[np.bool_]) -> pd.DataFrame:
+    def _ranks(self, layers: xr.Dataset, steps: NDArray[np.bool_], density: bool) -> pd.DataFrame:
         names, ends = layer_names(layers), self._ends[steps]
         crs = layers_grid(layers, names).crs
         if crs is None:
             raise InputError("The layers have no CRS. Give them theirs with .rio.write_crs().")
         xy = np.column_stack(self._crs.transformer_to_crs(crs)(*ends.reshape(-1, 2).T))
         values = values_at(layers, names, xy)
+        if density:
+            values[_DENSITY] = self._density[steps].ravel()
         values[values.isna().any(axis=1)] = np.nan
-        ranks = {name: step_ranks(values[name].to_numpy().reshape(len(ends), -1)) for name in names}
+        ranks = {x: step_ranks(values[x].to_numpy().reshape(len(ends), -1)) for x in values}
         return pd.DataFrame(ranks, np.flatnonzero(steps))
 
     def _scores(self, ranks: Floats, by_animal: bool) -> pd.DataFrame:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import ndimage, stats
 
+from conservai_geo.grid import BLOCK
 from conservai_geo.species.validation import Floats, Labels
 
 _MOST_CELLS_ACROSS = 1500
+_BLUR_CELLS = 2
 
 
 def step_ranks(values: Floats) -> Floats:
@@ -39,6 +42,37 @@ def species_scores(scores: pd.DataFrame, species: pd.Series) -> pd.DataFrame:
     low = (auc - stats.t.isf(0.05, animals - 1) * error).clip(lower=0)
     table = {"animals": animals, "steps": groups["steps"].sum(), "auc": auc, "auc_low": low}
     return pd.DataFrame({**table, "chance": 0.5, "has_skill": low > 0.5})
+
+
+def against_control(animals: pd.DataFrame, control: str) -> pd.DataFrame:
+    """Sum up `rank_layers` by animal: a row for each species and layer.
+
+    ``gain`` is the mean of each animal's AUC less its AUC for the layer `control`, and ``gain_low``
+    is the one-sided 95% lower bound of that.
+    """
+    controls, tables = animals.xs(control)["auc"].to_numpy(), {}
+    for layer, own in animals.reset_index().groupby("layer", sort=False):
+        gains = (own["auc"] - controls).groupby(own["species"])
+        low = gains.mean() - stats.t.isf(0.05, gains.count() - 1) * gains.sem()
+        tables[layer] = species_scores(own, own["species"]).assign(gain=gains.mean(), gain_low=low)
+    table = pd.concat(tables, names=["layer", "species"]).swaplevel().reset_index()
+    return table.sort_values("species", kind="stable", ignore_index=True)
+
+
+def blurred(layer: xr.DataArray) -> xr.DataArray:
+    """Blur a layer lazily, with a Gaussian of two cells: the plain rival of a circuit."""
+    depth = tuple(min(4 * _BLUR_CELLS, side - 1) for side in layer.shape)
+    cells = layer.chunk(BLOCK).data.map_overlap(_blur, depth, "none", dtype=layer.dtype)
+    return layer.copy(data=cells)
+
+
+def _blur(values: Floats) -> Floats:
+    known = np.isfinite(values)
+    sums, weights = (
+        ndimage.gaussian_filter(part.astype(values.dtype), _BLUR_CELLS, mode="constant")
+        for part in (np.where(known, values, 0), known)
+    )
+    return np.asarray(sums / np.where(known, weights, np.nan))
 
 
 def density_at(fixes: Floats, points: Floats, bandwidth: float) -> Floats:

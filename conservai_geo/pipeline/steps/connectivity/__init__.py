@@ -22,7 +22,7 @@ from conservai_geo.pipeline.steps.connectivity.circuit import (
     connect,
     plan_circuit,
 )
-from conservai_geo.pipeline.steps.connectivity.from_species import species_map
+from conservai_geo.pipeline.steps.connectivity.from_species import mapping_seconds, species_map
 from conservai_geo.pipeline.steps.connectivity.report import lacks_skill, report
 from conservai_geo.pipeline.steps.connectivity.resistance import Surface
 from conservai_geo.pipeline.steps.connectivity.sharing import publish, sharing_of_c
@@ -94,7 +94,8 @@ def layers(manifest: Manifest) -> Iterator[LayerSpec]:
 
 
 def outputs(manifest: Manifest) -> Outputs:
-    yield from (*layers(manifest), _CORES)
+    yield from layers(manifest)
+    yield _CORES
     yield from (replace(spec, sharing=sharing_of_c(manifest)) for spec in _TABLES)
 
 
@@ -121,18 +122,25 @@ def check(plan: Plan) -> Circuit | None:
 
 
 def cost(plan: Plan, circuit: Circuit) -> Cost:
-    runs = (1 if circuit.section.keep_first else len(plan.periods)) + len(plan.study.scenarios)
+    periods = 1 if circuit.section.keep_first else len(plan.periods)
+    # The features reach into the margin too, and the cache holds imagery a second time.
+    margin_cells = math.prod(plan.padded.shape.yx) - math.prod(plan.area.grid.shape.yx)
+    copies = len(plan.periods) * len(feature_names(plan.study)) * (2 if plan.study.imagery else 1)
+    solves = solving(plan, circuit, periods, len(plan.study.scenarios))
+    return replace(solves, disk_bytes=solves.disk_bytes + 4 * margin_cells * copies)
+
+
+def solving(plan: Plan, circuit: Circuit, maps: int, scenarios: int = 0) -> Cost:
+    """Cost the solves for some maps of resistance, and for scenarios that edit them."""
+    runs = maps + scenarios
     # Each solve leaves five layers on the circuit's grid. The cache holds the windows' three maps
     # on patches that overlap up to ninefold, or else the solution for ideal ground.
     layers = runs * (5 + 3 * 6) if circuit.cores is None else runs * 5 + 4
     # With cores, only the first solve includes that of the ideal ground.
     solves = runs if circuit.cores is None else (runs + 1) / 2
     disk = 4 * layers * circuit.grid.width * circuit.grid.height
-    # The features reach into the margin too, and the cache holds imagery a second time.
-    margin_cells = math.prod(plan.padded.shape.yx) - math.prod(plan.area.grid.shape.yx)
-    copies = len(plan.periods) * len(feature_names(plan.study)) * (2 if plan.study.imagery else 1)
-    disk += 4 * margin_cells * copies
-    return Cost(circuit.estimate.seconds * solves, circuit.estimate.memory_bytes, disk)
+    mapping = maps * mapping_seconds(plan, circuit.surface.species)
+    return Cost(circuit.estimate.seconds * solves + mapping, circuit.estimate.memory_bytes, disk)
 
 
 def run(run: Run, circuit: Circuit) -> Solved:

@@ -94,6 +94,8 @@ def plan_circuit(section: sections.Connectivity, plan: Plan) -> Circuit:
     else:
         cores, estimate = plan_cores(section, padded, grid)
     surface = check_surface(plan, "[connectivity]", section, padded)
+    if cores is not None:
+        surface.warn_of_split_cores(cores.set_index("core").geometry)
     step = max(resolution, cell_size(grid))
     inside = covered(plan.area.boundary.simplify(step / 2).buffer(3 * step, 2), padded)
     return Circuit(section, surface, grid, padded, radius, cores, estimate, inside)

@@ -51,6 +51,13 @@ def check_species(plan: Plan, place: str, name: str) -> str:
     )
 
 
+def mapping_seconds(plan: Plan, name: str | None) -> float:
+    """Estimate the time to map a species once, margin included. With no name it is 0."""
+    chosen = plan.inputs[species.STEP].chosen if name else None
+    sources = [own for own, names in (chosen or {}).items() if name in names]
+    return math.prod(plan.padded.shape.yx) * sum(x.seconds[1] / x.step**2 for x in sources)
+
+
 def species_map(run: Run, place: str, name: str) -> species.SpeciesMap:
     maps = run.found_by(species.STEP) or {}
     mapped = [own.name for own in maps.values()]

@@ -16,6 +16,7 @@ and add its keys to `study.model.resistance_keys`, which checks their names and 
 The step must follow the species step. A grid that reaches beyond the study's needs the step's
 `margin` too. Where `surface.species` is set, whatever is computed from it carries that species'
 map: a public copy must withhold it, and the report must say if that map has no skill.
+`surface.warn_of_split_cores` checks core areas against the barriers.
 """
 
 from __future__ import annotations
@@ -25,7 +26,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import geopandas as gpd
 import numpy as np
+import pandas as pd
+import shapely
 import xarray as xr
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
@@ -46,6 +50,7 @@ from conservai_geo.pipeline.steps.connectivity.from_species import (
     species_landscape,
     species_map,
 )
+from conservai_geo.pipeline.steps.species.choice import some
 from conservai_geo.plugin import Period
 from conservai_geo.study import sections
 from conservai_geo.study.model import feature_names, file_for
@@ -112,6 +117,25 @@ class Surface:
         cut = cleared * max(round(self.radius / cell_size(self.grid)), 10)
         return edit_landscape(landscape, {"clear": cleared, "cut": cut}, changes, self.barriers)
 
+    def warn_of_split_cores(self, cores: gpd.GeoSeries) -> None:
+        """Warn of cores, indexed by name, that lie on both sides of a barrier and so bypass it."""
+        if not self.barriers:
+            return
+        walls = pd.concat([barrier.shapes for barrier in self.barriers])
+        least, split = cell_size(self.grid) ** 2, []
+        for name, core in cores.items():
+            rest = core.difference(walls.iloc[walls.sindex.query(core, "intersects")].union_all())
+            before, after = (
+                (shapely.area(shapely.get_parts(x)) > least).sum() for x in (core, rest)
+            )
+            if after > before:
+                split.append(str(name))
+        if split:
+            warn(
+                f"{self.place}: a barrier runs through these cores: {some(split)}. A core has no "
+                "resistance within it, so animals cross there freely. Split it at the barrier."
+            )
+
     def _from_species(self, run: Run, period: Period, model: Any) -> xr.Dataset:
         assert self.species is not None
         mapped = species_map(run, self.place, self.species)
@@ -145,7 +169,7 @@ def check_surface(plan: Plan, place: str, keys: Resistance, grid: GeoBox) -> Sur
         gaps = {period.name: found[file_for(files, period)] for period in plan.periods}
     else:
         gaps = {name: own[keys.from_] for name, own in plan.gaps.items() if keys.from_ in own}
-    radius = (plan.study.connectivity or sections.Connectivity()).radius
+    radius = plan.study.connectivity.radius if plan.study.connectivity else sections.DEFAULT_RADIUS
     return Surface(place, keys, grid, barriers, species, gaps, radius)
 
 
