@@ -31,5 +31,5 @@ def _unused(study: Study) -> Iterator[tuple[str, str]]:
     if study.learn and saved:
         for key in sorted({"period", "buffer"} & study.learn.model_fields_set):
             yield f"[learn] {key}", "saved weights are not learned again"
-    if study.change.model_dump(exclude_none=True) and not compared_periods(study):
+    if study.change.model_dump(exclude_defaults=True) and not compared_periods(study):
         yield "[change]", "the study has no two periods to compare"
