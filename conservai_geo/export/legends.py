@@ -109,9 +109,11 @@ def _shades(style: Ramp, count: int) -> tuple[str, ...]:
 
 
 def _powers_of_ten(style: Ramp, top: float) -> Legend:
-    decades = min(max(math.ceil(math.log10(max(top, 1)) - 0.05), 2), 6)
-    steps = (1, 3) if decades <= 3 else (1,)
-    values = (*(step * 10**power for power in range(decades) for step in steps), 10**decades)
+    """Start from the ramp's light end, or from 1."""
+    first = round(math.log10(style.light or 1))
+    decades = min(max(math.ceil(math.log10(max(top, 1)) - 0.05) - first, 2), 6)
+    steps, powers = (1, 3) if decades <= 3 else (1,), range(first, first + decades)
+    values = (*(step * 10**power for power in powers for step in steps), 10**powers.stop)
     labels = (*map(figure, values[:-1]), f"≥ {figure(values[-1])}")
     return Legend(values, _shades(style, len(values)), labels, style.caption)
 

@@ -16,6 +16,7 @@ from conservai_geo.errors import suggest
 from conservai_geo.imagery.indices import INDICES
 from conservai_geo.plugin import Period
 from conservai_geo.study import sections
+from conservai_geo.study.corridors import Corridors
 from conservai_geo.study.fields import (
     EVERY_PERIOD,
     KeysAsText,
@@ -52,7 +53,7 @@ class Study(Section):
         The terms of H. A study needs at least one. A feature with no score is only a covariate.
     weights, learn, ranges
         How the terms are weighted and scaled.
-    species, habitat, change, scenarios, output, publish
+    species, corridors, habitat, change, scenarios, output, publish
         The further sections. The manual's page on the study file lists every key.
     name, seed, format
         The report's title, the seed for anything random, and the version of the file format.
@@ -84,6 +85,7 @@ class Study(Section):
     biodiversity: sections.Biodiversity | None = None
     species: Species | None = None
     connectivity: sections.Connectivity | None = None
+    corridors: dict[Name, Corridors] = Field(default_factory=dict)
     weights: dict[str, NonNegative] | None = None
     learn: sections.Learn | None = None
     ranges: dict[str, Range] = Field(default_factory=dict)
@@ -154,7 +156,12 @@ def covariate_names(study: Study) -> tuple[str, ...]:
 
 def resistance_keys(study: Study) -> dict[str, Resistance]:
     """Return the keys of each section that has a resistance, under its place in the file."""
-    return {"[connectivity]": study.connectivity} if study.connectivity else {}
+    keys: dict[str, Resistance] = (
+        {"[connectivity]": study.connectivity} if study.connectivity else {}
+    )
+    for name, animal in study.corridors.items():
+        keys[f"[corridors.{name}]"] = animal.inheriting(study.connectivity)
+    return keys
 
 
 def timeline(study: Study) -> list[Period]:
@@ -187,6 +194,7 @@ def _name_problems(study: Study) -> Iterator[str]:
             yield f"[periods] {name}: a folder of the result has that name. Choose another."
     features = (*feature_names(study), *covariate_names(study))
     groups = {"periods": periods, "features": features, "scenarios": study.scenarios}
+    groups["corridors"] = study.corridors
     for section, names in groups.items():
         for name, count in Counter(normalize("NFC", name).lower() for name in names).items():
             if count > 1:
@@ -209,7 +217,7 @@ def _term_problems(study: Study) -> Iterator[str]:
         yield "[weights] and [learn]: weights are declared or learned. Remove one of the two."
     if study.learn and study.learn.species and not study.biodiversity:
         yield "[learn] species: it needs a survey. Add one under [[biodiversity.sources]]."
-    if study.scenarios and not (features or study.connectivity):
+    if study.scenarios and not (features or resistance_keys(study)):
         yield "[scenarios]: they change features and connectivity, and the study has neither."
 
 

@@ -12,7 +12,6 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import ndimage
 
 from conservai_geo.connectivity.corridors import sites
 from conservai_geo.connectivity.corridors.bands import draw_bands
@@ -91,8 +90,8 @@ class CoreNetwork:
     dispersal
         The cost at which a link's probability is one half.
     cutoff
-        The default for `corridors` and `flow`: a quarter of the median link's cost, and at most
-        `dispersal`.
+        The default for `corridors` and `flow`: a quarter of the links' upper quartile of cost, and
+        at most `dispersal`.
     """
 
     dispersal: float
@@ -140,7 +139,7 @@ class CoreNetwork:
 
     @property
     def cutoff(self) -> float:
-        return min(_median_cost(self._paths) / 4, self.dispersal)
+        return min(_cost_at(self._paths, 0.75) / 4, self.dispersal)
 
     def corridors(self, cutoff: float | None = None, *, max_cost: float = np.inf) -> Corridors:
         """Map each link as a band of the ways that cost little more than its cheapest.
@@ -204,6 +203,7 @@ class CoreNetwork:
             In metres. A circle is at least three cells wide.
         count
             The most sites to return. They lie about 500 m and four radii apart, or more.
+            No link gets more than three, unless there are too few links to fill the list.
         restored
             The resistance of restored land.
         within
@@ -261,11 +261,10 @@ class CoreNetwork:
         terrain, on_road = self._terrain, self._under(roads)
         if not on_road.any():
             raise InputError("No road lies on the resistance raster. Check the CRS of both.")
-        beside = terrain.resistance[ndimage.maximum_filter(on_road, 7) & terrain.known & ~on_road]
-        if beside.size and np.median(terrain.resistance[on_road]) <= np.median(beside):
+        if np.median(terrain.resistance[on_road]) <= np.median(terrain.resistance[terrain.known]):
             warn(
-                "The roads are no harder to cross than the land beside them, so a crossing only "
-                "restores that land. Give them a resistance, as with `barriers` in a study."
+                "The roads are no harder to cross than most land, so a crossing only restores the "
+                "land around it. Give them a resistance, as with `barriers` in a study."
             )
         work = sites.crossing(terrain, on_road, length, restored)
         return sites.rank_sites(terrain, self._costs, self.dispersal, work, count)
@@ -389,15 +388,16 @@ def network_of(
     resistance: xr.DataArray, terrain: Terrain, paths: dict[Pair, Path], dispersal: float | None
 ) -> CoreNetwork:
     if dispersal is None:
-        dispersal = _median_cost(paths)
+        dispersal = _cost_at(paths, 0.5)
         note(f"With no `dispersal`, the median link's cost of {dispersal:,.0f} stands in for it.")
     _require_positive(dispersal=dispersal)
     return CoreNetwork(float(dispersal), resistance, terrain, paths)
 
 
-def _median_cost(paths: dict[Pair, Path]) -> float:
+def _cost_at(paths: dict[Pair, Path], quantile: float) -> float:
     """With no link, any cost serves."""
-    return float(np.median([path.cost for path in paths.values() if path.cells.size] or [1.0]))
+    costs = [path.cost for path in paths.values() if path.cells.size]
+    return float(np.quantile(costs, quantile)) if costs else 1.0
 
 
 def _chosen(names: list[Any], pairs: Pairs) -> set[Pair]:

@@ -7,6 +7,7 @@ McRae et al. (2012). The best few are then restored one at a time, and the links
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -22,7 +23,14 @@ from scipy import ndimage
 
 from conservai_geo.connectivity.corridors.importance import chain_lengths, connected_hectares
 from conservai_geo.connectivity.corridors.search import Ground, moves, spread
-from conservai_geo.connectivity.corridors.terrain import Box, Field, Pair, Terrain, overlap
+from conservai_geo.connectivity.corridors.terrain import (
+    Box,
+    Field,
+    Pair,
+    Terrain,
+    in_threads,
+    overlap,
+)
 from conservai_geo.connectivity.solver.lanes import Floats, Indices, kernel
 
 # In dispersal distances: a way this long has a chance of one in a thousand million.
@@ -30,8 +38,11 @@ _REACH = 30.0
 # Sites lie about this many metres and this many radii apart, or more.
 _APART_METRES, _APART_RADII = 500.0, 4.0
 _MOST_SITES_A_LINK, _KNOTS = 2000, 8
-# Screening is not exact. So a few more sites are solved than asked for, and the best are moved.
-_SPARE_SITES, _MOVED_SITES = 5, 3
+# A score is too high where links stand in for each other, so the best sites are moved to the cell
+# that is best for all links together.
+_MOVED_SITES = 3
+_ALTERNATIVES = 3
+_ROUNDING = 1e-9
 _COLUMNS = ["core_a", "core_b", "cost_before", "cost_after", "gain_hectares", "gain"]
 
 Mask = NDArray[np.bool_]
@@ -81,26 +92,30 @@ def rank_sites(
     found = terrain.paths(_possible_links(terrain, work) - set(costs), _REACH * dispersal)
     costs = {**costs, **{pair: path.cost for pair, path in found.items()}}
     chains = chain_lengths(len(terrain.names), costs, dispersal)
-    score = _screen(terrain, costs, chains, dispersal, work)
+    # A link gains only once it is cheaper than the best chain between its cores.
+    limits = {pair: min(chains[pair], _REACH) * dispersal * (1 - _ROUNDING) for pair in costs}
+    score, shortened = _screen(terrain, limits, chains, dispersal, work)
+
+    def area_with(cheaper: Mapping[Pair, float]) -> float:
+        return connected_hectares(terrain.hectares, {**costs, **cheaper}, dispersal)
+
+    def screened(cell: int) -> dict[Pair, float]:
+        return {pair: own[cell] for pair, own in shortened.items() if cell in own}
+
+    def main_link(cheaper: Mapping[Pair, float]) -> Pair:
+        lengths = {pair: np.array([cost / dispersal]) for pair, cost in cheaper.items()}
+        return max(lengths, key=lambda x: _gains(chains, terrain.hectares, x, lengths[x])[0])
+
+    expected = cache(lambda cell: area_with(screened(cell)))
     apart = max(_APART_METRES / terrain.cell_metres, _APART_RADII * work.radius)
-    before, hectares = connected_hectares(terrain.hectares, costs, dispersal), terrain.hectares
-
-    @cache
-    def solved(cell: int) -> tuple[float, dict[Pair, float]]:
-        cheaper = _solve_again(terrain, costs, dispersal, work, cell)
-        return connected_hectares(hectares, costs | cheaper, dispersal), cheaper
-
-    rows, cells = {}, spaced_out(score, apart, count + _SPARE_SITES).tolist()
-    for place, cell in enumerate(sorted(cells, key=lambda cell: -solved(cell)[0])):
-        if place < _MOVED_SITES:
-            cell = _climb(cell, score, lambda cell: solved(cell)[0])
-        after, cheaper = solved(cell)
-        if after > before:
-            gains = {
-                pair: _gains(chains, hectares, pair, np.array([cost / dispersal]))[0]
-                for pair, cost in cheaper.items()
-            }
-            pair = max(gains, key=gains.__getitem__)
+    cells = sorted(spaced_out(score, apart, 4 * count).tolist(), key=expected, reverse=True)
+    cells = _varied({cell: main_link(screened(cell)) for cell in cells}, count)
+    cells[:_MOVED_SITES] = [_climb(cell, score, expected) for cell in cells[:_MOVED_SITES]]
+    solved = in_threads(lambda cell: _solve_again(terrain, limits, work, cell), cells)
+    before, rows = area_with({}), {}
+    for cell, cheaper in zip(cells, solved, strict=True):
+        if (after := area_with(cheaper)) > before:
+            pair = main_link(cheaper)
             names, percent = [terrain.names[k] for k in pair], 100 * ((after / before) ** 2 - 1)
             rows[cell] = *names, costs[pair], cheaper[pair], after - before, percent
     table = pd.DataFrame(rows.values(), list(rows), _COLUMNS)
@@ -134,11 +149,22 @@ def _possible_links(terrain: Terrain, work: Work) -> set[Pair]:
     return {pair for cores in around for pair in combinations(sorted(cores), 2)}
 
 
+def _varied(links: Mapping[int, Pair], count: int) -> list[int]:
+    """Keep the first sites, but not so many on one link that it crowds out the others."""
+    most = max(_ALTERNATIVES, math.ceil(count / max(len(set(links.values())), 1)))
+    seen, kept = Counter[Pair](), []
+    for cell, link in links.items():
+        seen[link] += 1
+        if seen[link] <= most:
+            kept.append(cell)
+    return kept[:count]
+
+
 def _climb(cell: int, score: Floats, gain: Callable[[int], float]) -> int:
-    """Move a site from cell to cell while that gains more, among cells that scored as well."""
+    """Move a site from cell to cell while that gains more."""
     while True:
         near = cell + moves(score.shape[1])
-        best = max([cell, *near[score.ravel()[near] > 0.8 * score.ravel()[cell]]], key=gain)
+        best = max([cell, *near[score.ravel()[near] > 0].tolist()], key=gain)
         if best == cell:
             return cell
         cell = best
@@ -149,13 +175,14 @@ def _eased(terrain: Terrain, where: Mask, restored: float) -> Floats:
 
 
 def _screen(
-    terrain: Terrain, costs: Mapping[Pair, float], chains: Floats, dispersal: float, work: Work
-) -> Floats:
-    """Score each site by the sum of what each link that it shortens would gain alone."""
-    score, circle = np.zeros(terrain.core.shape), work.circle
+    terrain: Terrain, limits: Mapping[Pair, float], chains: Floats, dispersal: float, work: Work
+) -> tuple[Floats, dict[Pair, dict[int, float]]]:
+    """Score each site by the sum of what each link that it shortens would gain alone.
+
+    Also return each link's cost by way of the sites that bring it under its limit.
+    """
+    score, circle, shortened = np.zeros(terrain.core.shape), work.circle, {}
     half, whole = len(circle) // 2, np.s_[0 : score.shape[0], 0 : score.shape[1]]
-    # A link gains only once it is cheaper than the best chain between its cores.
-    limits = {pair: min(chains[pair], _REACH) * dispersal for pair in costs}
     for pair, from_a, from_b in terrain.fields(limits):
         box = overlap(overlap(_grown(from_a.box, half), _grown(from_b.box, half)), whole)
         if not work.possible[box].any():
@@ -167,12 +194,14 @@ def _screen(
         sites = sites[np.argsort(bound[*sites.T], kind="stable")[:_MOST_SITES_A_LINK]]
         old, new = (Field(whole, x).within(around) for x in (terrain.resistance, work.eased))
         through = _costs_through(sites, circle, old, new, *ends, terrain.ground.half_metres)
-        if (helps := through < limits[pair] * (1 - 1e-9)).any():
+        if (helps := through < limits[pair]).any():
             knots = np.linspace(through.min(), limits[pair], _KNOTS) / dispersal
             gains = _gains(chains, terrain.hectares, pair, knots)
             chances = 0.5 ** (through[helps] / dispersal)
             score[box][*sites[helps].T] += np.interp(chances, 0.5 ** knots[::-1], gains[::-1])
-    return score
+            cells = (sites[helps] + [side.start for side in box]) @ (score.shape[1], 1)
+            shortened[pair] = dict(zip(cells.tolist(), through[helps].tolist(), strict=True))
+    return score, shortened
 
 
 def _gains(chains: Floats, hectares: Floats, pair: Pair, lengths: Floats) -> Floats:
@@ -217,9 +246,9 @@ def _costs_through(
 
 
 def _solve_again(
-    terrain: Terrain, costs: Mapping[Pair, float], dispersal: float, work: Work, site: int
+    terrain: Terrain, limits: Mapping[Pair, float], work: Work, site: int
 ) -> dict[Pair, float]:
-    """Do the work at a site, and return the links that become cheaper."""
+    """Do the work at a site, and return the links whose cost falls under their limit."""
     circle, shape = work.circle, terrain.core.shape
     places = np.argwhere(circle) - len(circle) // 2 + np.unravel_index(site, shape)
     cells = np.ravel_multi_index(tuple(places.T), shape, mode="clip")
@@ -227,11 +256,10 @@ def _solve_again(
     resistance.ravel()[cells] = work.eased.ravel()[cells]
     after = terrain.with_resistance(resistance)
     # A cheaper way passes through the site, so it costs at least the way there from both ends.
-    limit, cores = min(max(costs.values()), _REACH * dispersal), range(len(terrain.names))
-    near = [path.cost for path in after.paths_from(cells, cores, limit)]
-    pairs = [(a, b) for (a, b), cost in costs.items() if near[a] + near[b] < min(cost, limit)]
-    solved = after.paths(pairs, limit).items()
-    return {pair: path.cost for pair, path in solved if path.cost < costs[pair] * (1 - 1e-9)}
+    paths = after.paths_from(cells, range(len(terrain.names)), max(limits.values()))
+    pairs = [(a, b) for (a, b), limit in limits.items() if paths[a].cost + paths[b].cost < limit]
+    solved = after.paths(pairs, max((limits[pair] for pair in pairs), default=0))
+    return {pair: path.cost for pair, path in solved.items() if path.cost < limits[pair]}
 
 
 def _grown(box: Box, cells: int) -> Any:

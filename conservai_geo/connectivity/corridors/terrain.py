@@ -91,6 +91,11 @@ class Terrain:
         return np.array([cells.size for cells in self.cells]) * self.cell_metres**2 / 1e4
 
     @property
+    def core_count(self) -> int:
+        """How many cores have any land."""
+        return int(np.count_nonzero(self.hectares))
+
+    @property
     def crs(self) -> str | None:
         return None if self.grid.crs is None else self.grid.crs.wkt
 

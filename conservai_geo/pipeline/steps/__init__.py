@@ -9,6 +9,7 @@ from conservai_geo.pipeline.steps import (
     biodiversity,
     change,
     connectivity,
+    corridors,
     features,
     habitat,
     history,
@@ -29,4 +30,5 @@ STEPS: tuple[Step[Any, Any], ...] = (
     change.STEP,
     history.STEP,
     scenarios.STEP,
+    corridors.STEP,  # after scenarios, whose land it uses
 )

@@ -74,7 +74,8 @@ def run(run: Run, scenarios: dict[str, Land]) -> None:
             run.add_rows(_EDITS.name, gpd.GeoDataFrame(row, crs=shapes.crs), scenario=name)
         record = {"period": land.period.name, "edited_hectares": land.hectares}
         stored = _assess(run, name, _edited_layers(run, name, land.edits, record), record)
-        if any(land.hectares.values()) and not _changes_anything(stored):
+        may_matter = run.plan.study.corridors or _changes_anything(stored)
+        if any(land.hectares.values()) and not may_matter:
             warn(f"[scenarios.{name}] changes nothing: its land is unknown, or like that already.")
 
 

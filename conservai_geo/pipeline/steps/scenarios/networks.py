@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from conservai_geo.export.atlas import Atlas
 from conservai_geo.export.report.blocks import Block, Maps, Table
 from conservai_geo.export.wording import capital, counted, figure, hectares, listed
@@ -38,18 +40,23 @@ def area_change(change: Record) -> str:
     return f"from {hectares(change['hectares_before'])} to {hectares(change['hectares_after'])} ha"
 
 
+def both_cores(link: Any) -> str:
+    """
+    >>> both_cores({"core_a": "3", "core_b": "12"})
+    'cores 3 and 12'
+    """
+    names = f"{link['core_a']} and {link['core_b']}"
+    return f"cores {names}" if names[0].isdigit() else names
+
+
 def link_change(change: Record) -> str:
     """Return a sentence on the link that changes most. A cost of None means that there is no way.
 
     >>> link_change({"largest": {"core_a": "W", "core_b": "E", "before": 900, "after": None}})
-    'the link between cores W and E is lost.'
+    'the link between W and E is lost.'
     """
     link = change["largest"]
-    cores, before, after = (
-        f"cores {link['core_a']} and {link['core_b']}",
-        link["before"],
-        link["after"],
-    )
+    cores, before, after = both_cores(link), link["before"], link["after"]
     if after == 0:
         return f"{cores} become one."
     if before is None:

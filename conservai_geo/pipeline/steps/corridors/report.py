@@ -1,0 +1,281 @@
+"""The report on corridors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from conservai_geo.export.atlas import TOP, Atlas, Layer
+from conservai_geo.export.places import positions
+from conservai_geo.export.report.blocks import (
+    Block,
+    Caution,
+    Finding,
+    Limit,
+    Maps,
+    Method,
+    Part,
+    Section,
+    Table,
+    Text,
+)
+from conservai_geo.export.wording import (
+    UNKNOWN,
+    capital,
+    counted,
+    dated,
+    decimal,
+    distance,
+    figure,
+    hectares,
+    listed,
+    percent,
+)
+from conservai_geo.pipeline.steps.corridors import outputs
+from conservai_geo.pipeline.steps.corridors.outputs import layer_name, spoken
+from conservai_geo.pipeline.steps.scenarios.networks import area_change, both_cores, link_change
+from conservai_geo.store.manifest import Manifest, Record
+
+_PLACE = "Latitude, longitude"
+
+
+def summary(manifest: Manifest) -> Iterator[str]:
+    for animal, record in manifest.get("corridors", {}).items():
+        now = record["periods"][list(manifest["periods"])[-1]]
+        yield (
+            f"Corridors, {animal}: {counted(now['cores'], 'core')}, "
+            f"{counted(now['corridors'], 'corridor')}, "
+            f"{hectares(now['connected_hectares'])} ha of connected area"
+        )
+
+
+def report(atlas: Atlas) -> Iterator[Part]:
+    if not (animals := atlas.manifest.get("corridors")):
+        return
+    blocks: list[Block] = [
+        Text(
+            "A corridor is the band of land through which a way between two core areas costs "
+            "little more than the cheapest one. Its inner part is the easiest. It is not a route "
+            "that animals are known to take. Cost is metres times resistance. The connected area "
+            "is the size of one unbroken core that would serve as well as the whole network."
+        ),
+        _totals(atlas, animals),
+    ]
+    for animal, record in animals.items():
+        yield _finding(atlas, animal, record)
+        blocks += _animal_blocks(atlas, animal, record)
+        if names := record["maps_without_skill"]:
+            yield Caution(
+                f"The map of {listed(names)} has shown no skill on data left out.",
+                f"The corridors for {spoken(animal)} may be wrong.",
+            )
+    if agreement := atlas.find(outputs.AGREEMENT):
+        text = "Land in the corridors of several animals serves them all at once."
+        blocks += [Text(text, "Where corridors agree"), Maps([agreement], 1)]
+    if area := atlas.manifest.get("corridor_agreement"):
+        yield Finding(
+            f"That is {percent(area['several_hectares'] / (area['any_hectares'] or 1))} of the "
+            f"{hectares(area['any_hectares'])} ha that lie in any.",
+            f"{hectares(area['several_hectares'])} ha lie in the corridors of several animals.",
+        )
+    yield Section("corridors", "Corridors", blocks)
+    yield Limit(
+        "Corridors and their ranks follow from an assumed resistance and dispersal distance. "
+        "Animals do not know the cheapest way, so check the bands on the ground. A site's gain "
+        "says nothing of its cost, its owner or whether it can be built on."
+    )
+    yield Method(
+        "Neighbouring cores are linked by least cost. A link's probability halves with each "
+        "dispersal distance, and importance is the share of the probability of connectivity, PC, "
+        "that is lost without a core or a link (Saura and Rubio 2010). Flow is current passed "
+        "through each corridor. Barriers and crossings are screened after McRae et al. (2012), "
+        "and each gain is found by solving again.",
+        "Corridors",
+    )
+
+
+def _rows(atlas: Atlas, table: str, animal: str) -> pd.DataFrame:
+    rows = atlas.rows(table)
+    return rows[rows["animal"] == animal] if len(rows) else rows
+
+
+def _finding(atlas: Atlas, animal: str, record: Record) -> Finding:
+    now, who = record["periods"][atlas.latest], f"For {spoken(animal)}"
+    if now["cores"] < 2:
+        return Finding(
+            "There is nothing to link.", f"{who}, the area has {counted(now['cores'], 'core')}."
+        )
+    sentences = [
+        f"The cores hold {hectares(now['core_hectares'])} ha, and serve as well as one block of "
+        f"{hectares(now['connected_hectares'])} ha would: their connected area."
+    ]
+    if change := record.get("change"):
+        sentences.append(
+            f"From {atlas.periods[0]} to {atlas.latest} it went {area_change(change)}."
+        )
+    if len(links := _rows(atlas, outputs.LINKS, animal)) and links["importance"].iloc[0] >= 0.1:
+        sentences.append(f"The link that matters most joins {both_cores(links.iloc[0])}.")
+    for table, work in (
+        (outputs.CROSSINGS, "road crossing"),
+        (outputs.BARRIERS, "barrier to remove"),
+    ):
+        if len(sites := _rows(atlas, table, animal)):
+            best = sites.iloc[0]
+            sentences.append(
+                f"The best {work}, between {both_cores(best)}, would add "
+                f"{_gain(best['gain_hectares'])} ha of connected area."
+            )
+    cores, corridors = counted(now["cores"], "core area"), counted(now["corridors"], "corridor")
+    return Finding(" ".join(sentences), f"{who}, {cores} have {corridors} between them.")
+
+
+def _totals(atlas: Atlas, animals: dict[str, Record]) -> Table:
+    rows = [
+        [
+            dated(capital(spoken(animal)), atlas.when(period)),
+            figure(record["dispersal"]),
+            f"{own['cores']:,}",
+            f"{own['corridors']:,} of {own['links']:,}",
+            *(hectares(own[f"{x}_hectares"]) for x in ("corridor", "core", "connected")),
+        ]
+        for animal, record in animals.items()
+        for period, own in record["periods"].items()
+    ]
+    headers = ["Animal", "Dispersal (cost)", "Cores", "Links in reach", "Corridors, ha"]
+    return Table("The networks", [*headers, "Cores, ha", "Connected area, ha"], rows)
+
+
+def _animal_blocks(atlas: Atlas, animal: str, record: Record) -> Iterator[Block]:
+    corridors, flow = (atlas.find(layer_name(animal, kind)) for kind in ("corridors", "flow"))
+    yield Text(_settings(record), capital(spoken(animal)))
+    yield Maps([_shown(corridors, None, outputs.CORES)], 1, "Labels name the cores.")
+    yield _cores(_rows(atlas, outputs.CORES, animal).head(TOP))
+    yield _links(_rows(atlas, outputs.LINKS, animal).head(TOP))
+    if len(pinches := _rows(atlas, outputs.PINCH_POINTS, animal)):
+        yield Maps([flow], 1)
+        yield _pinch_points(pinches.head(TOP))
+    elif record["periods"][atlas.latest]["corridors"]:
+        yield Maps([flow], 1, "No corridor has a pinch point.")
+    if length := record["crossing_length_m"]:
+        shown = _shown(corridors, "Road crossings", outputs.ROADS, outputs.CROSSINGS)
+        work = f"a crossing of up to {distance(max(length, 3 * record['resolution_m']))}"
+        yield from _sites(_rows(atlas, outputs.CROSSINGS, animal), shown, "crossing sites", work)
+    across = max(2 * record["barrier_radius_m"], 3 * record["resolution_m"])
+    work = f"fully restoring a circle {distance(across)} across"
+    shown = _shown(corridors, "Barriers to remove", outputs.BARRIERS)
+    yield from _sites(_rows(atlas, outputs.BARRIERS, animal), shown, "barriers to remove", work)
+
+
+def _settings(record: Record) -> str:
+    text = "The cores are those of the study's file."
+    if rule := record["cores"]:
+        edge = f", less an edge of {distance(rule['edge'])}" if rule["edge"] else ""
+        text = (
+            f"The cores are blocks of at least {figure(rule['min_hectares'])} ha where "
+            f"{spoken(rule['from'])} scores {figure(rule['min_score'])} or more{edge}."
+        )
+    guess = "" if record["dispersal_given"] else ", which is only the median link's cost"
+    text += (
+        f" Half of the animals that disperse are taken to get beyond a cost of "
+        f"{figure(record['dispersal'])}{guess}. A link that costs up to "
+        f"{figure(record['max_cost'])} is in reach, and its corridor holds the ways that cost at "
+        f"most {figure(record['cutoff'])} more."
+    )
+    if (change := record.get("change")) and change["largest"]:
+        text += f" From the first period to the last: {link_change(change)}"
+    return text
+
+
+def _shown(layer: Layer | None, title: str | None, *overlays: str) -> Layer | None:
+    """Put other shapes over a layer, so that a map has one set of numbers."""
+    if layer is None:
+        return None
+    title = f"{title}: {spoken(layer.spec.subject)}" if title else layer.spec.title
+    return replace(layer, spec=replace(layer.spec, title=title, overlays=overlays))
+
+
+def _cores(cores: pd.DataFrame) -> Table:
+    rows = [
+        [x.core, hectares(x.hectares), *map(_share, (x.importance, x.intra, x.flux, x.connector))]
+        for x in cores.itertuples()
+    ]
+    return Table(
+        "The cores that matter most",
+        ["Core", "Hectares", "Importance", "Own area", "Exchange", "Stepping stone"],
+        rows,
+        "Importance is the share of the network's connectivity (PC) that is lost without the core. "
+        "It is the sum of the three parts: intra, flux and connector.",
+    )
+
+
+def _links(links: pd.DataFrame) -> Table:
+    rows = [
+        [
+            _ends(link),
+            distance(link["length_m"]),
+            figure(link["cost_distance"]),
+            *map(_share, (100 * link["probability"], link["flow"], link["importance"])),
+        ]
+        for _, link in links.iterrows()
+    ]
+    return Table(
+        "The links that matter most",
+        ["Cores", "Length", "Cost", "Probability", "Share of movement", "Importance"],
+        rows,
+        "A busy link has little importance if a way round it is nearly as good.",
+    )
+
+
+def _pinch_points(points: pd.DataFrame) -> Table:
+    rows = [
+        [str(x["rank"]), _ends(x), _share(x["flow"]), _share(x["share_of_link"]), place]
+        for (_, x), place in zip(points.iterrows(), positions(points), strict=True)
+    ]
+    return Table(
+        "The busiest pinch points",
+        ["Number", "Cores", "Share of all movement", "Share of the link", _PLACE],
+        rows,
+        "The shares are those that pass through a single cell. A small loss there can cut a link.",
+        names=2,
+    )
+
+
+def _sites(sites: pd.DataFrame, layer: Layer | None, what: str, work: str) -> Iterator[Block]:
+    if sites.empty:
+        yield Text(f"No {what} were found: nowhere would {work} connect the cores better.")
+        return
+    sites = sites.head(TOP)
+    rows = [
+        [
+            str(site["rank"]),
+            _ends(site),
+            *(figure(site[x]).replace(UNKNOWN, "no link") for x in ("cost_before", "cost_after")),
+            _gain(site["gain_hectares"]),
+            place,
+        ]
+        for (_, site), place in zip(sites.iterrows(), positions(sites), strict=True)
+    ]
+    yield Maps([layer], 1)
+    yield Table(
+        f"The best {what}",
+        ["Number", "Cores", "Cost now", "Cost after", "Connected area gained, ha", _PLACE],
+        rows,
+        f"Each gain is for {work} at that site alone. Sites on one link are alternatives, so "
+        "their gains do not add up.",
+        names=2,
+    )
+
+
+def _ends(row: Any) -> str:
+    return f"{row['core_a']} – {row['core_b']}"
+
+
+def _gain(area: float) -> str:
+    return hectares(area) if area >= 0.01 else "under 0.01"
+
+
+def _share(percentage: float) -> str:
+    return "<0.1%" if 1e-9 < percentage < 0.1 else f"{decimal(percentage, 1)}%"
