@@ -1,10 +1,10 @@
 from .cores import CoreConnectivity as CoreConnectivity
 from .cores import connect_cores as connect_cores
 from .corridors.cores import find_cores as find_cores
+from .corridors.linking import link_cores as link_cores
 from .corridors.network import CoreNetwork as CoreNetwork
 from .corridors.network import CorridorFlow as CorridorFlow
 from .corridors.network import Corridors as Corridors
-from .corridors.network import link_cores as link_cores
 from .index import connectivity_index as connectivity_index
 from .modes import Condition as Condition
 from .modes import FocalCurrents as FocalCurrents

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations
-from typing import Any, Literal
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -15,19 +13,16 @@ import xarray as xr
 
 from conservai_geo.connectivity.corridors import sites
 from conservai_geo.connectivity.corridors.bands import draw_bands
-from conservai_geo.connectivity.corridors.cores import label_cores, outlines
+from conservai_geo.connectivity.corridors.cores import outlines
 from conservai_geo.connectivity.corridors.flow import corridor_flow
 from conservai_geo.connectivity.corridors.importance import Importance, importance
 from conservai_geo.connectivity.corridors.search import NO_CORE
 from conservai_geo.connectivity.corridors.terrain import Pair, Path, Terrain, metres_in_unit
-from conservai_geo.connectivity.estimate import PROGRAM_BYTES, Estimate
-from conservai_geo.connectivity.layers import like, map_shape, resistance_grid
-from conservai_geo.connectivity.resistance import load_resistance
+from conservai_geo.connectivity.layers import like
 from conservai_geo.connectivity.solver.lanes import Floats
-from conservai_geo.errors import InputError, note, suggest, warn
+from conservai_geo.errors import InputError, warn
 from conservai_geo.files.vectors import burn
 
-Pairs = Literal["neighbours", "all"] | Iterable[tuple[Hashable, Hashable]]
 Shapes = gpd.GeoDataFrame | gpd.GeoSeries
 
 
@@ -139,7 +134,7 @@ class CoreNetwork:
 
     @property
     def cutoff(self) -> float:
-        return min(_cost_at(self._paths, 0.75) / 4, self.dispersal)
+        return min(cost_at(self._paths, 0.75) / 4, self.dispersal)
 
     def corridors(self, cutoff: float | None = None, *, max_cost: float = np.inf) -> Corridors:
         """Map each link as a band of the ways that cost little more than its cheapest.
@@ -202,7 +197,7 @@ class CoreNetwork:
         radius
             In metres. A circle is at least three cells wide.
         count
-            The most sites to return. They lie about 500 m and four radii apart, or more.
+            The most sites to return. They are picked at least 500 m and four radii apart.
             No link gets more than three, unless there are too few links to fill the list.
         restored
             The resistance of restored land.
@@ -222,7 +217,7 @@ class CoreNetwork:
         InputError
             If a number is not above zero.
         """
-        _require_positive(radius=radius, count=count, restored=restored)
+        require_positive(radius=radius, count=count, restored=restored)
         allowed = self._terrain.known if within is None else self._under(within)
         work = sites.restoration(self._terrain, allowed, radius, restored)
         return sites.rank_sites(self._terrain, self._costs, self.dispersal, work, count)
@@ -257,7 +252,7 @@ class CoreNetwork:
         InputError
             If a number is not above zero, or no road lies on the raster.
         """
-        _require_positive(length=length, count=count, restored=restored)
+        require_positive(length=length, count=count, restored=restored)
         terrain, on_road = self._terrain, self._under(roads)
         if not on_road.any():
             raise InputError("No road lies on the resistance raster. Check the CRS of both.")
@@ -291,129 +286,20 @@ class CoreNetwork:
 
     def _cutoff(self, cutoff: float | None) -> float:
         cutoff = self.cutoff if cutoff is None else cutoff
-        _require_positive(cutoff=cutoff)
+        require_positive(cutoff=cutoff)
         return cutoff
 
     def _layer(self, values: Floats, where: Any, units: str) -> xr.DataArray:
         return like(self._template, np.where(where, values, np.nan)[1:-1, 1:-1], units=units)
 
 
-def link_cores(
-    resistance: xr.DataArray,
-    cores: gpd.GeoDataFrame | xr.DataArray,
-    *,
-    pairs: Pairs = "neighbours",
-    dispersal: float | None = None,
-) -> CoreNetwork:
-    """Find the least-cost links between core areas, and how much each core and link matters.
-
-    A move to one of eight neighbours costs the two cells' mean resistance times its metres. Links
-    run from edge to edge, and a link's probability is ``0.5 ** (cost / dispersal)``.
-
-    Parameters
-    ----------
-    resistance
-        In a projected CRS. Infinity is a barrier, and NaN unknown land that is not crossed either.
-        It is loaded into memory.
-    cores
-        Shapes in any CRS, named by the index, or a layer on the same grid that numbers the cores
-        from 1. A shape takes the cells whose centres it covers, or else any that it touches.
-    pairs
-        "neighbours" links the cores whose cost-allocation zones touch, unless the link runs
-        through a third core. "all", or a list of pairs of names, links just those, by any way.
-    dispersal
-        The animal's median dispersal distance, in resistance × metres. Without it, the median
-        link's cost stands in.
-
-    Returns
-    -------
-    CoreNetwork
-        The links and the cores, with methods for corridors, pinch points, barriers and crossings.
-
-    Raises
-    ------
-    InputError
-        If a resistance is not above zero, the raster is in degrees, fewer than two cores lie on it,
-        a pair names no core, or the job does not fit in memory.
-
-    Examples
-    --------
-    >>> from shapely import box
-    >>> centres = np.arange(20) * 100 + 50
-    >>> ground = xr.DataArray(np.full((20, 20), 4.0), {"y": centres[::-1], "x": centres})
-    >>> woods = [box(0, 0, 200, 2000), box(900, 0, 1000, 2000), box(1800, 0, 2000, 2000)]
-    >>> found = link_cores(ground, gpd.GeoDataFrame(geometry=woods), dispersal=3200)
-    >>> found.links[["core_a", "core_b", "cost_distance", "probability"]].round(2)
-       core_a  core_b  cost_distance  probability
-    0       0       1         3200.0         0.50
-    1       1       2         3600.0         0.46
-    >>> found.cores["connector"].round().tolist()
-    [0.0, 13.0, 0.0]
-    """
-    terrain = read_terrain(resistance, cores)
-    if len(terrain.names) < 2:
-        raise InputError(
-            f"The cores layer numbers {len(terrain.names)} core(s), and at least two are needed. "
-            "Give each core its own number, as find_cores does."
-        )
-    if isinstance(pairs, str) and pairs in ("neighbours", "neighbors"):
-        paths = neighbour_paths(terrain)
-    else:
-        paths = terrain.paths(_chosen(terrain.names, pairs))
-    return network_of(resistance, terrain, paths, dispersal)
-
-
-def network_estimate(shape: tuple[int, int], cores: int) -> Estimate:
-    """Estimate the links, their importance and their corridors."""
-    cells = shape[0] * shape[1]
-    seconds = 3e-6 * cells + 2e-7 * cores**2.5
-    return Estimate(seconds, int(PROGRAM_BYTES + 150 * cells + 40 * cores**2))
-
-
-def read_terrain(resistance: xr.DataArray, cores: gpd.GeoDataFrame | xr.DataArray) -> Terrain:
-    shape, grid, job = map_shape(resistance), resistance_grid(resistance), "Linking these cores"
-    metres_in_unit(grid)
-    network_estimate(shape, 0).require(job, "Use coarser cells or a smaller area.")
-    core, names = label_cores(cores, resistance)
-    network_estimate(shape, len(names)).require(job, "Keep fewer and larger cores.")
-    return Terrain.of(load_resistance(resistance), core, names, grid)
-
-
-def neighbour_paths(terrain: Terrain) -> dict[Pair, Path]:
-    paths = terrain.paths(terrain.neighbours())
-    return {pair: path for pair, path in paths.items() if not terrain.crosses_core(pair, path)}
-
-
-def network_of(
-    resistance: xr.DataArray, terrain: Terrain, paths: dict[Pair, Path], dispersal: float | None
-) -> CoreNetwork:
-    if dispersal is None:
-        dispersal = _cost_at(paths, 0.5)
-        note(f"With no `dispersal`, the median link's cost of {dispersal:,.0f} stands in for it.")
-    _require_positive(dispersal=dispersal)
-    return CoreNetwork(float(dispersal), resistance, terrain, paths)
-
-
-def _cost_at(paths: dict[Pair, Path], quantile: float) -> float:
+def cost_at(paths: dict[Pair, Path], quantile: float) -> float:
     """With no link, any cost serves."""
     costs = [path.cost for path in paths.values() if path.cells.size]
     return float(np.quantile(costs, quantile)) if costs else 1.0
 
 
-def _chosen(names: list[Any], pairs: Pairs) -> set[Pair]:
-    if isinstance(pairs, str):
-        if pairs != "all":
-            raise InputError(f"pairs cannot be {pairs!r}. {suggest(pairs, ['neighbours', 'all'])}")
-        return set(combinations(range(len(names)), 2))
-    number, chosen = {name: k for k, name in enumerate(names)}, set()
-    for a, b in pairs.to_numpy()[:, :2] if isinstance(pairs, pd.DataFrame) else pairs:
-        if a not in number or b not in number or a == b:
-            raise InputError(f"The pair ({a}, {b}) does not name two of the cores.")
-        chosen.add((min(number[a], number[b]), max(number[a], number[b])))
-    return chosen
-
-
-def _require_positive(**values: float) -> None:
+def require_positive(**values: float) -> None:
     for name, value in values.items():
         if not 0 < value < np.inf:
             raise InputError(f"{name} is {value}. Give a finite number above zero.")

@@ -110,7 +110,7 @@ def rank_sites(
     apart = max(_APART_METRES / terrain.cell_metres, _APART_RADII * work.radius)
     cells = sorted(spaced_out(score, apart, 4 * count).tolist(), key=expected, reverse=True)
     cells = _varied({cell: main_link(screened(cell)) for cell in cells}, count)
-    cells[:_MOVED_SITES] = [_climb(cell, score, expected) for cell in cells[:_MOVED_SITES]]
+    cells = _settled(cells, score, expected, apart / 2)
     solved = in_threads(lambda cell: _solve_again(terrain, limits, work, cell), cells)
     before, rows = area_with({}), {}
     for cell, cheaper in zip(cells, solved, strict=True):
@@ -151,13 +151,24 @@ def _possible_links(terrain: Terrain, work: Work) -> set[Pair]:
 
 def _varied(links: Mapping[int, Pair], count: int) -> list[int]:
     """Keep the first sites, but not so many on one link that it crowds out the others."""
-    most = max(_ALTERNATIVES, math.ceil(count / max(len(set(links.values())), 1)))
-    seen, kept = Counter[Pair](), []
+    seen, place = Counter[Pair](), {}
     for cell, link in links.items():
         seen[link] += 1
-        if seen[link] <= most:
-            kept.append(cell)
-    return kept[:count]
+        place[cell] = seen[link]
+    most = max([_ALTERNATIVES, *sorted(place.values())[:count]])
+    return [cell for cell in links if place[cell] <= most][:count]
+
+
+def _settled(
+    cells: list[int], score: Floats, gain: Callable[[int], float], apart: float
+) -> list[int]:
+    """Move the first sites to their best cell, unless that is next to another site."""
+    cells, width = cells.copy(), score.shape[1]
+    for place, cell in enumerate(cells[:_MOVED_SITES]):
+        best, others = _climb(cell, score, gain), cells[:place] + cells[place + 1 :]
+        if all(math.dist(divmod(best, width), divmod(x, width)) >= apart for x in others):
+            cells[place] = best
+    return cells
 
 
 def _climb(cell: int, score: Floats, gain: Callable[[int], float]) -> int:

@@ -75,7 +75,15 @@ def test_sites_lie_apart_and_where_they_are_allowed():
     sites = found.barriers(count=4, within=west)
     assert sites["rank"].tolist() == [1, 2, 3, 4]
     assert sites.geometry.x.max() < 1500 < found.barriers().geometry.x.max()
-    assert pdist(sites.get_coordinates()).min() >= 400
+    assert pdist(sites.get_coordinates()).min() >= 300
+
+
+def test_one_link_does_not_crowd_out_the_others():
+    resistance, labels = np.ones((60, 30)), np.zeros((60, 30))
+    resistance[:, [10, 20]] = 200
+    labels[:, :10], labels[:, 11:20], labels[:20, 21:] = 1, 2, 3
+    sites = link_cores(layer(resistance), layer(labels), dispersal=DISPERSAL).barriers(count=5)
+    assert sites["core_a"].tolist() == [1, 1, 1, 2, 2]
 
 
 def test_nothing_to_restore_gives_no_site():

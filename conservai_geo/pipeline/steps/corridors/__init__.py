@@ -6,7 +6,7 @@ import math
 
 import xarray as xr
 
-from conservai_geo.connectivity.corridors.network import network_estimate
+from conservai_geo.connectivity.corridors.linking import network_estimate
 from conservai_geo.errors import InputError
 from conservai_geo.grid import cell_size
 from conservai_geo.pipeline.plan import Plan

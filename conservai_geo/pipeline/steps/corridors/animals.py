@@ -8,7 +8,7 @@ import geopandas as gpd
 from odc.geo.geobox import GeoBox
 
 from conservai_geo.connectivity.core_cells import burn_cores
-from conservai_geo.connectivity.corridors.network import network_estimate
+from conservai_geo.connectivity.corridors.linking import network_estimate
 from conservai_geo.errors import InputError, suggest, warn
 from conservai_geo.grid import cell_size
 from conservai_geo.imagery.indices import INDICES

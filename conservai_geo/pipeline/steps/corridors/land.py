@@ -13,7 +13,7 @@ from scipy import ndimage
 from conservai_geo.connectivity import find_cores
 from conservai_geo.connectivity.corridors.changes import counterparts
 from conservai_geo.connectivity.corridors.cores import label_cores
-from conservai_geo.connectivity.corridors.network import network_estimate
+from conservai_geo.connectivity.corridors.linking import network_estimate
 from conservai_geo.connectivity.corridors.search import NO_CORE, Labels
 from conservai_geo.connectivity.corridors.terrain import Terrain
 from conservai_geo.connectivity.resistance import load_resistance

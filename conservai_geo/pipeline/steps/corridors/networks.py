@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from conservai_geo.connectivity import CoreNetwork
 from conservai_geo.connectivity.corridors.bands import GRADES
 from conservai_geo.connectivity.corridors.changes import compare
-from conservai_geo.connectivity.corridors.network import neighbour_paths, network_of
+from conservai_geo.connectivity.corridors.linking import neighbour_paths, network_of
 from conservai_geo.connectivity.corridors.search import NO_CORE
 from conservai_geo.connectivity.corridors.terrain import Pair, Path, Terrain
 from conservai_geo.errors import InputError, warn
