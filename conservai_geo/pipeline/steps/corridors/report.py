@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from conservai_geo.export.atlas import TOP, Atlas, Layer
-from conservai_geo.export.places import positions
+from conservai_geo.export.places import positions, whereabouts
 from conservai_geo.export.report.blocks import (
     Block,
     Caution,
@@ -125,8 +125,8 @@ def _finding(atlas: Atlas, animal: str, record: Record) -> Finding:
         if len(sites := _rows(atlas, table, animal)):
             best = sites.iloc[0]
             sentences.append(
-                f"The best {work}, between {both_cores(best)}, would add "
-                f"{_gain(best['gain_hectares'])} ha of connected area."
+                f"The best {work} is {whereabouts(atlas, best.geometry)}, between "
+                f"{both_cores(best)}: it would add {_gain(best['gain_hectares'])} ha."
             )
     cores, corridors = counted(now["cores"], "core area"), counted(now["corridors"], "corridor")
     return Finding(" ".join(sentences), f"{who}, {cores} have {corridors} between them.")
