@@ -18,6 +18,7 @@ from conservai_geo.export.wording import distance
 _LATTICE = 50
 _BLOCK_PIXELS = 1500
 _NEAR = 0.1  # of the area's longer side
+_WIDE = 0.7  # of each side
 _PARTS = (
     ("south-west", "south", "south-east"),
     ("west", "middle", "east"),
@@ -30,11 +31,14 @@ def whereabouts(atlas: Atlas, shape: Any) -> str:
 
     It goes by the study's zones and named context shapes, or else by the compass.
     """
+    size = np.array([atlas.width, atlas.height])
     if zone := zone_of(atlas, shape):
         place = f"mostly in {zone}" if shape.area else f"in {zone}"
+    elif (np.ptp(np.reshape(shape.bounds, (2, 2)), axis=0) > _WIDE * size).all():
+        return "across much of the area"
     else:
         corner, middle = np.array(atlas.bounds[:2]), np.array(shape.centroid.coords[0][:2])
-        column, row = (3 * (middle - corner) / (atlas.width, atlas.height)).clip(0, 2).astype(int)
+        column, row = (3 * (middle - corner) / size).clip(0, 2).astype(int)
         place = f"in the {_PARTS[row][column]} of the area"
     return f"{place}, {landmark}" if (landmark := _landmark(atlas, shape)) else place
 

@@ -12,6 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from conservai_geo.export import wording
 from conservai_geo.export.atlas import Atlas
+from conservai_geo.export.graticule import north_angle
 from conservai_geo.export.legends import NO_DATA
 from conservai_geo.export.report.blocks import Part
 from conservai_geo.export.report.charts import lay_out
@@ -31,6 +32,7 @@ def write_report(atlas: Atlas, parts: Sequence[Part]) -> None:
         credits=wording.imagery_credits(manifest),
         inputs=list(dict.fromkeys(PurePosixPath(path).name for path in manifest.get("inputs", ()))),
         no_data=NO_DATA,
+        north=north_angle(atlas.result.grid),
         lay_out=lay_out,
         close_up=close_up,
     )
