@@ -28,7 +28,7 @@ def feature_block(block):
     return np.stack([wave(x, y[:, None], m) for m in (150, 410, 730, 1900)], dtype=np.float32)
 
 
-def ours() -> dict[str, float]:
+def ours(method: str) -> dict[str, float]:
     from conservai_geo.biodiversity import estimate_biodiversity
     from conservai_geo.grid import cell_centres, lazy_layers
     from conservai_geo.scheduler import for_each_block
@@ -43,7 +43,7 @@ def ours() -> dict[str, float]:
     features = lazy_layers(feature_block, grid, ["ndvi", "evi", "ndwi", "bsi"])
 
     start = time.process_time()
-    b = estimate_biodiversity({"now": [survey]}, grid, {"now": features})
+    b = estimate_biodiversity({"now": [survey]}, grid, {"now": features}, method=method)
     fitted = time.process_time()
     finite = []
     arrays = [layer.data for layer in b.layers["now"].values()]
@@ -68,21 +68,23 @@ def peer() -> dict[str, float]:
 
 def main() -> int:
     if len(sys.argv) > 1:
-        print(json.dumps({"ours": ours, "peer": peer}[sys.argv[1]]()))
+        print(json.dumps(peer() if sys.argv[1] == "peer" else ours(sys.argv[1])))
         return 0
-    costs = [
-        measure([sys.executable, "-m", "benchmarks.biodiversity", who]) for who in ("ours", "peer")
-    ]
-    mine, theirs = (json.loads(cost.output) for cost in costs)
-    print(f"B on {CELLS**2:,} cells from {STATIONS:,} stations: {costs[0]}")
-    print(f"Features in the mean: {mine['features']}; length scale {mine['length_scale_m']:.0f} m")
-    report("CPU seconds to tabulate, fit and validate", mine["fit"])
-    report("CPU seconds to map", mine["map"])
-    report(
-        f"Mapping, times faster than scikit-learn (scaled up from {PEER_CELLS:,} cells)",
-        theirs["map"] / mine["map"],
-    )
-    return int(not report("Peak memory, GB", costs[0].peak_mb / 1024, at_most=2))
+    command, met = [sys.executable, "-m", "benchmarks.biodiversity"], []
+    theirs = json.loads(measure([*command, "peer"]).output)
+    for method in "species", "kriging":
+        cost = measure([*command, method])
+        mine = json.loads(cost.output)
+        print(f"B by {method} on {CELLS**2:,} cells from {STATIONS:,} stations: {cost}")
+        print(f"Features: {mine['features']}; length scale {mine['length_scale_m']:.0f} m")
+        report("CPU seconds to tabulate, fit and validate", mine["fit"])
+        report("CPU seconds to map", mine["map"])
+        report(
+            f"Mapping, times faster than scikit-learn (scaled up from {PEER_CELLS:,} cells)",
+            theirs["map"] / mine["map"],
+        )
+        met.append(report("Peak memory, GB", cost.peak_mb / 1024, at_most=2))
+    return int(not all(met))
 
 
 if __name__ == "__main__":
