@@ -43,7 +43,7 @@ from conservai_geo.study.unused import unused_settings
 _OWN_FEATURE_WEIGHT = 2.0
 _RECIPE = {"classes", "derive", "smooth", "peak"}
 _SECONDS_PER_SCENE_CELL = 5e-8
-_SECONDS_PER_DISTANCE = 1e-5
+_SECONDS_PER_DISTANCE = 6e-7
 _BYTES_PER_DERIVED_CELL = 80
 _DOWNLOAD_BYTES_PER_SECOND = 10e6
 
