@@ -15,6 +15,7 @@ from conservai_geo.pipeline.steps import (
     history,
     scenarios,
     species,
+    tracks,
     true_colour,
     weights,
 )
@@ -26,6 +27,7 @@ STEPS: tuple[Step[Any, Any], ...] = (
     connectivity.STEP,
     weights.STEP,
     habitat.STEP,
+    tracks.STEP,
     true_colour.STEP,
     change.STEP,
     history.STEP,

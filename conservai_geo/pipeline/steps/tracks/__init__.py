@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import xarray as xr
 
@@ -19,7 +19,7 @@ from conservai_geo.pipeline.steps import connectivity, species
 from conservai_geo.pipeline.steps.connectivity.circuit import Circuit, Connection, connect
 from conservai_geo.pipeline.steps.tracks.report import BLURRED, MAP, TABLE, report
 from conservai_geo.store.declarations import TableSpec
-from conservai_geo.store.manifest import Manifest
+from conservai_geo.store.manifest import Manifest, Record
 from conservai_geo.surveys.scientific_names import find_species
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def _layers(run: Run, connection: Connection | None) -> xr.Dataset:
 
 
 def summary(manifest: Manifest) -> Iterator[str]:
-    for name, scores in manifest.get("tracks_auc", {}).items():
+    for name, scores in cast(Record, manifest).get("tracks_auc", {}).items():
         listed = ", ".join(f"{layer} {auc:.3f}" for layer, auc in scores.items())
         yield f"Steps of {name} left out (AUC, chance 0.5): {listed}"
 
