@@ -28,13 +28,15 @@ def _is_main(layer: Layer) -> bool:
 
 
 def _leading(atlas: Atlas) -> list[Layer]:
-    """Choose the main layers, and one for each group and subject."""
+    """Choose the main layers, and one for each group, subject and set of shapes."""
     shown = atlas.of("period", atlas.latest) + atlas.of("pair", atlas.whole_span)
     shown += [x for x in atlas.layers if x.spec.scope not in ("period", "pair")]
     first: dict[tuple[object, ...], Layer] = {}
     for layer in sorted(shown, key=lambda layer: not layer.spec.overview):
         spec = layer.spec
         first.setdefault((spec.scope, layer.member, spec.group, spec.subject), layer)
+        if spec.overlays:
+            first.setdefault((spec.scope, layer.member, spec.overlays, spec.subject), layer)
     return [layer for layer in shown if _is_main(layer) or layer in first.values()]
 
 
