@@ -12,7 +12,7 @@ from tests.support import ROOT
 # What each notebook must come to show, as patterns, and how many figures it draws.
 EXPECTED = {
     "1-study": (
-        [r"<progress value", r"Habitat scores 0\.\d\d", r"declared, not learned", r"<iframe"],
+        [r"<progress value", r"ha are good habitat", r"declared, not learned", r"<iframe"],
         3,
     ),
     "2-connectivity": ([r"West wood", r"between the woods by [1-9]\d%"], 2),
