@@ -44,7 +44,7 @@ def washington() -> list[bool]:
 
 def large() -> list[bool]:
     met = []
-    for arguments in (0.1, 0.3, 1), (0.1, 0.2, 3), (None, 0.3, 1):
+    for arguments in (0.1, 0.3, 1), (0.1, 0.2, 10), (None, 0.3, 1):
         job = f"from benchmarks.planning import large_job; large_job{arguments}"
         cost = measure([sys.executable, "-c", job])
         print("100,172 synthetic units, 50 features; budget, target and compactness", arguments)

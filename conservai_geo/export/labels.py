@@ -11,6 +11,7 @@ import shapely
 from conservai_geo.export.atlas import Atlas, Overlay
 
 _MOST_NAMES, _MOST_TRIED, _MOST_LETTERS = 24, 60, 26
+_LETTERS_OF_A_RANK = 3
 _LETTER, _LINE = 0.62, 1.6  # wide and high, in units of the size of the type
 
 
@@ -34,10 +35,11 @@ def place_labels(atlas: Atlas, overlays: Sequence[Overlay], size: float) -> list
     for overlay in sorted(overlays, key=lambda x: (x.spec.on_every_map, x.spec.is_context)):
         for name, shape in _named(atlas, overlay):
             half = np.array([_LETTER * (min(len(name), _MOST_LETTERS) + 1), _LINE]) * em / 2
+            has_room = len(labels) < _MOST_NAMES or len(name) <= _LETTERS_OF_A_RANK
             for spot in _spots(shape, 2 * half[1]):
                 middle = np.clip(spot, atlas.bounds[:2] + half, atlas.bounds[2:] - half)
                 box = shapely.box(*middle - half, *middle + half)
-                if len(labels) < _MOST_NAMES and not shapely.intersects(box, taken).any():
+                if has_room and not shapely.intersects(box, taken).any():
                     x, y = (middle[0] - west) / atlas.width, (north - middle[1]) / atlas.height
                     mark = overlay.mark
                     colour = (mark.dot_fill or mark.colour) if overlay.spec.is_context else ""

@@ -24,6 +24,8 @@ _STIFFNESS = 3.0, 30.0
 _LEARNING_RATE = 0.05
 # Units with no neighbour in the other state seldom turn, and are visited in one sweep of this many.
 _SWEEPS = 10
+# Units are visited in shuffled runs of this many, which stay within the processor's cache.
+_RUN = 32
 
 
 def anneal(problem: Problem, relaxed: Relaxation, x: Flags, stages: int, deadline: float) -> Flags:
@@ -40,12 +42,13 @@ def anneal(problem: Problem, relaxed: Relaxation, x: Flags, stages: int, deadlin
     edges = sparse.csr_array((problem.penalty, tuple(problem.pairs)), (len(x), len(x)))
     edges = edges + edges.T
     neighbours = edges.indptr.astype(np.intp), edges.indices.astype(np.intp), edges.data
+    runs = np.array_split(np.arange(len(x)), -(-len(x) // _RUN))
     temperatures = problem.penalty.mean() * np.linspace(_HOTTEST, _COLDEST, stages)
     for temperature, factor in zip(temperatures, np.geomspace(*_STIFFNESS, stages), strict=True):
         if time.monotonic() > deadline:
             break
         terms = values, factor * stiffness, most
-        order = rng.permutation(len(x))
+        order = np.concatenate([runs[number] for number in rng.permutation(len(runs))])
         _sweep(x, lacking, rows, problem.price, neighbours, terms, order, temperature, rng)
     return x
 

@@ -180,7 +180,7 @@ def prioritize(
 
 def attainable(units: Units, goal: Goal, names: Sequence[Hashable]) -> Goal:
     """Name the targets that no plan can meet, and drop those of features that are absent."""
-    absent, counted = ~units.amounts.any(axis=0), (goal.targets > 0) & (goal.weights > 0)
+    absent, counted = ~units.amounts.any(axis=0), goal.counted
     if not (counted & ~absent).any():
         raise InputError("No feature is present and has a target and a weight above 0. Give one.")
     blocked = ~absent & (~units.unavailable @ units.shares < goal.targets - 1e-9)
@@ -202,7 +202,7 @@ def held_table(units: Units, goal: Goal, chosen: Flags, names: Sequence[Hashable
         "before": units.protected @ units.shares,
         "after": after,
         "available": ~units.unavailable @ units.shares,
-        "met": after >= goal.targets * (1 - 1e-6),
+        "met": goal.is_met(after),
     }
     return pd.DataFrame(columns, pd.Index(names, name="feature"))
 

@@ -14,7 +14,7 @@ from conservai_geo.planning.solving import solve
 
 # At a compactness of 1, the outline of one square as large as the plan costs this share of the
 # greatest shortfall, or of the cost.
-_OUTLINE = 0.01
+_OUTLINE = 0.003
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +54,17 @@ class Goal:
     budget: float | None
     compactness: float
 
+    @property
+    def counted(self) -> Flags:
+        return (self.targets > 0) & (self.weights > 0)
+
+    def is_met(self, held: Floats) -> Flags:
+        return held >= self.targets * (1 - 1e-6)
+
+    def progress(self, held: Floats) -> Floats:
+        """Return the weighted mean share of each target that is held, which is at most 1."""
+        return 1 - self.shortfall(held) / self.weights[self.counted].sum()
+
     def shortfall(self, held: Floats) -> Floats:
         """Return the weighted shortfall of shares held, whose last axis is the features."""
         lacking = (self.targets - held).clip(0) / np.where(self.targets > 0, self.targets, 1)
@@ -71,7 +82,7 @@ class Choice:
 
     @property
     def gap(self) -> float:
-        return 1 - self.bound / self.objective if self.objective > TOLERANCE else 0.0
+        return max(0, 1 - self.bound / self.objective) if self.objective > TOLERANCE else 0.0
 
 
 def require_room(protected_cost: float, total_cost: float, budget: float | None) -> None:
@@ -85,7 +96,7 @@ def require_room(protected_cost: float, total_cost: float, budget: float | None)
 
 def boundary_penalty(units: Units, goal: Goal) -> float:
     """Return what a unit of boundary length adds to the objective."""
-    counted = (goal.targets > 0) & (goal.weights > 0)
+    counted = goal.counted
     if goal.budget is None:
         share = goal.targets[counted].mean()
         stake = share * units.cost.sum()
@@ -98,7 +109,7 @@ def choose(units: Units, goal: Goal, seconds: float = np.inf, *, quick: bool = F
     """Find the least shortfall within the budget, or without one the least cost."""
     deadline, total = time.monotonic() + seconds, units.cost.sum()
     require_room(units.cost[units.protected].sum(), total, goal.budget)
-    counted = (goal.targets > 0) & (goal.weights > 0)
+    counted = goal.counted
     amounts = units.shares[:, counted] / goal.targets[counted]
     need, per_length = np.ones(counted.sum()), boundary_penalty(units, goal)
     # HiGHS's tolerances are absolute, so it is given an objective of about this size.

@@ -111,6 +111,7 @@ class Manifest(TypedDict, total=False):
     change: dict[str, Record]
     history: Record
     scenarios: dict[str, Record]
+    priorities: Record
 
 
 def empty_entries() -> Manifest:

@@ -16,7 +16,7 @@ GEOPACKAGE = "study.gpkg"
 
 def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame], weights: str) -> None:
     """Put every table in the GeoPackage, and those without shapes in CSV files too."""
-    (folder / "tables").mkdir()
+    (folder / "tables").mkdir(exist_ok=True)
     for name, table in tables.items():
         pyogrio.write_dataframe(
             table,

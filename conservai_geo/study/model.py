@@ -26,6 +26,7 @@ from conservai_geo.study.fields import (
     Section,
     folder_of,
 )
+from conservai_geo.study.priorities import Priorities
 from conservai_geo.study.resistance import Resistance
 from conservai_geo.study.species import Species
 
@@ -53,7 +54,7 @@ class Study(Section):
         The terms of H. A study needs at least one. A feature with no score is only a covariate.
     weights, learn, ranges
         How the terms are weighted and scaled.
-    species, corridors, habitat, change, scenarios, output, publish
+    species, corridors, habitat, change, scenarios, priorities, output, publish
         The further sections. The manual's page on the study file lists every key.
     name, seed, format
         The report's title, the seed for anything random, and the version of the file format.
@@ -92,6 +93,7 @@ class Study(Section):
     habitat: sections.Habitat = sections.Habitat()
     change: sections.Change = sections.Change()
     scenarios: dict[Name, sections.Scenario] = Field(default_factory=dict)
+    priorities: Priorities | None = None
     output: sections.Output = sections.Output()
     publish: sections.Publish = sections.Publish()
 

@@ -35,7 +35,7 @@ def test_washington_is_within_3_percent_of_the_linear_bound(locked, bound):
 
 
 @quiet
-@pytest.mark.parametrize("compactness", [0, 3, 30])
+@pytest.mark.parametrize("compactness", [0, 10, 100])
 @pytest.mark.parametrize("budget", [0.4, None])
 @pytest.mark.parametrize("seed", range(8))
 def test_small_problems_match_brute_force(seed, budget, compactness):
@@ -65,7 +65,7 @@ def test_small_problems_match_brute_force(seed, budget, compactness):
         allowed = costs <= budget * cost.sum()
         objective, stake, share = (1 - held / targets).clip(0) @ weights, weights.sum(), budget
     square = 4 * np.sqrt(12 * share)
-    objective = objective + compactness * 0.01 * stake * problems.outline(plans) / square
+    objective = objective + compactness * 0.003 * stake * problems.outline(plans) / square
     ours = (plans == plan.selected.values).all((1, 2))
     best = objective[allowed].min()
     assert allowed[ours].all() and objective[ours] == pytest.approx([best], abs=1e-7)
@@ -73,7 +73,7 @@ def test_small_problems_match_brute_force(seed, budget, compactness):
     assert plan.boundary == pytest.approx(100 * problems.outline(plans[ours])[0])
 
 
-@pytest.mark.parametrize("compactness", [0.3, 3])
+@pytest.mark.parametrize("compactness", [1, 10])
 def test_bound_with_compactness_is_that_of_the_whole_relaxation(compactness):
     features, cost = problems.synthetic((25, 30), 8, seed=1)
     cost[5:9, 10:20] = np.nan
@@ -86,7 +86,7 @@ def test_bound_with_compactness_is_that_of_the_whole_relaxation(compactness):
 
 def test_even_land_is_gathered_into_one_site():
     """The relaxation takes a tenth of every cell here, and so says nothing of where to go."""
-    plan = prioritize(problems.on_grid(np.ones((1, 30, 30))), budget=0.16, compactness=3)
+    plan = prioritize(problems.on_grid(np.ones((1, 30, 30))), budget=0.16, compactness=10)
     assert label(plan.selected)[1] == 1 and plan.selected.sum() == 144
     assert plan.boundary <= 1.1 * 4 * 1200
 

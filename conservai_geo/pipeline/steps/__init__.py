@@ -13,6 +13,7 @@ from conservai_geo.pipeline.steps import (
     features,
     habitat,
     history,
+    priorities,
     scenarios,
     species,
     tracks,
@@ -33,4 +34,5 @@ STEPS: tuple[Step[Any, Any], ...] = (
     history.STEP,
     scenarios.STEP,
     corridors.STEP,  # after scenarios, whose land it uses
+    priorities.STEP,
 )

@@ -1,0 +1,347 @@
+"""The report on priorities: the recommendation, what it achieves, and how sure it is."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import pandas as pd
+
+from conservai_geo.export.atlas import Atlas
+from conservai_geo.export.places import positions
+from conservai_geo.export.report.blocks import (
+    Bar,
+    Block,
+    Caution,
+    Chart,
+    Charts,
+    Finding,
+    Limit,
+    Maps,
+    Method,
+    Part,
+    Section,
+    Table,
+    Text,
+)
+from conservai_geo.export.wording import counted, distance, figure, hectares, percent
+from conservai_geo.pipeline.steps.priorities import outputs
+from conservai_geo.pipeline.steps.species.choice import some
+from conservai_geo.store.manifest import Manifest, Record
+
+_MOST_ROWS, _MOST_SERVED = 60, 3
+# Land is a firm choice if it is in this share of the plans on draws of the maps.
+_FIRM = 0.75
+
+
+def summary(manifest: Manifest) -> Iterator[str]:
+    record = manifest.get("priorities", {})
+    if "gap" in record:
+        yield (
+            f"Priorities: {counted(record['sites'], 'site')} of {hectares(record['hectares'])} ha, "
+            f"{record['targets_met']:,} of {counted(record['targets'], 'target')} met, "
+            f"gap {_gap(record)}."
+        )
+    if "stations" in record:
+        yield f"New stations: {record['stations']:,}, in tables/{outputs.STATIONS}.gpx."
+
+
+def report(atlas: Atlas) -> Iterator[Part]:
+    record = atlas.manifest.get("priorities", {})
+    if "sites_withheld" in record:
+        yield from _public(atlas, record)
+    if "gap" in record:
+        yield from _plan(atlas, record, atlas.manifest["study"]["priorities"])
+    if "stations" in record:
+        yield from _stations(atlas, record, atlas.manifest["study"]["priorities"])
+
+
+def _plan(atlas: Atlas, record: Record, settings: Record) -> Iterator[Part]:
+    features = atlas.table(outputs.FEATURES)
+    labels = dict(zip(features["feature"], features["label"], strict=True))
+    sites, advice = atlas.table(outputs.SITES), _recommendation(record)
+    outcome = _outcome(record, features)
+    yield Finding(outcome, advice)
+    yield from _cautions(record, features, sites)
+    opening = [advice, outcome, _budget(record, settings)]
+    if len(sites) > 1:
+        first = sites.iloc[0]
+        served = _served(first["species"], labels)
+        opening.append(f"Start with site 1, of {hectares(first['hectares'])} ha, for {served}.")
+    blocks: list[Block] = [Text(" ".join(opening)), Maps([atlas.find(outputs.PLAN)], 1)]
+    if len(sites):
+        blocks.append(_site_table(sites, labels, record, has_cost="cost" in settings))
+    blocks += [*_features(features), *_curve(atlas, record, settings)]
+    yield Section("priorities", "Where to protect", [*blocks, *_certainty(atlas, record, sites)])
+    yield Limit(
+        "The plan knows only the maps, the costs and the boundaries that it was given. It knows "
+        "nothing of threats, tenure or people's rights, nor whether a site is large enough to keep "
+        "a population. It is a start for discussion, and each site needs a visit."
+    )
+    yield Method(_method(record, settings), "Priorities")
+
+
+def _recommendation(record: Record) -> str:
+    if not record["sites"]:
+        if record["targets_met"] == record["targets"]:
+            return "No more land is needed: what is protected already meets every target."
+        return "No land is recommended: none is worth its cost and its boundary within the budget."
+    share = percent(record["hectares"] / record["area_hectares"])
+    more = "more " if record["protected_hectares"] else ""
+    sites = counted(record["sites"], f"{more}site")
+    return f"Protect {sites}: {hectares(record['hectares'])} ha, or {share} of the area."
+
+
+def _outcome(record: Record, features: pd.DataFrame) -> str:
+    count, met = record["targets"], record["targets_met"]
+    kind = "species" if (features["kind"] == "species").all() else "features"
+    low, high = (percent(share) for share in features["after"].agg(["min", "max"]))
+    held = low if low == high else f"{low} to {high}"
+    if count == 1:
+        target = f"{'meets' if met else 'falls short of'} the target"
+        name, wanted = features["label"][0], percent(features["target"][0])
+        return f"The plan holds {held} of the total for {name}, which {target} of {wanted}."
+    text = f"The plan holds {held} of the habitat of each of {count:,} {kind}, and meets "
+    if met == count:
+        return f"{text}every target."
+    text += f"{met:,} of the {count:,} targets." if met else "none of their targets."
+    return f"{text} On average it goes {percent(record['progress'])} of the way to them."
+
+
+def _budget(record: Record, settings: Record) -> str:
+    whole = "the total cost" if "cost" in settings else "the area"
+    text = "No budget was set, so the search was for the least that meets the targets."
+    if "budget" in settings:
+        text = f"The budget is {_share(settings['budget'])} of {whole}."
+    spent = f"takes {_share(record['cost_share'])} of {whole}."
+    if record["protected_hectares"]:
+        return f"{text} With the land that is already protected, the plan {spent}"
+    return f"{text} The plan {spent}" if "cost" in settings else text
+
+
+def _cautions(record: Record, features: pd.DataFrame, sites: pd.DataFrame) -> Iterator[Caution]:
+    if weak := list(features.loc[~features["has_skill"], "label"]):
+        extent = "only on maps" if len(weak) == len(features) else "partly on maps"
+        yield Caution(
+            f"Sites for these may be no better than land chosen at random: {some(weak)}.",
+            f"The plan rests {extent} that have shown no skill.",
+        )
+    # Land that was chosen at random would hold as much of each feature as of the area.
+    land = (record["hectares"] + record["protected_hectares"]) / record["area_hectares"]
+    slighted = (
+        features["after"] < features[["target", "available"]].min(axis=1).clip(upper=land) / 2
+    )
+    if record["sites"] and slighted.any():
+        yield Caution(
+            "The budget cannot meet every target, so it goes to habitat that several features "
+            "share. Lower targets, or a greater weight, would spread it.",
+            f"The plan does little for {some(list(features.loc[slighted, 'label']))}.",
+        )
+    if left_out := record["left_out"]:
+        yield Caution(
+            f"Their maps have shown no skill, so it may miss their habitat: {some(left_out)}.",
+            f"The plan leaves out {counted(len(left_out), 'species', 'species')}.",
+        )
+    if record["extrapolated"] >= 0.1:
+        yield Caution(
+            "It is unlike the places that gave the data, or too far from them. Survey it first.",
+            f"On {percent(record['extrapolated'])} of the recommended land the species maps are "
+            "extrapolated.",
+        )
+    if record["draws"] and len(sites) and (kept := _kept(sites)) < 0.5:
+        yield Caution(
+            f"Plans on other likely versions of the maps keep only {percent(kept)} of this land.",
+            "The choice of sites is uncertain.",
+        )
+
+
+def _kept(sites: pd.DataFrame) -> float:
+    return float(sites["frequency"] @ sites["hectares"] / sites["hectares"].sum())
+
+
+def _served(names: str, labels: Mapping[str, str]) -> str:
+    served = [labels.get(name, name) for name in names.split(outputs.SEPARATOR) if name]
+    return some(served, _MOST_SERVED) if served else "a shorter boundary"
+
+
+def _site_table(
+    sites: pd.DataFrame, labels: Mapping[str, str], record: Record, *, has_cost: bool
+) -> Table:
+    shown = sites[:_MOST_ROWS]
+    columns: dict[str, Sequence[str]] = {
+        "Site": shown["site"].astype(str),
+        "Best for": [_served(names, labels) for names in shown["species"]],
+        "Latitude, longitude": positions(shown),
+        "Hectares": shown["hectares"].map(hectares),
+    }
+    if has_cost:
+        columns["Cost"] = shown["cost"].map(figure)
+    columns["Adds to the targets"] = shown["gain"].map(percent)
+    if record["draws"]:
+        columns["How often chosen"] = shown["frequency"].map(percent)
+    note = "Each site is the one that adds most to those above it."
+    if len(sites) > len(shown):
+        note += f" The table {outputs.SITES} lists all {len(sites):,}."
+    rows = list(zip(*columns.values(), strict=True))
+    return Table("The sites, in order of importance", list(columns), rows, note, names=3)
+
+
+def _features(features: pd.DataFrame) -> Iterator[Block]:
+    blocked = features["available"] < features["target"] * (1 - 1e-6)
+    sentences = [
+        f"{reason}: {some(list(features.loc[which, 'label']), _MOST_ROWS)}."
+        for which, reason in (
+            (~features["met"] & ~blocked, "The plan falls short of the targets for"),
+            (blocked, "So much land is unavailable that no plan could meet the targets for"),
+        )
+        if which.any()
+    ]
+    yield Text(" ".join(sentences) or "Every target is met.", "What the plan would hold")
+    reached = features[["before", "after"]].div(features["target"], axis=0).clip(upper=1)
+    rows: list[Sequence[str | Bar]] = [
+        [
+            row["label"] + ("" if row["has_skill"] else " (no skill shown)"),
+            Bar([(outputs.PROTECTED, before), (outputs.RECOMMENDED, after - before)]),
+            *(_share(row[column]) for column in ("before", "after", "target")),
+            "yes" if row["met"] else "no",
+        ]
+        for (_, row), (before, after) in zip(features.iterrows(), reached.values, strict=True)
+    ]
+    yield Table(
+        "The share of each feature that is protected",
+        ["Feature", "Way to the target", "Now", "With the plan", "Target", "Met"],
+        [rows[number] for number in reached["after"].argsort(kind="stable")],
+        "A share is of the sum of the feature's map over the study area, so good habitat counts "
+        "for more than poor.",
+        names=2,
+    )
+
+
+def _curve(atlas: Atlas, record: Record, settings: Record) -> Iterator[Block]:
+    curve, whole = atlas.table(outputs.BUDGETS), "total cost" if "cost" in settings else "area"
+    if len(curve) < 2:
+        return
+    larger = curve[curve["cost_share"] > record["cost_share"] + 1e-9]
+    text = "Smaller budgets keep the best of this plan."
+    if len(larger):
+        best, met = larger.iloc[-1], "meet every target"
+        if best["targets_met"] < record["targets"]:
+            met = f"go {percent(best['progress'])} of the way to the targets"
+        text = (
+            f"Enlarged to {_share(best['cost_share'])} of the {whole}, this plan would "
+            f"{met}. {text}"
+        )
+    yield Text(text, "What another budget would buy")
+    x, label = 100 * curve["cost_share"], f"% of the {whole} protected"
+    here = 100 * record["cost_share"]
+    yield Charts(
+        [
+            Chart(title, x, scale * curve[key], label, top, marked=(here, own, "this plan"))
+            for title, key, scale, top in (
+                ("Average way to the targets, %", "progress", 100, 100),
+                ("Targets met", "targets_met", 1, record["targets"]),
+            )
+            for own in [scale * record[key]]
+        ],
+        columns=2,
+    )
+
+
+def _certainty(atlas: Atlas, record: Record, sites: pd.DataFrame) -> Iterator[Block]:
+    stopped = "The search stopped at its time limit. " if record["timed_out"] else ""
+    proof = f"no plan of these units can score more than {_gap(record)} better"
+    proof = "no plan of these units scores better" if record["gap"] < 1e-6 else proof
+    text = f"{stopped}If the maps are right, it is proven that {proof}."
+    if not (record["draws"] and len(sites)):
+        yield Text(f"{text} The plan was not tested against errors in the maps.", "How sure is it?")
+        return
+    firm = [str(site) for site in sites.loc[sites["frequency"] >= _FIRM, "site"]]
+    text += (
+        f" The maps are uncertain, so the plan was made again on {counted(record['draws'], 'draw')}"
+        f" of them. On average those plans keep {percent(_kept(sites))} of this land. "
+    )
+    if firm:
+        text += f"The firmest {'choices are sites' if firm[1:] else 'choice is site'} {some(firm)}."
+    else:
+        text += "No site is a firm choice as a whole."
+    yield Text(text, "How sure is it?")
+    note = (
+        "Dark land is chosen whichever way the maps err. Paler land can be swapped for other land."
+    )
+    yield Maps([atlas.find(outputs.FREQUENCY)], 1, note)
+
+
+def _method(record: Record, settings: Record) -> str:
+    units = f"squares of {distance(record['unit_m'])}" if record["unit_m"] else "parcels"
+    goal = "the cost of meeting every target"
+    if "budget" in settings:
+        goal = "the sum of each feature's shortfall, as a share of its target, within the budget"
+    return (
+        f"The plan is chosen among {record['units']:,} {units}, as in prioritizr and Marxan. It "
+        f"minimises {goal}, plus a penalty on its boundary (compactness "
+        f"{settings['compactness']:g}). It scores {figure(record['objective'], 4)}, and HiGHS "
+        f"proves that none can score under {figure(record['bound'], 4)}. A draw of a map adds its "
+        "standard deviation times a smooth random field."
+    )
+
+
+def _stations(atlas: Atlas, record: Record, settings: Record) -> Iterator[Part]:
+    table = atlas.table(outputs.STATIONS)
+    roads = f", and within {distance(settings['reach'])} of a road" if "roads" in settings else ""
+    text = (
+        f"Put {counted(len(table), 'new station')} at the places below, in that order. They are "
+        "where a survey would do most to improve the species maps. Each is at least "
+        f"{distance(record['spacing_m'])} from every other station{roads}. For a GPS receiver they "
+        f"are in tables/{outputs.STATIONS}.gpx. Move a station a little if the ground demands it."
+    )
+    columns = {
+        "Station": table["station"],
+        "Latitude": table["latitude"].map("{:.5f}".format),
+        "Longitude": table["longitude"].map("{:.5f}".format),
+        "Uncertainty removed": table["variance_removed"].map(_share),
+    }
+    if "roads" in settings:
+        columns["To a road"] = table["road_metres"].map(distance)
+    note = (
+        "The share of the maps' variance that each should remove, after those above it. It ranks "
+        "the stations, and is only a rough forecast."
+    )
+    rows = list(zip(*columns.values(), strict=True))
+    blocks: list[Block] = [Text(text), Maps([atlas.find(outputs.UNCERTAINTY)], 1)]
+    blocks.append(Table("Proposed stations", list(columns), rows, note))
+    yield Section("new-stations", "Where to survey next", blocks)
+    yield Method(
+        "The maps' errors are taken as a Gaussian process over the features and position. Each "
+        "new station is the one that removes the most variance, given the stations before it.",
+        "New stations",
+    )
+
+
+def _public(atlas: Atlas, record: Record) -> Iterator[Part]:
+    sites = atlas.table(outputs.SITES)
+    advice = f"Protect {counted(len(sites), 'site')}: {hectares(record['hectares'])} ha."
+    degrees = atlas.manifest["published"]["grid_degrees"]
+    text = f"Their outlines are widened here to a grid of {degrees:g}°."
+    if withheld := record["sites_withheld"]:
+        text += f" The plan has {counted(withheld, 'more site')}, withheld for sensitive species."
+    yield Finding(text, advice)
+    if not record["has_skill"]:
+        yield Caution("Ask the study's authors.", "The plan uses maps that have shown no skill.")
+    rows = [
+        [str(site.site), _served(site.species, {}), hectares(site.hectares)]
+        for site in sites[:_MOST_ROWS].itertuples()
+    ]
+    table = Table(
+        "The sites, in order of importance", ["Site", "Best for", "Hectares"], rows, "", 2
+    )
+    blocks: list[Block] = [Text(f"{advice} {text}"), Maps([atlas.find(outputs.PLAN)], 1), table]
+    yield Section("priorities", "Where to protect", blocks)
+
+
+def _share(share: float) -> str:
+    return f"{100 * share:.1f}".removesuffix(".0") + "%"
+
+
+def _gap(record: Record) -> str:
+    """Round up, since it is a guarantee."""
+    return _share(math.ceil(1000 * record["gap"] - 1e-3) / 1000)
