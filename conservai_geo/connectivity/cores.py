@@ -9,23 +9,29 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
-from conservai_geo.cache import Arrays, cache_key, cached
+from conservai_geo.cache import Arrays, cache_key, cached, read_entry, write_entry
 from conservai_geo.connectivity.core_cells import burn_cores, pair_table
 from conservai_geo.connectivity.layers import like, map_shape, resistance_grid
-from conservai_geo.connectivity.pairwise.cost import cores_estimate
+from conservai_geo.connectivity.pairwise.cost import CORES_MAPS, cores_estimate
 from conservai_geo.connectivity.pairwise.focal import FocalProblem
+from conservai_geo.connectivity.pairwise.focal_cells import Focals
 from conservai_geo.connectivity.pairwise.landscape import Landscape
-from conservai_geo.connectivity.pairwise.maps import MapOptions
+from conservai_geo.connectivity.pairwise.maps import MapOptions, Sums
 from conservai_geo.connectivity.pairwise.raster_modes import FocalRun
 from conservai_geo.connectivity.pairwise.unsolved import warn_of_unsolved
+from conservai_geo.connectivity.pairwise.ways import FocalSolution
 from conservai_geo.connectivity.pinch_points import find_pinch_points
 from conservai_geo.connectivity.resistance import load_resistance
+from conservai_geo.connectivity.solver.lanes import Floats
 from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, conductance_of
 
 _LINKS = Neighbourhood(mean_resistance=True)
-# Raise this when the ideal solution changes.
-_IDEAL_VERSION = 1
+# Raise this when a cached solution changes.
+_VERSION = 1
+
+_Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,9 @@ def connect_cores(
         Polygons, lines or points in any CRS, named by the index. Rows of one name are one core.
     cache
         A folder for the solution on resistance 1. A later call with the same cores and the same
-        unknown cells, as for another date or a scenario, then takes about half as long.
+        unknown cells, as for another date or a scenario, then takes about half as long. A circuit
+        that does not fit in memory is solved from this folder, and resumes after a kill. With a
+        folder, dask's current cluster does the work if there is one.
 
     Returns
     -------
@@ -82,7 +90,7 @@ def connect_cores(
     ------
     InputError
         If a resistance is not above zero, fewer than two cores lie on the raster, or the job does
-        not fit in memory.
+        not fit in memory or on the disk.
 
     Examples
     --------
@@ -101,40 +109,76 @@ def connect_cores(
     grid = resistance_grid(resistance)
     names, focals = burn_cores(cores, grid)
     problem = FocalProblem.for_all("pairwise", focals.count)
-    in_core, passable = np.zeros(known.shape, bool), landscape.conductance > 0
-    in_core.ravel()[focals.cells] = True
-
-    def solve_ideal() -> Arrays:
-        ground = Landscape(known.astype(float), _LINKS)
-        solved = FocalRun(ground, focals, problem, MapOptions(True, routes=True)).solve()
-        sums = solved.sums
-        return {"routes": sums.routes, "current": sums.cumulative, "pairs": solved.resistances}
-
-    key = cache_key(_IDEAL_VERSION, "ideal cores", known, focals.count, focals.focal, focals.cells)
-    ideal = cached(None if cache is None else Path(cache), key, solve_ideal)
-    outputs = MapOptions(True, dissipation=True, routes=True)
-    real = FocalRun(landscape, focals, problem, outputs).solve()
+    folder = None if cache is None else Path(cache)
+    ideal = _solve_ideal(known, focals, problem, folder)
+    real = _solve_real(landscape, focals, problem, folder)
     warn_of_unsolved(landscape, focals, problem, real, names, "core")
+    table = pair_table(
+        names, problem.included, resistance=real.resistances, ideal_resistance=ideal["pairs"]
+    )
 
-    routes = real.sums.routes
-    is_on_route = passable & ~in_core & np.isfinite(routes)
-    score = (in_core & passable).astype(np.float32)
-    score[is_on_route] = np.sqrt(ideal.pop("routes")[is_on_route] / routes[is_on_route]).clip(max=1)
-    current = real.sums.cumulative * passable
-    restoration = real.sums.dissipation / max((real.resistances > 0).sum() // 2, 1)
+    # From here on each map is changed in place and let go early, as it may be gigabytes.
+    passable, in_core = landscape.conductance > 0, np.zeros(known.shape, bool)
+    in_core.ravel()[focals.cells] = True
+    current, restoration = real.sums.cumulative, real.sums.dissipation
+    current *= passable
+    restoration /= max((real.resistances > 0).sum() // 2, 1)
+    score = _score(ideal.pop("routes"), real.sums.routes, passable, in_core)
+    del landscape, real
+    pinch = find_pinch_points(current, ideal.pop("current"), restoration, passable & ~in_core, grid)
     maps = {
         "current": (current, "A"),
         "restoration": (restoration, "1"),
         "connectivity": (score, "1"),
     }
-    layers = {
-        name: like(resistance, np.where(known, values, np.nan), units=units)
-        for name, (values, units) in maps.items()
-    }
-    return CoreConnectivity(
-        xr.Dataset(layers),
-        pair_table(
-            names, problem.included, resistance=real.resistances, ideal_resistance=ideal["pairs"]
-        ),
-        *find_pinch_points(current, ideal["current"], restoration, passable & ~in_core, grid),
-    )
+    layers = {}
+    for name, (values, units) in maps.items():
+        values[~known] = np.nan
+        layers[name] = like(resistance, values, units=units)
+    return CoreConnectivity(xr.Dataset(layers), table, *pinch)
+
+
+def _solve_ideal(known: _Mask, focals: Focals, problem: FocalProblem, cache: Path | None) -> Arrays:
+    """Solve on ground of resistance 1."""
+    key = cache_key(_VERSION, "ideal cores", known, focals.count, focals.focal, focals.cells)
+    if cache is not None and (found := read_entry(cache, key)) is not None:
+        return found
+    ground, outputs = Landscape(known.astype(float), _LINKS), MapOptions(True, routes=True)
+    run = FocalRun(ground, focals, problem, outputs, folder=cache, other_maps=CORES_MAPS)
+    solved = run.solve()
+    found = {"routes": solved.sums.routes, "current": solved.sums.cumulative}
+    found["pairs"] = solved.resistances
+    if cache is not None:
+        write_entry(cache, key, found)
+    run.discard()
+    return found
+
+
+def _solve_real(
+    landscape: Landscape, focals: Focals, problem: FocalProblem, cache: Path | None
+) -> FocalSolution:
+    """Solve on the real ground. A streamed solution is kept, as it took long and may be resumed."""
+    outputs = MapOptions(True, dissipation=True, routes=True)
+    run = FocalRun(landscape, focals, problem, outputs, folder=cache, other_maps=CORES_MAPS)
+    if cache is None or not run.resources.is_streamed:
+        return run.solve()
+
+    def solve() -> Arrays:
+        solved = run.solve()
+        tables = {"pairs": solved.resistances, "unmapped": np.array(solved.unmapped)}
+        return tables | vars(solved.sums)
+
+    places = focals.count, focals.focal, focals.cells
+    found = cached(cache, cache_key(_VERSION, "real cores", landscape.conductance, *places), solve)
+    run.discard()
+    pairs, unmapped = found.pop("pairs"), found.pop("unmapped").tolist()
+    return FocalSolution(pairs, Sums(**found), list(map(tuple, unmapped)))
+
+
+def _score(ideal: Floats, real: Floats, passable: _Mask, in_core: _Mask) -> NDArray[np.float32]:
+    """Return C from the routes' resistances on both grounds."""
+    score = (in_core & passable).astype(np.float32)
+    is_on_route = passable & ~in_core & np.isfinite(real)
+    np.divide(ideal, real, out=ideal, where=is_on_route)
+    np.sqrt(ideal.clip(max=1, out=ideal), out=score, where=is_on_route, casting="same_kind")
+    return score

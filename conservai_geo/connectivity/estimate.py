@@ -19,10 +19,11 @@ _SECONDS_WORTH_SHOWING = 3
 
 @dataclass(frozen=True)
 class Estimate:
-    """The wall time and the peak memory of a job on this machine."""
+    """A job's wall time and peak memory on this machine, and the disk that it needs meanwhile."""
 
     seconds: float
     memory_bytes: int
+    disk_bytes: int = 0
 
     def __str__(self) -> str:
         for unit, length in (("hours", 3600), ("minutes", 60), ("s", 1)):

@@ -35,9 +35,11 @@ def find_pinch_points(
     grid: GeoBox,
 ) -> tuple[gpd.GeoDataFrame, int]:
     """Outline the tightest pinch points, ranked by their peak above the ideal, and count all."""
-    busy = np.percentile(current[candidates], 100 - _BUSIEST_PERCENT) if candidates.any() else 0.0
+    busy = 0.0
+    if candidates.any():
+        busy = np.percentile(current[candidates], 100 - _BUSIEST_PERCENT, overwrite_input=True)
     squeezed = candidates & (current >= busy) & (current > _CONCENTRATION * ideal + 1e-9)
-    excess = np.where(candidates, current - ideal, 0.0)
+    excess = np.subtract(current, ideal, out=np.zeros(current.shape), where=candidates)
     peaks = list(_distinct_peaks(excess, squeezed))
 
     rows, outlines = [], []

@@ -7,7 +7,7 @@ import pytest
 import rasterio
 
 from conservai_geo.connectivity.estimate import Estimate
-from conservai_geo.connectivity.pairwise import circuit, raster_modes, tree
+from conservai_geo.connectivity.pairwise import raster_modes, subtree, tree
 from conservai_geo.connectivity.pairwise.advanced import solve_advanced
 from conservai_geo.connectivity.pairwise.cost import Resources
 from conservai_geo.connectivity.pairwise.focal import MODES, FocalProblem
@@ -31,7 +31,7 @@ def small_tiles(monkeypatch):
     """Make a raster that a dense solve can check into a deep tree of tiles."""
     monkeypatch.setattr(tree, "TILE", 8)
     # NaN would spread from any number that is read before it is written.
-    monkeypatch.setattr(circuit, "aligned_empty", lambda *shape: _poisoned(shape))
+    monkeypatch.setattr(subtree, "aligned_empty", lambda *shape: _poisoned(shape))
 
 
 def _poisoned(shape):
@@ -90,13 +90,14 @@ def dense_case(links, regions, groups, problem, name):
 @pytest.mark.parametrize("separately", [False, True])
 @pytest.mark.parametrize("focal_side", [1, 4])
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(6))
 def test_every_map_matches_a_dense_solve(seed, mode, focal_side, separately, monkeypatch):
-    way = Resources(2, store_tiles=seed % 2 == 0, map_bytes=2e4), Estimate(0, 0), separately
+    resources = Resources(2, seed % 2 == 0, map_bytes=2e4, is_streamed=seed >= 4)
+    way = resources, Estimate(0, 0), separately
     monkeypatch.setattr(raster_modes, "choose_resources", lambda *_: way)
     landscape, links, regions, groups = random_case(seed + 4 * separately, focal_side)
     included = ~np.eye(5, dtype=bool)
-    included[0, 1] = included[1, 0] = seed < 2
+    included[0, 1] = included[1, 0] = seed in (0, 1, 4)
     problem = FocalProblem(mode, included, np.arange(1.0, 6))
     solution, maps = run(landscape, groups, problem)
 
@@ -185,7 +186,8 @@ def test_routes_match_the_inverse_of_the_whole_matrix(seed, way, monkeypatch):
     corners = rng.integers(0, 9, (4, 2)) * np.array(shape) // 9
     cells = np.arange(conductance.size).reshape(shape)
     groups = [cells[r : r + n, c : c + n].ravel() for n, (r, c) in enumerate(corners, start=1)]
-    chosen = Resources(2, store_tiles=seed < 4), Estimate(0, 0), way == "separately"
+    resources = Resources(2, store_tiles=seed < 3, is_streamed=seed >= 5)
+    chosen = resources, Estimate(0, 0), way == "separately"
     monkeypatch.setattr(raster_modes, "choose_resources", lambda *_: chosen)
     outputs = MapOptions(cumulative=way != "alone", routes=True)
     routes = run(Landscape(conductance), groups, outputs=outputs)[0].sums.routes

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import threading
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from conservai_geo.connectivity.pairwise.circuit import Circuit
+from conservai_geo.cache import Arrays
+from conservai_geo.connectivity.pairwise.circuit import PASS, CircuitInMemory, Sweep
 from conservai_geo.connectivity.pairwise.cost import Resources, advanced_size
 from conservai_geo.connectivity.pairwise.currents import throughflow
+from conservai_geo.connectivity.pairwise.focal_cells import PieceCells
 from conservai_geo.connectivity.pairwise.landscape import Landscape
-from conservai_geo.connectivity.pairwise.tile import Injection, SolvedTile
-from conservai_geo.connectivity.pairwise.tree import tile_count
+from conservai_geo.connectivity.pairwise.tile import Box, Injection, OpenTile
+from conservai_geo.connectivity.pairwise.tree import Tiling
 from conservai_geo.connectivity.pairwise.unsolved import EXTREME_CONTRAST
 from conservai_geo.connectivity.solver.lanes import Floats
 from conservai_geo.connectivity.solver.neighbourhood import GROUNDED
@@ -65,20 +66,21 @@ def solve_advanced(
     injection = _injection(landscape, sources, grounds, rule)
     current, voltage = np.zeros((2, *landscape.shape))
     is_live = np.zeros(landscape.shape, bool)
-    lock = threading.Lock()
 
-    def consume(tile: SolvedTile) -> None:
-        flow = throughflow(tile)[..., 0]
-        with lock:
-            current[tile.box] += flow
-            voltage[tile.box] = tile.values[tile.nodes, 0]
-            is_live[tile.box] = tile.values[tile.nodes, 1] > 0.5
+    def measure(tile: OpenTile) -> Arrays:
+        solved = tile.solve(slice(2))
+        return {"flow": throughflow(solved)[..., 0], "values": solved.values[solved.nodes, :2]}
+
+    def collect(box: Box, found: Arrays) -> None:
+        current[box] += found["flow"]
+        voltage[box], is_live[box] = found["values"][..., 0], found["values"][..., 1] > 0.5
 
     estimate = advanced_size(landscape.shape).estimate(resources)
-    with estimate.progress("Solving the circuit", 2 * tile_count(landscape.shape)) as advance:
-        circuit = Circuit(landscape, np.array([landscape.earth]), resources, advance, injection)
+    with estimate.progress("Solving the circuit", 2 * PASS) as advance:
+        tiling = Tiling(landscape, np.array([landscape.earth]), PieceCells(), injection)
         # The second case raises earth to one volt, which marks the cells that have a path to it.
-        circuit.sweep(np.array([[0.0, 1.0]]), consume)
+        sweep = Sweep(np.array([[0.0, 1.0]]), measure, collect)
+        CircuitInMemory(tiling, resources, advance).descend(sweep)
     warn_of_stranded(int(np.count_nonzero(injection.sources[~is_live])))
     voltage *= is_live
     amperes = abs(injection.sources).sum()

@@ -4,212 +4,174 @@ Going up, tiles are reduced to their rims and joined in pairs, and each node is 
 as all its tiles have met. What is left is a small dense network between the terminals, on which
 any number of cases can be solved. Going down, a sweep turns terminal voltages into voltages
 everywhere, tile by tile, so that many cases never need many whole maps.
+
+A circuit may be factorised for many wirings at once. Those that agree within a branch share its
+factor, and their cases go down through it together. So of a pair of cores, only the joinings above
+both are its own.
 """
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import cast
+from itertools import groupby
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from conservai_geo.cache import Arrays
 from conservai_geo.connectivity.pairwise.cost import Resources
-from conservai_geo.connectivity.pairwise.landscape import Landscape
-from conservai_geo.connectivity.pairwise.tile import Injection, SolvedTile, Tile, TileScratch
-from conservai_geo.connectivity.pairwise.tree import Branch, cut, order_nodes, wide_regions
-from conservai_geo.connectivity.solver.dense import Front, mesh_shape, mirror, new_fronts, reorder
-from conservai_geo.connectivity.solver.inversion import blocks_below
-from conservai_geo.connectivity.solver.lanes import LANES, Floats, Indices, aligned_empty, padded
+from conservai_geo.connectivity.pairwise.focal import UNWIRED, Wiring
+from conservai_geo.connectivity.pairwise.subtree import Joint, Measure, Reduced, Subtree, new_mesh
+from conservai_geo.connectivity.pairwise.tile import Box, OnRing, TileScratch
+from conservai_geo.connectivity.pairwise.tree import Branch, Tiling
+from conservai_geo.connectivity.solver.lanes import Floats
 from conservai_geo.progress import Advance
 
+# How far one pass over a circuit, up or down, advances its progress.
+PASS = 10**9
 # Subtrees for each thread: enough to even out the work.
 _SHARES_A_THREAD = 6
 
-Consume = Callable[[SolvedTile], None]
-# The mesh on a branch's ring, and the loads on it.
-_Reduced = tuple[Floats, Floats | None]
+# A branch, and as much of a wiring as lies in it.
+Part = tuple[Branch, Wiring]
 
 
 @dataclass(frozen=True)
-class Descent:
-    """Something known on the root's ring, and how it passes to children's rings and into tiles."""
+class Sweep:
+    """Cases to send down a circuit: (terminal, case) voltages, and each one's wiring if it has any.
 
-    at_root: Floats
-    divide: Callable[[Branch, Floats], list[Floats]]
-    finish: Callable[[Tile, Indices, Floats], None]
-
-
-class Circuit:
-    """A factorised landscape. `between` holds the conductances between its `terminals`.
-
-    With an `injection`, the first case of a sweep has its sources, and earth must be a terminal.
+    `collect` is given each tile's box and measures, one call at a time. If the sweep `inverts`, the
+    tiles can also give their cells' resistances to ground.
     """
+
+    voltages: Floats
+    measure: Measure
+    collect: Callable[[Box, Arrays], None]
+    wirings: Sequence[Wiring] = ()
+    inverts: bool = False
+
+    def at_root(self, tiling: Tiling) -> dict[Part, OnRing]:
+        wirings = self.wirings or [UNWIRED] * self.voltages.shape[1]
+        cases: dict[Part, list[int]] = {}
+        for case, wiring in enumerate(wirings):
+            cases.setdefault((tiling.root, tiling.root.own(wiring)), []).append(case)
+        voltages, green = self.voltages[tiling.present], np.zeros((0, 0)) if self.inverts else None
+        return {part: OnRing(np.array(own), voltages[:, own], green) for part, own in cases.items()}
+
+
+class Circuit(ABC):
+    """A factorised landscape. `networks` holds each wiring's conductances between the terminals.
+
+    With an injection, the first case of a sweep has its sources, and earth must be a terminal.
+    """
+
+    networks: list[Floats]
+
+    @abstractmethod
+    def descend(self, sweep: Sweep) -> None:
+        """Solve the cases of a sweep in every tile."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of the factor."""
+
+    def __enter__(self) -> Circuit:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        # After Ctrl-C or a full disk, what is finished stays for the next run.
+        if failure is None:
+            self.close()
+
+
+class CircuitInMemory(Circuit):
+    """A circuit whose factor is held in memory, and found by this process's threads."""
 
     def __init__(
         self,
-        landscape: Landscape,
-        terminals: Indices,
+        tiling: Tiling,
         resources: Resources,
-        advance: Advance = lambda units: None,
-        injection: Injection | None = None,
+        advance: Advance,
+        wirings: Sequence[Wiring] = (UNWIRED,),
     ) -> None:
-        self._resources, self._advance = resources, advance
-        self._shape, self._has_sources = landscape.shape, injection is not None
-        self._root, boxes = cut(landscape.shape)
-        lasting = np.union1d(terminals, wide_regions(landscape))
-        self._tiles = [Tile(landscape, box, lasting, injection) for box in boxes]
-        present = self._present = order_nodes(self._root, self._tiles, landscape, terminals)
-        joinings = list(self._root.joinings())
-        sizes = [(len(branch.pivots), len(branch.pivots) + branch.ring.size) for branch in joinings]
-        self._fronts: dict[Branch, Front] = dict(zip(joinings, new_fronts(sizes), strict=True))
-        self._loads: dict[Branch, Floats] = {}
+        self._tiling, self._advance, root = tiling, advance, tiling.root
+        # Wirings share whole subtrees or nothing of them, so with many each tile is its own.
+        most = 1 if len(wirings) > 1 else root.tile_count / (_SHARES_A_THREAD * resources.threads)
+        top, lower = root.split(most)
+        self._subtrees = {
+            (branch, wiring): Subtree(branch, wiring, self._tick)
+            for branch in lower
+            for wiring in branch.variants(wirings)
+        }
+        self._tiles_a_pass = sum(branch.tile_count for branch, _ in self._subtrees)
+        parts = [(branch, wiring) for branch in top for wiring in branch.variants(wirings)]
+        self._joints = dict(zip(parts, Joint.for_each([part[0] for part in parts]), strict=True))
         self._scratches = [TileScratch() for _ in range(resources.threads)]
         self._local, self._is_stopping = threading.local(), False
+        self.networks = self._reduce_all(wirings, resources.store_tiles)
 
-        mesh = self._reduce_all()
-        mirror(mesh, present.size)
-        self.between = mesh[: present.size, : present.size]
-        np.fill_diagonal(self.between, 0.0)
-        if present.size < terminals.size:
-            links, self.between = self.between, np.zeros((terminals.size,) * 2)
-            self.between[np.ix_(present, present)] = links
+    def descend(self, sweep: Sweep) -> None:
+        known, lock = sweep.at_root(self._tiling), threading.Lock()
+        for part, joint in self._joints.items():
+            for child, ring in joint.divide(known.pop(part)) if part in known else ():
+                below = child, child.own(part[1])
+                known[below] = ring.beside(known.get(below))
 
-    def sweep(self, voltages: Floats, consume: Consume) -> None:
-        """Give `consume` each tile's solution for (terminal, case) voltages, from any thread."""
-        self.descend(self.solving(voltages, consume))
+        def walk(part: Part) -> None:
+            found = self._subtrees[part].descend(
+                known.pop(part), sweep.measure, self._local.scratch
+            )
+            for leaf, measures in found:
+                with lock:
+                    sweep.collect(leaf.box, measures)
 
-    def solving(self, voltages: Floats, consume: Consume) -> Descent:
-        """Return the descent that makes a `sweep`."""
-        ring = np.zeros((self._present.size, padded(voltages.shape[1])))
-        ring[:, : voltages.shape[1]] = voltages[self._present]
+        # The tiles already fill the cores, and BLAS threads beneath them would only spin.
+        with threadpool_limits(1, "blas") if sweep.inverts else nullcontext(), self._pool() as pool:
+            list(pool.map(walk, [part for part in self._subtrees if part in known]))
 
-        def divide(branch: Branch, ring: Floats) -> list[Floats]:
-            values = self._find_voltages(branch, ring)
-            return [values[child.places] for child in branch.children]
+    def close(self) -> None:
+        self._subtrees, self._joints, self._scratches = {}, {}, []
 
-        def finish(tile: Tile, source: Indices, ring: Floats) -> None:
-            kept = np.zeros((tile.kept.size, ring.shape[1]))
-            kept[source] = ring
-            consume(tile.solve(kept, self._scratch()))
+    def _reduce_all(self, wirings: Sequence[Wiring], store_tiles: bool) -> list[Floats]:
+        def reduce(part: Part) -> Reduced:
+            return self._subtrees[part].reduce(self._local.scratch, store=store_tiles)
 
-        return Descent(ring, divide, finish)
-
-    def inverting(self, to_ground: Floats) -> Descent:
-        """Return the descent that maps each cell's resistance to the grounded terminals."""
-
-        def divide(branch: Branch, block: Floats) -> list[Floats]:
-            places = [child.places for child in branch.children]
-            return blocks_below(self._fronts[branch], block, places)
-
-        def finish(tile: Tile, source: Indices, block: Floats) -> None:
-            ungrounded = source[: len(block)]
-            to_ground[tile.box] = tile.ground_resistances(block, ungrounded, self._scratch())
-
-        return Descent(np.zeros((0, 0)), divide, finish)
-
-    def descend(self, *descents: Descent) -> None:
-        """Make the descents together, in this order at each tile, which they factorise once."""
-        top, subtrees = self._split()
-        known = {self._root: [descent.at_root for descent in descents]}
-
-        def step_down(branch: Branch) -> None:
-            on_ring = zip(descents, known.pop(branch), strict=True)
-            parts = [descent.divide(branch, values) for descent, values in on_ring]
-            for index, child in enumerate(branch.children):
-                known[child] = [part[index] for part in parts]
-
-        def walk(subtree: Branch) -> None:
-            waiting = [subtree]
-            while waiting:
-                branch = waiting.pop()
-                if branch.children:
-                    step_down(branch)
-                    waiting += reversed(branch.children)
-                    continue
-                tile = self._tiles[branch.first]
-                for descent, on_ring in zip(descents, known.pop(branch), strict=True):
-                    if not tile.is_empty:
-                        descent.finish(tile, branch.source, on_ring)
-                self._advance(1)
-
-        for branch in top:
-            step_down(branch)
-        with self._pool() as pool:
-            for done in [pool.submit(walk, branch) for branch in subtrees]:
-                done.result()
-
-    def _split(self) -> tuple[list[Branch], list[Branch]]:
-        """Return the joinings near the root, and the subtrees below them: the largest first."""
-        most = len(self._tiles) / (_SHARES_A_THREAD * self._resources.threads)
-        top = [b for b in self._root.joinings() if b.end - b.first > most]
-        subtrees = [child for branch in top for child in branch.children if child not in top]
-        for branches in (top, subtrees):
-            branches.sort(key=lambda branch: branch.first - branch.end)
-        return top, subtrees
-
-    def _reduce_all(self) -> Floats:
-        top, subtrees = self._split()
-        reduced: dict[Branch, Future[_Reduced]] = {}
-
-        def join(branch: Branch) -> _Reduced:
+        def join(part: Part, children: list[Future[Reduced]]) -> Reduced:
             # Tasks start in the order given, so these are already running or done.
-            parts = [reduced.pop(child).result() for child in branch.children]
-            return self._join(branch, parts, aligned_empty(*mesh_shape(branch.ring.size)))
+            meshes = [child.result() for child in children]
+            self._stop_if_asked()
+            return self._joints[part].join(meshes, new_mesh(part[0]), self._local.scratch)
 
+        order = [*self._subtrees, *reversed(self._joints)]
+        if len(wirings) > 1:
+            # The wirings keep the threads busy, so go depth first, which holds far fewer meshes.
+            order.sort(key=lambda part: (part[0].end, part[0].tile_count))
+        reduced: dict[Branch, dict[Wiring, Future[Reduced]]] = {}
         with self._pool() as pool:
-            for branch in subtrees:
-                reduced[branch] = pool.submit(self._reduce, branch)
-            for branch in reversed(top):
-                reduced[branch] = pool.submit(join, branch)
-            return reduced[self._root].result()[0]
+            for branch, parts in groupby(order, key=lambda part: part[0]):
+                below = {child: reduced.pop(child) for child in branch.children if child in reduced}
+                reduced[branch] = {
+                    part[1]: pool.submit(reduce, part)
+                    if part in self._subtrees
+                    else pool.submit(join, part, [of[c.own(part[1])] for c, of in below.items()])
+                    for part in parts
+                }
+            root = self._tiling.root
+            meshes = [reduced[root][root.own(wiring)].result()[0] for wiring in wirings]
+        return [self._tiling.network(mesh) for mesh in meshes]
 
-    def _reduce(self, branch: Branch, slot: tuple[int, int] | None = None) -> _Reduced:
-        """Reduce a subtree. Below its top, each (depth, child) slot reuses one mesh."""
-        scratch, shape = self._scratch(), mesh_shape(branch.ring.size)
-        mesh = aligned_empty(*shape) if slot is None else scratch.array(f"mesh {slot}", *shape)
-        if branch.children:
-            depth = 0 if slot is None else slot[0] + 1
-            parts = [self._reduce(child, (depth, n)) for n, child in enumerate(branch.children)]
-            return self._join(branch, parts, mesh)
-        tile = self._tiles[branch.first]
-        self._advance(1)
-        if tile.is_empty:
-            return mesh, np.zeros((0, LANES))
-        links, loads = tile.reduce(scratch, store=self._resources.store_tiles)
-        reorder(links, branch.source, mesh)
-        return mesh, None if loads is None else loads[branch.source]
+    def _tick(self) -> None:
+        self._stop_if_asked()
+        self._advance(PASS // self._tiles_a_pass)
 
-    def _join(self, branch: Branch, parts: list[_Reduced], mesh: Floats) -> _Reduced:
-        front, places = self._fronts[branch], [child.places for child in branch.children]
-        front.eliminate(
-            [(p[0], at) for p, at in zip(parts, places, strict=True)], mesh, self._scratch()
-        )
-        if not self._has_sources:
-            return mesh, None
-        values = front.new_values(LANES)
-        for (_, loads), at in zip(parts, places, strict=True):
-            values[at] += cast(Floats, loads)
-        front.pass_loads(values)
-        self._loads[branch] = values[: front.pivots].copy()
-        return mesh, values[front.pivots :]
-
-    def _find_voltages(self, branch: Branch, ring: Floats) -> Floats:
-        front = self._fronts[branch]
-        values = front.new_values(ring.shape[1])
-        values[front.pivots :] = ring
-        if self._has_sources:
-            values[: front.pivots, :LANES] = self._loads[branch]
-        front.find_voltages(values)
-        return values
-
-    def _scratch(self) -> TileScratch:
+    def _stop_if_asked(self) -> None:
         if self._is_stopping:
             raise InterruptedError
-        return self._local.scratch
 
     @contextmanager
     def _pool(self) -> Iterator[ThreadPoolExecutor]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from conservai_geo.connectivity.pairwise.tile import SolvedTile
 from conservai_geo.connectivity.solver.lanes import (
@@ -48,8 +49,8 @@ def sum_of_cases(flow: Floats) -> Floats:
 
 def dissipation(tile: SolvedTile, conductance: Floats, weights: Floats) -> Floats:
     """Return the weighted power spent in each cell, where links have their mean resistance."""
-    power = np.zeros(tile.nodes.shape)
-    _dissipation(tile.links, tile.nodes, tile.values, conductance[tile.box].copy(), weights, power)
+    power, cells = np.zeros(tile.nodes.shape), np.ascontiguousarray(conductance)
+    _dissipation(tile.links, tile.nodes, tile.values, cells, weights, power)
     return power
 
 
@@ -65,6 +66,21 @@ def all_pairs_flow(tile: SolvedTile, cases: int) -> Floats:
     flow = np.zeros((height, width))
     _all_pairs(tile.links, tile.nodes, tile.values, _sorting_network(cases), lines, drops, flow)
     return flow
+
+
+@kernel
+def take_shorted_flow(
+    flow: Floats, cells: Indices, pieces: Indices, is_shorted: NDArray[np.bool_]
+) -> Floats:
+    """Take the flow out of the cells of each shorted (piece, case), and return its sums."""
+    of_cell, sums = flow.reshape(-1, flow.shape[2]), np.zeros(is_shorted.shape)
+    for at in range(cells.size):
+        cell, piece = cells[at], pieces[at]
+        for case in range(is_shorted.shape[1]):
+            if is_shorted[piece, case]:
+                sums[piece, case] += of_cell[cell, case]
+                of_cell[cell, case] = 0.0
+    return sums
 
 
 @kernel

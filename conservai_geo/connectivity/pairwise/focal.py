@@ -19,6 +19,9 @@ from conservai_geo.connectivity.solver.lanes import Floats, Indices
 Mode = Literal["pairwise", "one-to-all", "all-to-one"]
 MODES: tuple[Mode, ...] = ("pairwise", "one-to-all", "all-to-one")
 UNSOLVED = -1.0
+# The pieces that are tied to a wired circuit's first pole, and those tied to its second.
+Wiring = tuple[tuple[int, ...], tuple[int, ...]]
+UNWIRED: Wiring = (), ()
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class Case:
     levels: Floats  # each group's voltage
     amperes: Floats  # put into each group
     resistance: float
+    wiring: Wiring = UNWIRED
 
 
 def split_pieces(
@@ -122,8 +126,7 @@ def solve_pair(terminals: Terminals, pieces: Pieces, i: int, j: int) -> Case | N
     """Put one ampere into j and ground i."""
     groups = [pieces.of_focal[i], pieces.of_focal[j]]
     if np.intersect1d(groups[0], groups[1]).size:
-        nothing = np.zeros(1)
-        return Case((i, j), np.zeros(terminals.count), [np.union1d(*groups)], nothing, nothing, 0.0)
+        return _overlapping(i, j, groups, terminals.count)
     ground, source = map(pieces.terminals_of, groups)
     voltages = terminals.pair(ground, source)
     if voltages is None:
@@ -131,6 +134,28 @@ def solve_pair(terminals: Terminals, pieces: Pieces, i: int, j: int) -> Case | N
     resistance = float(voltages[source[0]])
     levels, amperes = np.array([0.0, resistance]), np.array([-1.0, 1.0])
     return Case((i, j), np.nan_to_num(voltages), groups, levels, amperes, resistance)
+
+
+def wire_pair(pieces: Pieces, i: int, j: int) -> Wiring:
+    """Return the wiring that shorts two focal nodes. If they overlap, nothing is to be solved."""
+    ground, source = (tuple(pieces.of_focal[k].tolist()) for k in (i, j))
+    return UNWIRED if set(ground) & set(source) else (ground, source)
+
+
+def solve_wired_pair(conductance: float, pieces: Pieces, i: int, j: int) -> Case | None:
+    """Do `solve_pair` on a circuit with that pair's wiring, and this conductance between poles."""
+    groups = [pieces.of_focal[i], pieces.of_focal[j]]
+    if np.intersect1d(groups[0], groups[1]).size:
+        return _overlapping(i, j, groups, 2)
+    if not conductance:
+        return None
+    levels, amperes = np.array([0.0, 1 / conductance]), np.array([-1.0, 1.0])
+    return Case((i, j), levels, groups, levels, amperes, 1 / conductance, wire_pair(pieces, i, j))
+
+
+def _overlapping(i: int, j: int, groups: list[Indices], terminals: int) -> Case:
+    nothing = np.zeros(1)
+    return Case((i, j), np.zeros(terminals), [np.union1d(*groups)], nothing, nothing, 0.0)
 
 
 def _solve_star(terminals: Terminals, pieces: Pieces, problem: FocalProblem, focal: int) -> Case:

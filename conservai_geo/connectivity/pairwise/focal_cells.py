@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,3 +27,22 @@ class Focals:
         for step in (1, width):
             inner = inner[np.isin(inner - step, inner) & np.isin(inner + step, inner)]
         return cells.size - inner.size
+
+
+@dataclass(frozen=True)
+class PieceCells:
+    """The flat indices of focal cells, in ascending order, and the piece that each lies in."""
+
+    cells: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    pieces: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+
+    def within(self, box: tuple[slice, slice], width: int) -> PieceCells:
+        """Return those in a box of a raster so wide, with their indices in that box."""
+        rows, columns = box
+        lefts = np.arange(rows.start, rows.stop) * width + columns.start
+        length = columns.stop - columns.start
+        starts, ends = np.searchsorted(self.cells, [lefts, lefts + length])
+        counts = ends - starts
+        row = np.repeat(np.arange(lefts.size), counts)
+        at = np.arange(row.size) + (ends - np.cumsum(counts))[row]
+        return PieceCells(row * length + self.cells[at] - lefts[row], self.pieces[at])

@@ -31,7 +31,7 @@ class Landscape:
 
     @property
     def earth(self) -> int:
-        """The node that grounds lead to."""
+        """The node that grounds lead to. It is the first pole, and any second comes next."""
         return self.conductance.size
 
     @cached_property

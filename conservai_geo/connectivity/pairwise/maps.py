@@ -2,58 +2,29 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from conservai_geo.connectivity.pairwise.circuit import Circuit, Consume
-from conservai_geo.connectivity.pairwise.currents import (
-    all_pairs_flow,
-    dissipation,
-    sum_of_cases,
-    throughflow,
-)
-from conservai_geo.connectivity.pairwise.focal import Case
+from conservai_geo.cache import Arrays
+from conservai_geo.connectivity.pairwise.circuit import Circuit, Sweep
+from conservai_geo.connectivity.pairwise.focal import Case, Wiring
+from conservai_geo.connectivity.pairwise.focal_cells import PieceCells
 from conservai_geo.connectivity.pairwise.landscape import Landscape
+from conservai_geo.connectivity.pairwise.readings import AllPairs, EachCase, MapOptions
 from conservai_geo.connectivity.pairwise.routes import Routes
-from conservai_geo.connectivity.pairwise.tile import Box, SolvedTile
-from conservai_geo.connectivity.solver.lanes import Floats, Indices, padded
+from conservai_geo.connectivity.pairwise.subtree import Measure
+from conservai_geo.connectivity.pairwise.tile import Box
+from conservai_geo.connectivity.solver.lanes import Floats, Indices
 
-
-@dataclass(frozen=True)
-class MapOptions:
-    """The maps to make.
-
-    `dissipation` sums each cell's share of the power of each case. `routes` is the map of `Routes`.
-    """
-
-    cumulative: bool = False
-    maximum: bool = False
-    currents: bool = False
-    voltages: bool = False
-    zero_at_focals: bool = False
-    dissipation: bool = False
-    routes: bool = False
-
-    @property
-    def maps_each(self) -> int:
-        """How many whole maps each case needs."""
-        return (self.currents or self.maximum) + self.voltages
-
-    @property
-    def any_map(self) -> bool:
-        return self.cumulative or self.maps_each > 0
-
-    @property
-    def is_plain_sum(self) -> bool:
-        return self.cumulative and not self.maps_each and not self.dissipation
+__all__ = ["CaseMaps", "MapOptions", "Mapper", "Sums"]
 
 
 @dataclass(frozen=True)
 class Sums:
-    """Maps over all the cases so far. Those not asked for are empty."""
+    """Maps over all the cases so far, where cells have data. Those not asked for are empty."""
 
     cumulative: Floats
     maximum: Floats
@@ -62,9 +33,18 @@ class Sums:
 
     @classmethod
     def empty(cls, shape: tuple[int, int], outputs: MapOptions) -> Sums:
-        flags = outputs.cumulative, outputs.maximum, outputs.dissipation
-        sums = [np.zeros(shape if flag else (0, 0)) for flag in flags]
-        return cls(sums[0], sums[1], sums[2], np.full(shape if outputs.routes else (0, 0), np.inf))
+        """Return zeros, which take no memory until they are written to."""
+        flags = outputs.cumulative, outputs.maximum, outputs.dissipation, outputs.routes
+        return cls(*(np.zeros(shape if flag else (0, 0)) for flag in flags))
+
+    def collect(self, box: Box, found: Arrays) -> None:
+        """Take in one tile's measures."""
+        if "cumulative" in found:
+            self.cumulative[box] += found["cumulative"]
+        if "dissipation" in found:
+            self.dissipation[box] += found["dissipation"]
+        if "routes" in found:
+            self.routes[box] = found["routes"]
 
 
 @dataclass(frozen=True)
@@ -77,97 +57,84 @@ class CaseMaps:
 
 
 class Mapper:
-    """Sweeps cases through a circuit. Focal `cells`, in ascending order, lie in these `pieces`.
-
-    Any `routes` that are waiting go down with the next sweep.
-    """
+    """Sweeps cases through a circuit. Any `routes` that are waiting go down with the next sweep."""
 
     def __init__(
         self,
         landscape: Landscape,
         circuit: Circuit,
-        cells: Indices,
-        pieces: Indices,
+        focal: PieceCells,
         outputs: MapOptions,
         sums: Sums,
         each: Callable[[CaseMaps], None],
-        routes: Routes | None,
+        routes: tuple[Routes, Floats] | None = None,
     ) -> None:
-        self._landscape, self._circuit, self.routes = landscape, circuit, routes
-        self._cells, self._pieces = cells, pieces
-        self._rows, self._columns = np.divmod(cells, landscape.shape[1])
-        self._piece_count = int(pieces.max(initial=0)) + 1
+        self._landscape, self._circuit, self._routes = landscape, circuit, routes
+        self._cells, self._pieces = focal.cells, focal.pieces
+        self._piece_count = int(focal.pieces.max(initial=0)) + 1
         self._outputs, self._sums, self._each = outputs, sums, each
-        self._lock = threading.Lock()
 
-    def add_all_pairs(self, voltages: Floats, pieces: Indices) -> None:
-        """Add the current between every two points, from the voltages of one ampere at each."""
+    def add_all_pairs(self, voltages: Floats, resistances: Floats, pieces: Indices) -> None:
+        """Add the maps of every two points, from the voltages of one ampere at each."""
         count = voltages.shape[1]
-        summed = np.zeros(self._landscape.shape)
-
-        def consume(tile: SolvedTile) -> None:
-            flow = all_pairs_flow(tile, count)
-            with self._lock:
-                summed[tile.box] += flow
-
-        self._sweep(voltages, consume)
-        # A point carries one ampere in each pair of its own, and its links gave half of that.
-        points = np.bincount(pieces, minlength=self._piece_count)
-        halves = points * (count - points) / (-2 if self._outputs.zero_at_focals else 2)
-        flat = self._landscape.pool(summed).ravel()
-        flat[self._cells] += halves[self._pieces]
-        flat[self._cells] *= flat[self._cells] > 1e-12 * count
-        self._sums.cumulative[:] += summed
+        if self._outputs.dissipation:
+            voltages = np.hstack([voltages, voltages @ _power_mixtures(resistances)])
+        with self._summing() as flat:
+            self._sweep(voltages, AllPairs(count, self._outputs.dissipation), self._sums.collect)
+            self._landscape.pool(flat)
+            # A point carries one ampere in each pair of its own, and its links gave half of that.
+            points = np.bincount(pieces, minlength=self._piece_count)
+            halves = points * (count - points) / (-2 if self._outputs.zero_at_focals else 2)
+            flat[self._cells] += halves[self._pieces]
+            flat[self._cells] *= flat[self._cells] > 1e-12 * count
 
     def add(self, cases: Sequence[Case]) -> None:
         """Add a batch of cases to the sums, and hand on their own maps."""
-        batch = _Batch(cases, self._landscape.shape, self._piece_count, self._outputs)
-        self._sweep(
-            np.stack([case.voltages for case in cases], axis=1),
-            lambda tile: self._consume(tile, batch),
-        )
-        at_focals = self._focal_currents(batch)
-        if self._outputs.cumulative:
-            summed = self._landscape.pool(batch.cumulative)
-            summed.ravel()[self._cells] += at_focals.sum(axis=1)[self._pieces]
-            self._sums.cumulative[:] += summed
+        batch = _Batch(cases, self._landscape.shape, self._piece_count, self._outputs, self._sums)
+        weights = np.array([1 / (case.resistance or np.inf) for case in cases])
+        with self._summing() as flat:
+            self._sweep(
+                np.stack([case.voltages for case in cases], axis=1),
+                EachCase(self._outputs, batch.is_shorted, weights),
+                batch.collect,
+                [case.wiring for case in cases],
+            )
+            at_focals = self._focal_currents(batch)
+            if self._outputs.cumulative:
+                self._landscape.pool(flat)[self._cells] += at_focals.sum(axis=1)[self._pieces]
         for lane, case in enumerate(cases if self._outputs.maps_each else []):
             self._hand_on(case, lane, batch, at_focals[:, lane])
 
-    def _sweep(self, voltages: Floats, consume: Consume) -> None:
-        routes, self.routes = self.routes, None
-        (routes or self._circuit).descend(self._circuit.solving(voltages, consume))
+    def finish_routes(self) -> None:
+        """Map the routes, unless they have gone down with some cases."""
+        if self._routes is not None:
+            measure, voltages = self._routes
+            self._circuit.descend(Sweep(voltages, measure, self._sums.collect, inverts=True))
 
-    def _consume(self, tile: SolvedTile, batch: _Batch) -> None:
-        count, everything = len(batch.cases), slice(None)
-        if batch.voltages.size:
-            voltages = tile.values[tile.nodes, :count].transpose(2, 0, 1)
-            batch.voltages[everything, *tile.box] = voltages
-        if not batch.cumulative.size and not batch.currents.size:
-            return
-        flow = throughflow(tile)
-        row, column, pieces = self._focal_cells_in(tile.box)
-        own = flow[row, column]
-        flow[row, column] = np.where(batch.is_shorted[pieces], 0.0, own)
-        summed = sum_of_cases(flow)
-        power = None
-        if self._outputs.dissipation:
-            power = dissipation(tile, self._landscape.conductance, batch.power_weights)
-        with self._lock:
-            for piece in np.unique(pieces):
-                batch.piece_flow[piece] += own[pieces == piece].sum(axis=0)
-            if batch.cumulative.size:
-                batch.cumulative[tile.box] += summed
-            if power is not None:
-                self._sums.dissipation[tile.box] += power
-            if batch.currents.size:
-                batch.currents[everything, *tile.box] += flow[..., :count].transpose(2, 0, 1)
+    @contextmanager
+    def _summing(self) -> Iterator[Floats]:
+        """Yield the flat cumulative map, with what regions and focal cells hold put aside."""
+        flat = self._sums.cumulative.reshape(-1)
+        cells = np.append(self._cells, self._landscape.members)[: None if flat.size else 0]
+        cells = cells[flat[cells] > 0]
+        earlier = flat[cells]
+        flat[cells] = 0.0
+        yield flat
+        flat[cells] += earlier
 
-    def _focal_cells_in(self, box: Box) -> tuple[Indices, Indices, Indices]:
-        band = slice(*np.searchsorted(self._rows, [box[0].start, box[0].stop]))
-        row, column = self._rows[band] - box[0].start, self._columns[band] - box[1].start
-        inside = (column >= 0) & (column < box[1].stop - box[1].start)
-        return row[inside], column[inside], self._pieces[band][inside]
+    def _sweep(
+        self,
+        voltages: Floats,
+        measure: Measure,
+        collect: Callable[[Box, Arrays], None],
+        wirings: Sequence[Wiring] = (),
+    ) -> None:
+        sweep = Sweep(voltages, measure, collect, wirings)
+        if self._routes is not None:
+            (routes, own), self._routes = self._routes, None
+            voltages, measure = np.hstack([voltages, own]), replace(routes, other=measure)
+            sweep = Sweep(voltages, measure, collect, inverts=True)
+        self._circuit.descend(sweep)
 
     def _focal_currents(self, batch: _Batch) -> Floats:
         """Return the (piece, case) current of the one node that a shorted piece is part of."""
@@ -198,18 +165,40 @@ class Mapper:
 
 
 class _Batch:
-    """What one sweep fills in."""
+    """What one sweep fills in, besides the sums."""
 
     def __init__(
-        self, cases: Sequence[Case], shape: tuple[int, int], pieces: int, outputs: MapOptions
+        self,
+        cases: Sequence[Case],
+        shape: tuple[int, int],
+        pieces: int,
+        outputs: MapOptions,
+        sums: Sums,
     ) -> None:
-        self.cases, count, lanes = cases, len(cases), padded(len(cases))
-        self.is_shorted = np.zeros((pieces, lanes), bool)
+        self.cases, self._sums, count = cases, sums, len(cases)
+        self.is_shorted = np.zeros((pieces, count), bool)
         for lane, case in enumerate(cases):
             self.is_shorted[np.concatenate(case.groups), lane] = True
-        self.piece_flow = np.zeros((pieces, lanes))
-        self.power_weights = np.zeros(lanes)
-        self.power_weights[:count] = [1 / (case.resistance or np.inf) for case in cases]
-        self.cumulative = np.zeros(shape if outputs.cumulative else (0, 0))
+        self.piece_flow = np.zeros((pieces, count))
         self.currents = np.zeros((count if outputs.currents or outputs.maximum else 0, *shape))
         self.voltages = np.zeros((count if outputs.voltages else 0, *shape))
+
+    def collect(self, box: Box, found: Arrays) -> None:
+        self._sums.collect(box, found)
+        if "piece_flow" in found:
+            self.piece_flow[np.ix_(found["pieces"], found["cases"])] += found["piece_flow"].T
+        if "currents" in found:
+            self.currents[found["cases"], *box] += found["currents"]
+        if "voltages" in found:
+            self.voltages[found["cases"], *box] = found["voltages"]
+
+
+def _power_mixtures(resistances: Floats) -> Floats:
+    """Return k mixtures of k points' cases, whose powers sum to each pair's over its resistance.
+
+    That sum is a quadratic form in a link's k drops, and these are its principal axes.
+    """
+    weights = np.divide(1, resistances, out=np.zeros_like(resistances), where=resistances > 0)
+    lengths, axes = np.linalg.eigh(np.diag(weights.sum(axis=1)) - weights)
+    # What all the cases have in common is in no pair, and must not come in by rounding.
+    return (axes - axes.mean(axis=0)) * np.sqrt(lengths.clip(min=0))

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 
+from conservai_geo.connectivity.pairwise.focal import Wiring
+from conservai_geo.connectivity.pairwise.focal_cells import PieceCells
 from conservai_geo.connectivity.pairwise.landscape import Landscape
-from conservai_geo.connectivity.pairwise.tile import Box, Tile
-from conservai_geo.connectivity.solver.lanes import Indices
-
-TILE = 128
+from conservai_geo.connectivity.pairwise.sizes import TILE
+from conservai_geo.connectivity.pairwise.tile import Box, Injection, Tile
+from conservai_geo.connectivity.solver.dense import mirror
+from conservai_geo.connectivity.solver.lanes import Floats, Indices
 
 
 def _no_nodes() -> Indices:
@@ -25,11 +27,18 @@ class Branch:
 
     first: int
     end: int
+    box: Box
     children: list[Branch]
+    pieces: frozenset[int]  # of focal regions, that have a cell here
+    tile: Tile | None = None
     pivots: range = range(0)
     ring: Indices = field(default_factory=_no_nodes)
     source: Indices = field(default_factory=_no_nodes)  # of a tile's ring among its kept nodes
     places: Indices = field(default_factory=_no_nodes)  # of the ring in the parent's front
+
+    @property
+    def tile_count(self) -> int:
+        return self.end - self.first
 
     def joinings(self) -> Iterator[Branch]:
         if self.children:
@@ -37,28 +46,84 @@ class Branch:
         for child in self.children:
             yield from child.joinings()
 
+    def leaves(self) -> Iterator[Branch]:
+        if not self.children:
+            yield self
+        for child in self.children:
+            yield from child.leaves()
 
-def tile_count(shape: tuple[int, int]) -> int:
-    """Return how many times one pass over a raster advances its progress."""
-    return len(_spans(shape[0])) * len(_spans(shape[1]))
+    def split(self, most: float) -> tuple[list[Branch], list[Branch]]:
+        """Return this and the joinings of over `most` tiles, and what lies below: largest first."""
+        top = [b for b in self.joinings() if b.tile_count > most or b is self]
+        lower = [c for branch in top for c in branch.children if c.tile_count <= max(most, 1)]
+        for branches in (top, lower):
+            branches.sort(key=lambda branch: -branch.tile_count)
+        return top, lower
+
+    def own(self, wiring: Wiring) -> Wiring:
+        """Return as much of a wiring as makes a difference here."""
+        first, second = (tuple(piece for piece in side if piece in self.pieces) for side in wiring)
+        return first, second
+
+    def variants(self, wirings: Sequence[Wiring]) -> list[Wiring]:
+        """Return the different things that these wirings come to here."""
+        return list(dict.fromkeys(map(self.own, wirings)))
 
 
-def cut(shape: tuple[int, int]) -> tuple[Branch, list[Box]]:
-    """Return the root, which is always a joining, and the tiles' boxes."""
-    boxes: list[Box] = []
-    top = _halve(_spans(shape[0]), _spans(shape[1]), boxes)
-    return top if top.children else Branch(0, 1, [top]), boxes
+class Tiling:
+    """A landscape's tree of tiles, whose root is always a joining.
+
+    The root's ring holds the terminals that are `present`, which are those with data. The terminals
+    of a wired circuit are its two poles.
+    """
+
+    def __init__(
+        self,
+        landscape: Landscape,
+        terminals: Indices,
+        focal: PieceCells,
+        injection: Injection | None = None,
+    ) -> None:
+        lasting = np.union1d(terminals, _wide_regions(landscape))
+        is_wired = landscape.earth + 1 in terminals
+        tiles: list[Tile] = []
+        top = _halve(
+            _spans(landscape.shape[0]),
+            _spans(landscape.shape[1]),
+            tiles,
+            lambda box: Tile(landscape, box, lasting, focal, injection, is_wired),
+        )
+        self.root = top if top.children else Branch(0, 1, top.box, [top], top.pieces)
+        self.present = _order_nodes(self.root, tiles, landscape, terminals)
+        self._terminal_count = terminals.size
+
+    def network(self, mesh: Floats) -> Floats:
+        """Turn the root's mesh into the conductances between all the terminals."""
+        count = self.present.size
+        mirror(mesh, count)
+        links = mesh[:count, :count]
+        np.fill_diagonal(links, 0.0)
+        if count == self._terminal_count:
+            return links
+        between = np.zeros((self._terminal_count,) * 2)
+        between[np.ix_(self.present, self.present)] = links
+        return between
 
 
-def order_nodes(
+def _order_nodes(
     root: Branch, tiles: list[Tile], landscape: Landscape, terminals: Indices
 ) -> Indices:
     """Number the kept nodes in order of elimination, and give each branch its own.
 
     Return which terminals are in the root's ring, as only those with data are.
     """
-    present = np.append(landscape.conductance.ravel() > 0, True)
-    sources = [np.flatnonzero(present[t.kept] & (not t.is_empty)) for t in tiles]
+
+    def in_ring(tile: Tile) -> Indices:
+        is_pole = tile.kept >= landscape.earth
+        is_present = is_pole | landscape.is_present(np.where(is_pole, 0, tile.kept))
+        return np.flatnonzero(is_present & (not tile.is_empty))
+
+    sources = [in_ring(tile) for tile in tiles]
     kept = np.concatenate([t.kept[s] for t, s in zip(tiles, sources, strict=True)])
     names, node = np.unique(kept, return_inverse=True)
     tile = np.repeat(np.arange(len(sources)), [source.size for source in sources])
@@ -81,20 +146,25 @@ def _spans(length: int) -> list[slice]:
     return [slice(start, stop + 1) for start, stop in pairwise(cuts)]
 
 
-def _halve(rows: list[slice], columns: list[slice], boxes: list[Box]) -> Branch:
-    first, children = len(boxes), []
+def _halve(
+    rows: list[slice], columns: list[slice], tiles: list[Tile], new_tile: Callable[[Box], Tile]
+) -> Branch:
+    first = len(tiles)
+    box = slice(rows[0].start, rows[-1].stop), slice(columns[0].start, columns[-1].stop)
     if len(rows) == len(columns) == 1:
-        boxes.append((rows[0], columns[0]))
-    elif len(rows) >= len(columns):
-        half = len(rows) // 2
-        children = [_halve(part, columns, boxes) for part in (rows[:half], rows[half:])]
+        tiles.append(tile := new_tile(box))
+        pieces = frozenset(np.unique(tile.focal.pieces).tolist())
+        return Branch(first, first + 1, box, [], pieces, tile)
+    if len(rows) >= len(columns):
+        halves = [(part, columns) for part in (rows[: len(rows) // 2], rows[len(rows) // 2 :])]
     else:
         half = len(columns) // 2
-        children = [_halve(rows, part, boxes) for part in (columns[:half], columns[half:])]
-    return Branch(first, len(boxes), children)
+        halves = [(rows, part) for part in (columns[:half], columns[half:])]
+    children = [_halve(*spans, tiles, new_tile) for spans in halves]
+    return Branch(first, len(tiles), box, children, children[0].pieces | children[1].pieces)
 
 
-def wide_regions(landscape: Landscape) -> Indices:
+def _wide_regions(landscape: Landscape) -> Indices:
     """Return the regions that reach beyond the inside of one tile."""
     (row, column), (lead_row, lead_column) = (
         np.divmod(cells, landscape.shape[1]) for cells in (landscape.members, landscape.leaders)

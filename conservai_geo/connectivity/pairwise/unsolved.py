@@ -12,7 +12,7 @@ from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.pairwise.focal import FocalProblem
 from conservai_geo.connectivity.pairwise.focal_cells import Focals
 from conservai_geo.connectivity.pairwise.landscape import Landscape
-from conservai_geo.connectivity.pairwise.raster_modes import FocalSolution
+from conservai_geo.connectivity.pairwise.ways import FocalSolution
 from conservai_geo.errors import warn
 
 EXTREME_CONTRAST = (

@@ -12,9 +12,11 @@ padded as a mesh is: `inner` has the pivots' columns, and `outer` the ring's.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from conservai_geo.connectivity.solver.dense import Front, mesh_shape
+from conservai_geo.connectivity.solver.dense import Front, mesh_shape, mirror
 from conservai_geo.connectivity.solver.factor import Factor, Flags, Scratch
 from conservai_geo.connectivity.solver.fronts import (
     count_below,
@@ -42,21 +44,39 @@ from conservai_geo.connectivity.solver.plan import Plan, Short
 
 # Rows copied at once, so that they stay in the first cache.
 _BAND = 32
+_PRODUCT_BAND = 256
 
 
-def blocks_below(front: Front, ring_block: Floats, children: list[Indices]) -> list[Floats]:
-    """From the block on a large front's ring, return those at each child's ascending places."""
-    from scipy.linalg.lapack import dtrtri
+def blocks_below(front: Front, ring_block: Floats, children: list[Indices]) -> Iterator[Floats]:
+    """From the block on a large front's ring, yield those at each child's ascending places."""
+    inner, across = _pivot_rows(front, ring_block)
+    size = front.pivots + len(ring_block)
+    for places in children:
+        yield _gather(inner, across, ring_block, places[places < size])
+
+
+def _pivot_rows(front: Front, ring_block: Floats) -> tuple[Floats, Floats]:
+    """Return Green's matrix among a large front's pivots, and from them to its ring."""
+    from scipy.linalg.lapack import dlauum, dtrtri
 
     pivots, size = front.pivots, front.pivots + len(ring_block)
-    within = np.triu(-front.shares[:pivots, :pivots], 1) + np.eye(pivots)
-    if pivots:
-        within = dtrtri(within.T, lower=True, unitdiag=True, overwrite_c=True)[0].T
+    if not pivots:
+        return np.empty((0, 0)), np.empty((0, size))
+    # LAPACK works in place on the transpose, which matters where one copy is gigabytes.
+    within = np.triu(front.shares[:pivots, :pivots], 1)
+    within *= -1
+    np.fill_diagonal(within, 1.0)
+    within = dtrtri(within.T, lower=True, unitdiag=True, overwrite_c=True)[0].T
     onward = within @ front.shares[:pivots, pivots:size]
     across = onward @ ring_block
     within *= np.sqrt(front.inverse)
-    inner = np.vstack([within @ within.T + across @ onward.T, across.T])
-    return [_gather(inner, across, ring_block, places[places < size]) for places in children]
+    inner = dlauum(within.T, lower=True, overwrite_c=True)[0].T
+    # Only the upper triangle is wanted, so each band of rows starts at the diagonal.
+    for top in range(0, pivots, _PRODUCT_BAND):
+        rows = slice(top, top + _PRODUCT_BAND)
+        inner[rows, top:] += across[rows] @ onward[top:].T
+    mirror(inner, pivots)
+    return inner, across
 
 
 def ground_resistances(factor: Factor, block: Floats, kept: Indices, scratch: Scratch) -> Floats:
@@ -79,15 +99,19 @@ def ground_resistances(factor: Factor, block: Floats, kept: Indices, scratch: Sc
 
 @kernel
 def _gather(inner: Floats, across: Floats, ring: Floats, places: Indices) -> Floats:
-    """Return part of the matrix made of `inner` and, beside it, `across` over `ring`."""
+    """Return part of the symmetric matrix of `inner` and, beside it, `across` over `ring`."""
     pivots, block = len(across), np.empty((places.size, places.size))
     split = (places < pivots).sum()
     for row, place in enumerate(places):
-        left, right = inner[place], across[place] if place < pivots else ring[place - pivots]
-        for column in range(split):
-            block[row, np.uint64(column)] = left[np.uint64(places[column])]
+        right = across[place] if place < pivots else ring[place - pivots]
+        for column in range(split if place < pivots else 0):
+            block[row, np.uint64(column)] = inner[place, np.uint64(places[column])]
         for column in range(split, places.size):
             block[row, np.uint64(column)] = right[np.uint64(places[np.uint64(column)] - pivots)]
+    for top in range(0, split, _BAND):
+        for column in range(split, places.size):
+            for row in range(top, min(top + _BAND, split)):
+                block[column, np.uint64(row)] = block[np.uint64(row), column]
     return block
 
 
