@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 _Job = Annotated[Path, typer.Argument(metavar="JOB.ini", help="The project file.")]
+_Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A dask cluster to solve the tiles on.")
+]
 
 
-def circuitscape(job: _Job) -> None:
+def circuitscape(job: _Job, scheduler: _Scheduler = None) -> None:
     """Run a Circuitscape project, and write the files that Circuitscape would."""
-    with _rare_collection():
+    with _rare_collection(), _cluster(scheduler):
         from conservai_geo.connectivity import run_circuitscape
 
         print(*run_circuitscape(job), sep="\n")
@@ -30,19 +33,21 @@ def omniscape(
             help="Repeat Omniscape's fault at the top and left borders, to match its maps.",
         ),
     ] = False,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="A dask cluster to solve the tiles on.")
-    ] = None,
+    scheduler: _Scheduler = None,
 ) -> None:
     """Run an Omniscape project. A run that was killed resumes."""
-    with _rare_collection(), ExitStack() as stack:
+    with _rare_collection(), _cluster(scheduler):
         from conservai_geo.connectivity import run_omniscape
 
-        if scheduler is not None:
-            from conservai_geo.scheduler import use_scheduler
-
-            stack.enter_context(use_scheduler(scheduler))
         print(*run_omniscape(job, legacy_edges=legacy_edges), sep="\n")
+
+
+def _cluster(address: str | None) -> AbstractContextManager[object]:
+    if address is None:
+        return nullcontext()
+    from conservai_geo.scheduler import use_scheduler
+
+    return use_scheduler(address)
 
 
 @contextmanager

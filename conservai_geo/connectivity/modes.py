@@ -87,6 +87,7 @@ def focal_currents(
     regions: xr.DataArray | None = None,
     diagonals: bool = True,
     mean_resistance: bool = False,
+    cache: Path | None = None,
 ) -> FocalCurrents:
     """Solve Circuitscape's pairwise, one-to-all or all-to-one mode, with its defaults.
 
@@ -106,6 +107,9 @@ def focal_currents(
         Cells that share a label other than 0 are short-circuited.
     diagonals, mean_resistance
         Whether cells have eight neighbours, and whether a link takes their mean resistance.
+    cache
+        Where to work if the circuit does not fit in memory, so that a killed job resumes. With a
+        folder, dask's current cluster does the work if there is one.
 
     Returns
     -------
@@ -131,7 +135,9 @@ def focal_currents(
     landscape, known = _landscape(resistance, regions, Neighbourhood(diagonals, mean_resistance))
     names, focals = burn_cores(cores, resistance_grid(resistance))
     problem = FocalProblem(mode, _included(names, pairs), _strengths(cores, strength, mode, names))
-    solution = FocalRun(landscape, focals, problem, MapOptions(cumulative=True)).solve()
+    run = FocalRun(landscape, focals, problem, MapOptions(cumulative=True), folder=cache)
+    solution = run.solve()
+    run.discard()
     warn_of_unsolved(landscape, focals, problem, solution, names, "core")
     if mode == "pairwise":
         table = pair_table(names, problem.included, resistance=solution.resistances)

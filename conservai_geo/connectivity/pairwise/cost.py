@@ -132,7 +132,10 @@ class JobSize:
         meshes = [level.mesh_bytes * copies / 2 for level, copies in top]
         traffic = (1 + sweeps) * factor + (4 if self.has_routes else 2) * sum(meshes)
         seconds = (work + sweeps * again) / min(resources.threads, 8) ** 0.8
-        block = sum(x.factor_bytes + x.mesh_bytes for x, _ in inner) / (2 * top[-1][0].count)
+        # A block holds its own fronts, and a few meshes of each size.
+        lowest = top[-1][0]
+        block = sum(x.factor_bytes for x, _ in inner) + (3 + self.has_routes) * lowest.mesh_bytes
+        block /= 2 * lowest.count
         blocks = 0 if resources.on_cluster else resources.threads * (block + scratch)
         joinings = resources.joinings * max(level.largest_bytes for level, _ in top)
         # The maps are filled in last, unless there are sweeps before this one.

@@ -17,12 +17,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import dask
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from conservai_geo.cache import Arrays, cache_key, entry_path, read_entry, write_entry
 from conservai_geo.connectivity.pairwise.circuit import PASS, Circuit, Part, Sweep
@@ -179,14 +180,14 @@ class StreamedCircuit(Circuit):
         threads = self._resources.threads
         fitting = self._room / _largest_joining(branch for branch, _ in level)
         at_once = min(int(fitting), threads, len(level))
-        with threadpool_limits(threads // at_once, "blas"):
+        with _blas().limit(limits=threads // at_once):
             tasks = {part: partial(step, part) for part in level}
             _run(ThreadPoolExecutor(at_once), at_once, tasks, tick)
 
     def _run_blocks(self, tasks: _Tasks, tick: _Tick) -> None:
         client = current_client() if self._resources.on_cluster else None
         if client is None:
-            with threadpool_limits(1, "blas"):
+            with _blas().limit(limits=1):
                 threads = self._resources.threads
                 _run(ThreadPoolExecutor(threads), threads, tasks, tick)
             return
@@ -199,6 +200,13 @@ class StreamedCircuit(Circuit):
 _Tick = Callable[[Part], None]
 _Tasks = Mapping[Part, Callable[[], None]]
 _Entry = tuple[Path, str]
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _run(pool: Executor, threads: int, tasks: _Tasks, tick: _Tick) -> None:

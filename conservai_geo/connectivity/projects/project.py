@@ -68,6 +68,11 @@ class Project:
             f"{self._output_file.name.removesuffix('.out')}_{ending}"
         )
 
+    @property
+    def work_folder(self) -> Path:
+        """Where a circuit that is solved from disk is kept, until the outputs are written."""
+        return self._output_file.with_name(f"{self._output_file.name}.unfinished-tiles")
+
     def prepare_folder(self, expected_bytes: float) -> None:
         """Make the output folder, and refuse a job whose files would not fit there."""
         folder = self._output_file.parent

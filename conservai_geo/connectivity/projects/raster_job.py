@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import shutil
 from pathlib import Path
 
 import numpy as np
 
 from conservai_geo.connectivity.checks import to_conductance
 from conservai_geo.connectivity.pairwise.advanced import solve_advanced
-from conservai_geo.connectivity.pairwise.cost import advanced_size, choose_resources
+from conservai_geo.connectivity.pairwise.cost import advanced_size, choose_resources, streaming_for
 from conservai_geo.connectivity.pairwise.focal import Mode
 from conservai_geo.connectivity.pairwise.focal_cells import Focals
 from conservai_geo.connectivity.pairwise.landscape import Landscape
@@ -94,10 +95,16 @@ def _run_focal(
         zero_at_focals=settings.flag("set_focal_node_currents_to_zero"),
     )
     threads, lean = settings.count("max_parallel", 0), settings.flag("low_memory_mode")
-    run = FocalRun(landscape, focals, problem, outputs, threads=threads, lean=lean)
+    work = project.work_folder
+    run = FocalRun(landscape, focals, problem, outputs, threads=threads, lean=lean, folder=work)
     own_maps = problem.case_count * (outputs.currents + outputs.voltages)
     disk = writer.prepare(own_maps + outputs.cumulative + outputs.maximum)
     project.say(f"{mode.capitalize()}, {ids.size:,} focal nodes: {run.estimate}{disk}.")
+    if run.resources.is_streamed:
+        project.say(
+            f"The circuit is solved in {work}, which takes {run.estimate.disk_bytes / 1e9:,.1f} GB "
+            "of disk until the run ends. If the run is stopped, start it again to resume."
+        )
 
     def write(maps: CaseMaps) -> None:
         name = "_".join(str(ids[k]) for k in maps.focals)
@@ -113,6 +120,7 @@ def _run_focal(
         writer.current("cum_curmap", solution.sums.cumulative)
     if outputs.maximum:
         writer.current("max_curmap", solution.sums.maximum)
+    shutil.rmtree(work, ignore_errors=True)
 
 
 def _run_advanced(
@@ -128,6 +136,8 @@ def _run_advanced(
         layer.ravel()[cells] = values
     sources, grounds = project.sources_and_grounds(layers[0], layers[1])
     rule = project.conflict_rule()
+    if streaming_for(has_folder=True) == "on the cluster":
+        project.say("Advanced mode is solved on this machine, and does not use the cluster.")
     project.say(f"Advanced mode: {estimate}{writer.prepare(currents + voltages)}.")
     solution = solve_advanced(landscape, sources, grounds, rule, resources)
     if currents:
