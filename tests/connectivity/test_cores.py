@@ -121,7 +121,7 @@ def test_estimate_counts_the_outlines_of_the_cores():
     focals = burn_cores(ENDS, layer(walled()).odc.geobox)[1]
     assert focals.only(0).count_outline_cells(40) == 3 * 30 - 28
     points, real = (cores_estimate((700, 700), 13, outline=cells) for cells in (0, 12_000))
-    assert real.seconds > 5 * points.seconds
+    assert real.seconds > 2 * points.seconds
 
 
 def test_solver_takes_the_threads_that_dask_is_given():

@@ -130,11 +130,13 @@ def test_sorted_sum_equals_the_sum_of_each_pairs_map(count, zero_at_focals):
     points = list(rng.choice(conductance.size, (count, 1), replace=False))
     points.append(points[0])
     both = (
-        MapOptions(True, currents=each, zero_at_focals=zero_at_focals) for each in (False, True)
+        MapOptions(True, currents=each, zero_at_focals=zero_at_focals, dissipation=True)
+        for each in (False, True)
     )
-    (quick, _), (_, maps) = (run(Landscape(conductance), points, outputs=w) for w in both)
+    (quick, _), (slow, maps) = (run(Landscape(conductance), points, outputs=w) for w in both)
     summed = sum(case.current for case in maps.values())
     np.testing.assert_allclose(quick.sums.cumulative, summed, atol=1e-9)
+    np.testing.assert_allclose(quick.sums.dissipation, slow.sums.dissipation, rtol=1e-8, atol=1e-12)
 
 
 @pytest.mark.usefixtures("small_tiles")

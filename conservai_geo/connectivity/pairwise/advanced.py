@@ -80,7 +80,8 @@ def solve_advanced(
         tiling = Tiling(landscape, np.array([landscape.earth]), PieceCells(), injection)
         # The second case raises earth to one volt, which marks the cells that have a path to it.
         sweep = Sweep(np.array([[0.0, 1.0]]), measure, collect)
-        CircuitInMemory(tiling, resources, advance).descend(sweep)
+        with CircuitInMemory(tiling, resources, advance) as circuit:
+            circuit.descend(sweep)
     warn_of_stranded(int(np.count_nonzero(injection.sources[~is_live])))
     voltage *= is_live
     amperes = abs(injection.sources).sum()

@@ -55,7 +55,8 @@ class StreamedCircuit(Circuit):
         self._tiling, self._resources, self._advance, root = tiling, resources, advance, tiling.root
         top, blocks = root.split(block_tiles(root.tile_count))
         self._blocks, self._room = set(blocks), resources.joinings * _largest_joining(top)
-        self._content = _hash_branches(root)
+        self._content: dict[Branch, str] = {}
+        _hash_branch(root, self._content)
         roots = [(root, root.own(wiring)) for wiring in wirings]
         self._name = cache_key([self._key(part) for part in roots])
         self._results, self._factor = folder / "results", folder / f"factor-{self._name[:16]}"
@@ -180,7 +181,8 @@ class StreamedCircuit(Circuit):
         threads = self._resources.threads
         fitting = self._room / _largest_joining(branch for branch, _ in level)
         at_once = min(int(fitting), threads, len(level))
-        with _blas().limit(limits=threads // at_once):
+        blas_threads = min([threads // at_once, *(pool["num_threads"] for pool in _blas().info())])
+        with _blas().limit(limits=blas_threads):
             tasks = {part: partial(step, part) for part in level}
             _run(ThreadPoolExecutor(at_once), at_once, tasks, tick)
 
@@ -241,20 +243,14 @@ def _is_above(part: Part, blocks: list[Part]) -> bool:
     return any(top.first <= b.first < top.end and b.own(wiring) == own for b, own in blocks)
 
 
-def _hash_branches(top: Branch) -> dict[Branch, str]:
-    """Hash what each branch's mesh depends on, wherever in the raster it lies."""
-    keys: dict[Branch, str] = {}
-
-    def visit(branch: Branch) -> str:
-        if branch.tile is not None:
-            keys[branch] = cache_key(branch.tile.key(), branch.source)
-        else:
-            below = [cache_key(visit(child), child.places) for child in branch.children]
-            keys[branch] = cache_key(len(branch.pivots), below)
-        return keys[branch]
-
-    visit(top)
-    return keys
+def _hash_branch(branch: Branch, keys: dict[Branch, str]) -> str:
+    """Hash what a mesh depends on, wherever in the raster it lies, and note every key below."""
+    if branch.tile is not None:
+        keys[branch] = cache_key(branch.tile.key(), branch.source)
+    else:
+        below = [cache_key(_hash_branch(child, keys), child.places) for child in branch.children]
+        keys[branch] = cache_key(len(branch.pivots), below)
+    return keys[branch]
 
 
 def _reduce_block(block: Part, entry: _Entry) -> None:

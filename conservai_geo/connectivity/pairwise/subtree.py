@@ -78,23 +78,7 @@ class Subtree:
 
     def reduce(self, scratch: TileScratch, *, store: bool = False) -> Reduced:
         """Factorise. With `store` the tiles keep their factors, as the joinings always do."""
-
-        def reduce(branch: Branch, mesh: Floats, depth: int) -> Reduced:
-            if branch.tile is None:
-                # Below the top, each (depth, child) slot reuses one mesh.
-                parts = []
-                for number, child in enumerate(branch.children):
-                    room = scratch.array(f"mesh {depth} {number}", *mesh_shape(child.ring.size))
-                    parts.append(reduce(child, room, depth + 1))
-                return self._joints[branch].join(parts, mesh, scratch)
-            self._tick()
-            if branch.tile.is_empty:
-                return mesh, None
-            links, loads = branch.tile.reduce(self._wiring, scratch, store=store)
-            reorder(links, branch.source, mesh)
-            return mesh, None if loads is None else loads[branch.source]
-
-        return reduce(self._top, new_mesh(self._top), 0)
+        return self._reduce(self._top, new_mesh(self._top), scratch, store)
 
     def descend(
         self, ring: OnRing, measure: Measure, scratch: TileScratch
@@ -110,3 +94,20 @@ class Subtree:
             if not branch.tile.is_empty:
                 opened = OpenTile(branch.tile, self._wiring, branch.source, ring, scratch)
                 yield branch, measure(opened)
+
+    def _reduce(
+        self, branch: Branch, mesh: Floats, scratch: TileScratch, store: bool, depth: int = 0
+    ) -> Reduced:
+        if branch.tile is None:
+            parts = []
+            for number, child in enumerate(branch.children):
+                # Below the top, each (depth, child) slot reuses one mesh.
+                room = scratch.array(f"mesh {depth} {number}", *mesh_shape(child.ring.size))
+                parts.append(self._reduce(child, room, scratch, store, depth + 1))
+            return self._joints[branch].join(parts, mesh, scratch)
+        self._tick()
+        if branch.tile.is_empty:
+            return mesh, None
+        links, loads = branch.tile.reduce(self._wiring, scratch, store=store)
+        reorder(links, branch.source, mesh)
+        return mesh, None if loads is None else loads[branch.source]
