@@ -5,11 +5,11 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import geopandas as gpd
 import numpy as np
-import psutil
 import pytest
 from distributed import Client, LocalCluster
 from shapely import Point, box
@@ -118,17 +118,32 @@ def test_other_ground_takes_nothing_from_a_stopped_job(tmp_path, monkeypatch):
     assert_same(solve(tmp_path), solve())
 
 
+@contextmanager
+def two_workers():
+    """Yield a client, and its workers' processes, which nothing restarts."""
+    with LocalCluster(n_workers=0, **LOOPBACK) as cluster, Client(cluster) as client:
+        line = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+        line += ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
+        line += ["--dashboard-address", "127.0.0.1:0"]
+        workers = [subprocess.Popen(line) for _ in range(2)]
+        try:
+            client.wait_for_workers(2, timeout=300)
+            yield client, workers
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
 @pytest.mark.usefixtures("small_tiles")
 def test_two_workers_give_the_same_maps_and_a_lost_one_loses_no_block(tmp_path, monkeypatch):
     expected, steps, finished = solve(), itertools.count(1), {}
     polygons = [box(1, 1, 14, 20), box(20, 5, 30, 30), box(35, 2, 47, 12), Point(40.5, 25.5)]
     cores = gpd.GeoDataFrame(geometry=polygons)
     alone = connect_cores(layer(GROUND), cores)
-    with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster, Client(cluster):
-        client = Client.current()
+    with two_workers() as (client, (victim, _)):
         together = connect_cores(layer(GROUND), cores, cache=tmp_path / "cores")
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-        victim = psutil.Process(next(iter(cluster.workers.values())).pid)
 
         def advance(_):
             step = next(steps)

@@ -184,6 +184,16 @@ def test_check_refuses_cores_that_do_not_fit_in_memory(tmp_path, monkeypatch):
         cg.check(two_forests(tmp_path, resolution=0.5))
 
 
+def test_check_counts_the_disk_of_cores_that_are_solved_from_it(tmp_path, monkeypatch):
+    study, costs = two_forests(tmp_path, resolution=1, radius=1500), []
+    for gigabytes in ("100", "3"):
+        monkeypatch.setenv("CONSERVAI_MEMORY_GB", gigabytes)
+        costs.append(cg.check(study))
+    roomy, tight = costs
+    assert tight.memory_bytes < roomy.memory_bytes
+    assert tight.disk_bytes > roomy.disk_bytes + 2e9
+
+
 def test_estimate_of_disk_counts_the_margin(tmp_path):
     narrow, wide = (
         cg.check(cg.Study(**cover_study(tmp_path, np.ones((9, 9)), connectivity=circuit)))

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from conservai_geo.connectivity.pairwise.landscape import join
+from conservai_geo.connectivity.pairwise.landscape import distinct, join
 from conservai_geo.connectivity.pairwise.terminals import Terminals
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
 
@@ -87,13 +87,13 @@ def split_pieces(
 ) -> tuple[list[Indices], Indices, Indices]:
     """From (focal, node) rows, return each focal's pieces, the distinct nodes and their pieces."""
     span = nodes.max(initial=0) + 1
-    focal, nodes = np.divmod(np.unique(focal * span + nodes), span)
-    distinct, index, owners = np.unique(nodes, return_inverse=True, return_counts=True)
-    label = np.empty(distinct.size, np.int64)
+    focal, nodes = np.divmod(distinct(focal * span + nodes), span)
+    names, index, owners = np.unique(nodes, return_inverse=True, return_counts=True)
+    label = np.empty(names.size, np.int64)
     label[index] = np.where(owners[index] > 1, count + index, focal)
     piece = np.unique(label, return_inverse=True)[1]
     starts = np.searchsorted(focal, np.arange(1, count))
-    return [np.unique(part) for part in np.split(piece[index], starts)], distinct, piece
+    return [distinct(part) for part in np.split(piece[index], starts)], names, piece
 
 
 def point_resistances(terminals: Terminals, pieces: Pieces, problem: FocalProblem) -> Floats:

@@ -55,14 +55,14 @@ class Landscape:
 
     def cells_of(self, nodes: Indices) -> Indices:
         """Return all the cells of the nodes, in ascending order."""
-        return np.union1d(nodes, self.members[np.isin(self.leaders, nodes)])
+        return distinct(nodes, self.members[np.isin(self.leaders, nodes)])
 
     def shorted(self, cells: Indices, labels: Indices) -> Landscape:
         """Make the cells of each label one node, together with any regions that they touch."""
         nodes = self.node_of(cells)
-        members = np.union1d(self.members, cells)
-        distinct, index = np.unique(self.node_of(members), return_inverse=True)
-        group = join(distinct.size, np.searchsorted(distinct, nodes), labels)[index]
+        members = distinct(self.members, cells)
+        names, index = np.unique(self.node_of(members), return_inverse=True)
+        group = join(names.size, np.searchsorted(names, nodes), labels)[index]
         order = np.lexsort((members, ~self.is_present(members), group))
         groups, first = np.unique(group[order], return_index=True)
         leaders = members[order[first]][np.searchsorted(groups, group)]
@@ -77,6 +77,12 @@ class Landscape:
             _, region = np.unique(self.leaders, return_inverse=True)
             flat[self.members] = np.bincount(region, flat[self.members])[region]
         return values
+
+
+def distinct(*arrays: Indices) -> Indices:
+    """Return the values in ascending order. For cells, sorting beats `numpy.unique`'s hashing."""
+    values = np.sort(np.concatenate(arrays), kind="stable")
+    return values[np.append(True, values[1:] != values[:-1])[: values.size]]
 
 
 def join(count: int, items: Indices, labels: Indices) -> Indices:

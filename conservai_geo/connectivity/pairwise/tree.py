@@ -10,7 +10,7 @@ import numpy as np
 
 from conservai_geo.connectivity.pairwise.focal import Wiring
 from conservai_geo.connectivity.pairwise.focal_cells import PieceCells
-from conservai_geo.connectivity.pairwise.landscape import Landscape
+from conservai_geo.connectivity.pairwise.landscape import Landscape, distinct
 from conservai_geo.connectivity.pairwise.sizes import TILE
 from conservai_geo.connectivity.pairwise.tile import Box, Injection, Tile
 from conservai_geo.connectivity.solver.dense import mirror
@@ -62,8 +62,8 @@ class Branch:
 
     def own(self, wiring: Wiring) -> Wiring:
         """Return as much of a wiring as makes a difference here."""
-        first, second = (tuple(piece for piece in side if piece in self.pieces) for side in wiring)
-        return first, second
+        is_here = self.pieces.__contains__
+        return tuple(filter(is_here, wiring[0])), tuple(filter(is_here, wiring[1]))
 
     def variants(self, wirings: Sequence[Wiring]) -> list[Wiring]:
         """Return the different things that these wirings come to here."""
@@ -194,7 +194,7 @@ def _connect(branch: Branch, ranks: list[Indices], sources: list[Indices]) -> No
         return
     for child in branch.children:
         _connect(child, ranks, sources)
-    nodes = np.unique(np.concatenate([child.ring for child in branch.children]))
+    nodes = distinct(*(child.ring for child in branch.children))
     branch.ring = nodes[len(branch.pivots) :]
     for child in branch.children:
         child.places = np.searchsorted(nodes, child.ring)

@@ -138,7 +138,9 @@ def solving(plan: Plan, circuit: Circuit, maps: int, scenarios: int = 0) -> Cost
     layers = runs * (5 + 3 * 6) if circuit.cores is None else runs * 5 + 4
     # With cores, only the first solve includes that of the ideal ground.
     solves = runs if circuit.cores is None else (runs + 1) / 2
-    disk = 4 * layers * circuit.grid.width * circuit.grid.height
+    # A circuit that is solved from disk also leaves three maps of doubles in the cache.
+    layers += runs * 6 if circuit.estimate.disk_bytes else 0
+    disk = 4 * layers * circuit.grid.width * circuit.grid.height + circuit.estimate.disk_bytes
     mapping = maps * mapping_seconds(plan, circuit.surface.species)
     return Cost(circuit.estimate.seconds * solves + mapping, circuit.estimate.memory_bytes, disk)
 

@@ -33,9 +33,8 @@ def plan_cores(
         names, focals = burn_cores(cores.set_index("core"), grid)
     except InputError as error:
         raise InputError(f"{section.cores.path}: {error}") from None
-    estimate = cores_estimate(
-        grid.shape.yx, len(cores), outline=focals.count_outline_cells(grid.width)
-    )
+    outline = focals.count_outline_cells(grid.width)
+    estimate = cores_estimate(grid.shape.yx, len(cores), outline=outline, cells=focals.cells.size)
     estimate.require(*_TOO_LARGE)
 
     if (sharing := np.unique(focals.focal[pd.Index(focals.cells).duplicated(False)])).size:
