@@ -184,6 +184,7 @@ def test_check_refuses_cores_that_do_not_fit_in_memory(tmp_path, monkeypatch):
         cg.check(two_forests(tmp_path, resolution=0.5))
 
 
+@pytest.mark.filterwarnings("ignore:.*radius does not limit")
 def test_check_counts_the_disk_of_cores_that_are_solved_from_it(tmp_path, monkeypatch):
     study, costs = two_forests(tmp_path, resolution=1, radius=1500), []
     for gigabytes in ("100", "3"):
