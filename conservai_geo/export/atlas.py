@@ -144,7 +144,7 @@ class Atlas:
         if len(shapes := self.table(layer.spec.hidden_under)):
             grid = self.result.grid[window.toslices()] if window else self.result.grid
             # A reduced cell on a shape's edge holds some of its value too.
-            cells[burn(shapes.geometry, grid.zoom_to(shape), all_touched=True)] = np.nan
+            cells[burn(shapes.geometry, grid.zoom_to(cells.shape), all_touched=True)] = np.nan
         return cells
 
     def image(self, layer: Layer, pixels: int, window: Window | None = None) -> Image.Image:

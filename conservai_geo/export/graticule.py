@@ -32,10 +32,10 @@ def graticule(grid: GeoBox) -> tuple[Edge, Edge]:
     >>> top.ticks[1], left.ticks[0][0]
     (('15.000°E', 0.5), '0.005°N')
     """
-    along = np.linspace(0, 1, _SAMPLES)
     to_degrees = Transformer.from_crs(crs_of(grid).wkt, 4326, always_xy=True).transform
-    longitudes, _ = to_degrees(*(grid.affine @ (along * grid.width, 0 * along)))
-    _, latitudes = to_degrees(*(grid.affine @ (0 * along, along * grid.height)))
+    west, south, east, north = grid.boundingbox
+    longitudes, _ = to_degrees(np.linspace(west, east, _SAMPLES), np.full(_SAMPLES, north))
+    _, latitudes = to_degrees(np.full(_SAMPLES, west), np.linspace(north, south, _SAMPLES))
     across, down = (min(side / max(grid.shape), 1) for side in grid.shape.xy)
     return _edge(np.unwrap(longitudes, period=360), "EW", across), _edge(latitudes, "NS", down)
 

@@ -31,7 +31,9 @@ def place_labels(atlas: Atlas, overlays: Sequence[Overlay], size: float) -> list
     `size` is that of the type, as a share of the map's width.
     """
     west, _, _, north = atlas.bounds
-    em, labels, taken = size * atlas.width, [], []
+    em = size * atlas.width
+    labels: list[Label] = []
+    taken: list[shapely.Polygon] = []
     for overlay in sorted(overlays, key=lambda x: (x.spec.on_every_map, x.spec.is_context)):
         for name, shape in _named(atlas, overlay):
             half = np.array([_LETTER * (min(len(name), _MOST_LETTERS) + 1), _LINE]) * em / 2

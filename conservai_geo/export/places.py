@@ -46,7 +46,8 @@ def whereabouts(atlas: Atlas, shape: Any) -> str:
 def _landmark(atlas: Atlas, shape: Any) -> str:
     """Name the nearest context shape. Of several that touch it, the most central."""
     reach, cell = _NEAR * max(atlas.width, atlas.height), atlas.manifest["grid"]["resolution_m"]
-    simple, found = shape.simplify(cell / 2, preserve_topology=False) or shape, []
+    simple = shape.simplify(cell / 2, preserve_topology=False) or shape
+    found: list[tuple[float, float, str]] = []
     for spec in (spec for spec in atlas.tables if spec.is_context):
         table = atlas.table(spec.name)
         near = table.iloc[table.sindex.query(simple.envelope, "dwithin", distance=reach)]

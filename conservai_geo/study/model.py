@@ -27,6 +27,7 @@ from conservai_geo.study.fields import (
     folder_of,
 )
 from conservai_geo.study.priorities import Priorities
+from conservai_geo.study.report import Report
 from conservai_geo.study.resistance import Resistance
 from conservai_geo.study.species import Species
 
@@ -54,7 +55,7 @@ class Study(Section):
         The terms of H. A study needs at least one. A feature with no score is only a covariate.
     weights, learn, ranges
         How the terms are weighted and scaled.
-    species, corridors, habitat, change, scenarios, priorities, output, publish
+    species, corridors, habitat, change, scenarios, priorities, output, publish, report
         The further sections. The manual's page on the study file lists every key.
     name, seed, format
         The report's title, the seed for anything random, and the version of the file format.
@@ -96,6 +97,7 @@ class Study(Section):
     priorities: Priorities | None = None
     output: sections.Output = sections.Output()
     publish: sections.Publish = sections.Publish()
+    report: Report = Report()
 
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
     _file: Path | None = PrivateAttr(None)

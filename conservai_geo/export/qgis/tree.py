@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from xml.etree.ElementTree import Element
 
 from conservai_geo.export.atlas import TOP, Atlas, Layer, marked
@@ -212,7 +213,8 @@ def _shapes(
     is_series = (
         scope == "period" and "period" in place and atlas.rows(spec.name, atlas.periods[0]).size > 0
     )
-    about = {"period": member if is_series and atlas.periods[1:] else "", "table": spec.name}
+    period = member if is_series and atlas.periods[1:] else ""
+    entry = partial(Entry, shown=shown, period=period, table=spec.name, place=place)
     kinds = rows.geom_type.dropna().str.removeprefix("Multi").unique()
     entries = []
     for kind in filter(_GEOMETRIES.__contains__, kinds):
@@ -233,15 +235,5 @@ def _shapes(
             style.append(styles.labels(spec.label, geometry))
         own = source.replace(f"={spec.name}", f"={spec.name}|geometrytype={kind}", 1)
         name = dated(spec.title, when)
-        entries.append(
-            Entry(
-                name,
-                own if kinds[1:].size else source,
-                (*style,),
-                geometry,
-                shown,
-                place=place,
-                **about,
-            )
-        )
+        entries.append(entry(name, own if kinds[1:].size else source, (*style,), geometry))
     return entries

@@ -74,11 +74,11 @@ def _shown(atlas: Atlas, block: Block, drawn: set[object]) -> Iterator[Block]:
 
 def _under_headings(blocks: Sequence[Block]) -> list[Block]:
     """Drop each heading that has nothing under it."""
-    following = [*blocks[1:], Text("", "the end")]
+    is_last = [bool(getattr(after, "heading", "")) for after in blocks[1:]] + [True]
     return [
         block
-        for block, after in zip(blocks, following, strict=False)
-        if not (isinstance(block, Text) and not block.text and getattr(after, "heading", ""))
+        for block, last in zip(blocks, is_last, strict=False)
+        if not (isinstance(block, Text) and not block.text and last)
     ]
 
 

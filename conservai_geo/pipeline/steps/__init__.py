@@ -13,6 +13,7 @@ from conservai_geo.pipeline.steps import (
     features,
     habitat,
     history,
+    presentation,
     priorities,
     scenarios,
     species,
@@ -22,6 +23,7 @@ from conservai_geo.pipeline.steps import (
 )
 
 STEPS: tuple[Step[Any, Any], ...] = (
+    presentation.STEP,
     features.STEP,
     biodiversity.STEP,  # before C, so that a fault in a survey is found before the longest step
     species.STEP,

@@ -97,8 +97,8 @@ def _title(manifest: Manifest, name: str, quantity: str) -> str:
 
 
 def _ramp(name: str, term: Term) -> Ramp:
-    units = "" if term.units in ("index", "score", "as in its file") else f"{term.units}; "
-    caption = f"{units}{figure(term.low)} scores 0, {figure(term.high)} scores 1"
+    units = "" if term.units in ("index", "score", "as in its file") else f" {term.units}"
+    caption = f"worst at {figure(term.low)}, best at {figure(term.high)}{units}"
     if name == "ndvi" and term.high > term.low:
         # Forest lies above the value that scores 1, and would be one flat colour.
         return Ramp("feature", 0, 1, caption, below=True)
@@ -249,8 +249,8 @@ def _compute(run: Run, period: Period, inputs: Inputs) -> dict[str, Path]:
     doing = f"{'Compositing' if study.imagery else 'Reading rasters for'} {period.name}"
     layers = run.described("period", period.name, layers).assign(colours)
     files = write_scratch(layers, run.scratch, doing)
-    own = {name: path for name, path in files.items() if name not in colours}
-    run.add_layers(period.name, open_layers(own, run.area.grid))
+    features = {name: path for name, path in files.items() if name not in colours}
+    run.add_layers(period.name, open_layers(features, run.area.grid))
     return files
 
 
