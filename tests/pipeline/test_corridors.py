@@ -9,6 +9,7 @@ from shapely import LineString, box
 
 import conservai_geo as cg
 from conservai_geo.pipeline.steps.corridors.land import _parts_cut_off
+from tests.pipeline.test_species import JAGUAR, study_of
 from tests.studies import cover_study, write_shapes
 
 WEST, STONE, EAST = box(2, 5, 14, 25), box(24, 12, 30, 18), box(44, 5, 58, 25)
@@ -150,6 +151,40 @@ def test_public_copy_holds_only_the_animals_marked_public(result, tmp_path):
     assert "corridor_agreement" not in copy.layers
     for file in filter(lambda path: path.is_file(), copy.folder.rglob("*")):
         assert b"dormouse" not in file.name.encode() + file.read_bytes().lower(), file
+
+
+@pytest.mark.filterwarnings("ignore::conservai_geo.errors.DataWarning")
+def test_corridors_of_a_species_never_reach_a_public_copy(tmp_path):
+    study = study_of(tmp_path, {"names": JAGUAR})
+    fence = write_shapes(tmp_path / "fence.gpkg", [LineString([(-5, 100.5), (300, 100.5)])])
+    common = {"barriers": {"path": fence, "resistance": 50}, "resolution": 150, "dispersal": 9000}
+    from_map = common | {"from": JAGUAR, "cores": DERIVED | {"from": JAGUAR, "min_score": 0.5}}
+    cover = {"from": "cover", "cores": DERIVED, "public": True}
+    for private in from_map, common | cover | {"cores": from_map["cores"]}:
+        with pytest.raises(cg.InputError, match=f"come from the map of {JAGUAR}"):
+            cg.check(cg.Study(**study, corridors={"cat": private | {"public": True}}))
+    with pytest.raises(cg.InputError, match="come from H"):
+        cg.check(
+            cg.Study(**study, corridors={"cat": cover | {"cores": DERIVED | {"from": "habitat"}}})
+        )
+
+    # A covariate has no score, so its own values are the threshold's.
+    study["features"]["percent"] = {"path": study["features"]["cover"]["path"]}
+    by_percent = common | cover | {"cores": DERIVED | {"from": "percent", "min_score": 80}}
+    animals = {"cat": from_map, "Panthera_onca": common | cover, "owl": by_percent}
+    result = cg.run(cg.Study(**study, corridors=animals), tmp_path / "out")
+    chance = result.layers[f"{JAGUAR} (map)"].sel(period="2024")
+    in_core = result.layers["cat_corridors"].sel(period="2024") == 4
+    assert chance.where(in_core).mean() > 2 * chance.where(~in_core).mean()
+    np.testing.assert_array_equal(*(result.layers[f"{x}_corridors"] for x in list(animals)[1:]))
+
+    copy = cg.publish(result, tmp_path / "copy", sensitive=JAGUAR)
+    assert (
+        list(copy.manifest["corridors"])
+        == copy.table("corridor_cores")["animal"].unique().tolist()
+        == ["owl"]
+    )
+    assert {x for x in copy.layers if x.endswith("_corridors")} == {"owl_corridors"}
 
 
 def test_animals_with_nothing_to_link_are_reported(tmp_path):

@@ -7,16 +7,19 @@ from itertools import combinations
 from typing import Any, Literal
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 import xarray as xr
 
+from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.corridors.cores import label_cores
 from conservai_geo.connectivity.corridors.network import CoreNetwork, cost_at, require_positive
+from conservai_geo.connectivity.corridors.search import Labels
 from conservai_geo.connectivity.corridors.terrain import Pair, Path, Terrain, metres_in_unit
 from conservai_geo.connectivity.estimate import PROGRAM_BYTES, Estimate
 from conservai_geo.connectivity.layers import map_shape, resistance_grid
 from conservai_geo.connectivity.resistance import load_resistance
-from conservai_geo.errors import InputError, note, suggest
+from conservai_geo.errors import InputError, note, suggest, warn
 
 Pairs = Literal["neighbours", "all"] | Iterable[tuple[Hashable, Hashable]]
 
@@ -73,7 +76,7 @@ def link_cores(
     >>> found.cores["connector"].round().tolist()
     [0.0, 13.0, 0.0]
     """
-    terrain = read_terrain(resistance, cores)
+    terrain = _checked_terrain(resistance, cores)
     if len(terrain.names) < 2:
         raise InputError(
             f"The cores layer numbers {len(terrain.names)} core(s), and at least two are needed. "
@@ -93,13 +96,26 @@ def network_estimate(shape: tuple[int, int], cores: int) -> Estimate:
     return Estimate(seconds, int(PROGRAM_BYTES + 150 * cells + 40 * cores**2))
 
 
-def read_terrain(resistance: xr.DataArray, cores: gpd.GeoDataFrame | xr.DataArray) -> Terrain:
+def _checked_terrain(resistance: xr.DataArray, cores: gpd.GeoDataFrame | xr.DataArray) -> Terrain:
     shape, grid, job = map_shape(resistance), resistance_grid(resistance), "Linking these cores"
     metres_in_unit(grid)
     network_estimate(shape, 0).require(job, "Use coarser cells or a smaller area.")
     core, names = label_cores(cores, resistance)
     network_estimate(shape, len(names)).require(job, "Keep fewer and larger cores.")
-    return Terrain.of(load_resistance(resistance), core, names, grid)
+    return terrain_of(resistance, core, names)
+
+
+def terrain_of(resistance: xr.DataArray, core: Labels, names: list[Any]) -> Terrain:
+    terrain = Terrain.of(load_resistance(resistance), core, names, resistance_grid(resistance))
+    if shut := [
+        name
+        for name, cells in zip(names, terrain.cells, strict=True)
+        if cells.size and np.isinf(terrain.ground.resistance[cells]).all()
+    ]:
+        warn(
+            f"These cores lie wholly on barriers or unknown land, and get no link: {listed(shut)}."
+        )
+    return terrain
 
 
 def neighbour_paths(terrain: Terrain) -> dict[Pair, Path]:

@@ -125,6 +125,13 @@ def test_cores_with_no_way_between_them():
     assert (asked["cost_distance"], asked["probability"], asked.geometry) == (np.inf, 0, None)
 
 
+def test_core_on_unknown_land_is_named():
+    resistance, labels = landscape(0)
+    with pytest.warns(DataWarning, match="get no link: 3"):
+        found = link_cores(layer(np.where(labels == 3, np.nan, resistance)), layer(labels))
+    assert {*found.links["core_a"], *found.links["core_b"]} == {1, 2, 4, 5, 6, 7}
+
+
 def test_feet_become_metres():
     resistance, labels = landscape(0)
     plain = link_cores(layer(resistance), layer(labels))

@@ -116,7 +116,7 @@ def _private_source(plan: Plan, section: Corridors, species: str | None) -> str:
     study, cores = plan.study, section.cores
     if species:
         return f"the map of {species}"
-    from_h = isinstance(cores, DerivedCores) and cores.from_ == HABITAT not in study.features
+    from_h = isinstance(cores, DerivedCores) and cores.from_ == HABITAT
     return "H" if from_h and (study.biodiversity or study.species or study.learn) else ""
 
 

@@ -13,10 +13,9 @@ from scipy import ndimage
 from conservai_geo.connectivity import find_cores
 from conservai_geo.connectivity.corridors.changes import counterparts
 from conservai_geo.connectivity.corridors.cores import label_cores
-from conservai_geo.connectivity.corridors.linking import network_estimate
+from conservai_geo.connectivity.corridors.linking import network_estimate, terrain_of
 from conservai_geo.connectivity.corridors.search import NO_CORE, Labels
 from conservai_geo.connectivity.corridors.terrain import Terrain
-from conservai_geo.connectivity.resistance import load_resistance
 from conservai_geo.files.rasters import read_raster
 from conservai_geo.files.vectors import covered
 from conservai_geo.habitat.scenarios import Edit
@@ -44,7 +43,7 @@ def read_terrain(
         core, names = _without_lost_land(*label_cores(animal.drawn, resistance), animal, edits)
     estimate = network_estimate(animal.grid.shape.yx, len(names))
     estimate.require(f"{animal.place}: linking {len(names):,} cores", "Keep fewer and larger ones.")
-    return Terrain.of(load_resistance(resistance), core, names, animal.grid)
+    return terrain_of(resistance, core, names)
 
 
 def _derived(

@@ -116,7 +116,13 @@ def _finding(atlas: Atlas, animal: str, record: Record) -> Finding:
         sentences.append(
             f"From {atlas.periods[0]} to {atlas.latest} it went {area_change(change)}."
         )
-    if len(links := _rows(atlas, outputs.LINKS, animal)) and links["importance"].iloc[0] >= 0.1:
+    links, linked = _rows(atlas, outputs.LINKS, animal), set()
+    if len(links):
+        near = links[links["cost_distance"] <= record["max_cost"]]
+        linked = {*near["core_a"], *near["core_b"]}
+    if alone := now["cores"] - len(linked):
+        sentences.append(f"{counted(alone, 'core has', 'cores have')} no other in reach.")
+    if len(links) and links["importance"].iloc[0] >= 0.1:
         sentences.append(f"The link that matters most joins {both_cores(links.iloc[0])}.")
     for table, work in (
         (outputs.CROSSINGS, "road crossing"),
