@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import geopandas as gpd
 import numpy as np
@@ -23,7 +23,7 @@ from conservai_geo.connectivity.solver.lanes import Floats
 from conservai_geo.errors import InputError, warn
 from conservai_geo.files.vectors import burn
 
-Shapes = gpd.GeoDataFrame | gpd.GeoSeries
+Shapes: TypeAlias = gpd.GeoDataFrame | gpd.GeoSeries
 
 
 @dataclass(frozen=True)

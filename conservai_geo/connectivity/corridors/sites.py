@@ -192,7 +192,8 @@ def _screen(
 
     Also return each link's cost by way of the sites that bring it under its limit.
     """
-    score, circle, shortened = np.zeros(terrain.core.shape), work.circle, {}
+    score: Floats = np.zeros(terrain.core.shape)
+    circle, shortened = work.circle, {}
     half, whole = len(circle) // 2, np.s_[0 : score.shape[0], 0 : score.shape[1]]
     for pair, from_a, from_b in terrain.fields(limits):
         box = overlap(overlap(_grown(from_a.box, half), _grown(from_b.box, half)), whole)
@@ -250,9 +251,9 @@ def _costs_through(
                 ground.resistance[cell] = eased[at] if circle[row, column] else resistance[at]
                 cost[cell] = from_a[at] if from_a[at] < np.inf else 0.0
         spread(ground, cost, np.flatnonzero(cost), np.inf, no_cores, no_arrivals)
-        for cell in np.flatnonzero(cost):
-            onward = from_b[top + cell // size, left + cell % size]
-            through[site] = min(through[site], cost[cell] + onward)
+        for reached in np.flatnonzero(cost):
+            onward = from_b[top + reached // size, left + reached % size]
+            through[site] = min(through[site], cost[reached] + onward)
     return through
 
 

@@ -24,7 +24,8 @@ from conservai_geo.resources import core_count
 Pair = tuple[int, int]
 Box = tuple[slice, slice]
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 # Each search may come to hold a whole raster of costs.
 _MOST_THREADS = 4
 
@@ -102,7 +103,8 @@ class Terrain:
     def centres(self, cells: Indices) -> Floats:
         """Return a row of x and y for each cell."""
         row, column = np.divmod(cells, self.grid.width)
-        return np.column_stack(self.grid.affine @ (column + 0.5, row + 0.5))
+        a, b, c, d, e, f = self.grid.affine[:6]
+        return (np.column_stack([column, row]) + 0.5) @ np.array([[a, d], [b, e]]) + (c, f)
 
     def line(self, path: Path) -> shapely.LineString | None:
         if not path.cells.size:

@@ -123,7 +123,7 @@ class _Mapper:
 
     def _solve(self, period: Period, scenario: str, last: _Case | None) -> _Case:
         edits = self.run.plan.inputs[scenarios.STEP][scenario].edits if scenario else []
-        terrain = read_terrain(self.run, self.animal, period, edits, last and last.terrain)
+        terrain = read_terrain(self.run, self.animal, period, edits, last.terrain if last else None)
         paths, grid = neighbour_paths(terrain), self.animal.grid
         template = as_layer(np.broadcast_to(np.float32(0), grid.shape.yx), grid)
         dispersal = last.network.dispersal if last else self.animal.section.dispersal
@@ -145,7 +145,8 @@ class _Mapper:
 def map_animal(run: Run, animal: Animal, advance: Advance) -> tuple[Record, dict[str, xr.Dataset]]:
     """Add the periods' layers and all rows to the run. Return the record, and scenarios' layers."""
     mapper, periods = _Mapper(run, animal), run.plan.periods
-    record, layers = _settings(run, mapper) | {"periods": {}, "scenarios": {}}, {}
+    record: Record = _settings(run, mapper) | {"periods": {}, "scenarios": {}}
+    layers = {}
     for period in periods:
         case = mapper.case(period)
         own, record["periods"][period.name] = mapper.draw(case)
