@@ -138,7 +138,7 @@ class Tracker:
         return Calibration(shift, threshold, colour_shift(*colours, steady))
 
     def add(self, number: int, seen: Observation, calibration: Calibration) -> tuple[Mask, Mask]:
-        """Take a period in. Return where it was obscured, and where the baseline proved to be."""
+        """Take a period in. Return where it was obscured, and where it replaced a baseline."""
         now, threshold = _values(seen, calibration), calibration.threshold
         if (season := self.rules.seasons[number]) not in self._baselines:
             self._baselines[season] = _Baseline(now)
@@ -182,7 +182,7 @@ class Tracker:
         now[_SCORES] -= threshold / 2
         gained = intact & rose & ~anew & (base.views_higher >= least - 1)
         base.restart(now, base.views_higher, gained)
-        return unclear, stale
+        return unclear, anew
 
     def status(self) -> Cells:
         """Return each cell's `Status`, or NaN if it was never seen twice in one season."""

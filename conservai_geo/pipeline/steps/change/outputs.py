@@ -17,8 +17,10 @@ PATCHES = TableSpec(
     {
         "loss": Mark("Clear loss", "#5e2400", 0.7, wash=LOSS),
         "gain": Mark("Clear gain", "#0b2c5c", 0.7, wash=GAIN),
-        "unconfirmed loss": Mark("Unconfirmed loss", "#a21caf", 0.6, wash=UNCONFIRMED),
-        "unconfirmed gain": Mark("Unconfirmed gain", "#00a08a", 0.6, wash=_UNCONFIRMED_GAIN),
+        "unconfirmed loss": Mark("Unconfirmed loss", "#a21caf", 0.9, halo=True, wash=UNCONFIRMED),
+        "unconfirmed gain": Mark(
+            "Unconfirmed gain", "#00a08a", 0.9, halo=True, wash=_UNCONFIRMED_GAIN
+        ),
     },
     by="kind",
     popup=("kind", "hectares", "mean_change", "main_term"),

@@ -154,8 +154,8 @@ def _follow(series: _Series, block: GeoBox) -> Cells:
     tracker, trend = Tracker(wider.shape.yx, series.rules), Trend(block.shape.yx)
     for number, period in series.periods.items():
         rows, season = period.read(wider), series.rules.seasons[number]
-        unclear, stale = tracker.add(number, _observed(rows), series.calibrations[number])
-        trend.forget_first(season, stale[inner])
+        unclear, replaced = tracker.add(number, _observed(rows), series.calibrations[number])
+        trend.forget_first(season, replaced[inner])
         trend.add(series.years[number], season, np.where(unclear, np.nan, rows[0])[inner])
     status, first_loss = tracker.status()[inner], tracker.first_loss[inner]
     for pair in series.pairs:

@@ -89,7 +89,7 @@ def _since(atlas: Atlas, history: Record) -> Iterator[Finding]:
     if gain:
         yield Finding(
             "It was never lost, and now scores clearly higher than at first.",
-            f"{hectares(gain)} ha is a gain.",
+            f"{hectares(gain)} ha of other land improved.",
         )
 
 
