@@ -68,9 +68,9 @@ def colour_shift(before: Colours, after: Colours, steady: Mask) -> ColourShift:
     return min(with_offsets([1, 1, 1, factors[3]]), with_offsets(factors), key=misfit)
 
 
-def _medians(bands: Colours, default: float) -> list[float]:
+def _medians(bands: NDArray[Any], default: float) -> NDArray[Any]:
     known = (band[np.isfinite(band)] for band in bands)
-    return [float(np.median(band)) if band.size else default for band in known]
+    return np.array([np.median(band) if band.size else default for band in known], float)
 
 
 def follows_the_scene(change: NDArray[np.float32], unshifted: NDArray[np.float32]) -> Mask:

@@ -147,7 +147,7 @@ class Tracker:
         compared = np.isfinite(change[_LEVEL])
         self._is_compared |= compared
         # A cell that merely failed to follow the general shift has not changed.
-        fell, rose = (change < -threshold).all(axis=0), (change > threshold).all(axis=0)
+        fell, rose = np.maximum(*change) < -threshold, np.minimum(*change) > threshold
         on_maps = abs(now[_MAPPED] - base.values[_MAPPED]) > threshold
         views, views_before = (np.where(on_maps, np.inf, x) for x in (seen.views, base.views))
         shifted, unclear, stale = _doubts(now, base, (fell | rose) & ~on_maps, fell)

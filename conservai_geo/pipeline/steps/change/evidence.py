@@ -75,8 +75,8 @@ def _evidence(draft: Draft, period: str, changes: Changes) -> Evidence:
 
 def _reach(draft: Draft) -> int:
     """Return the cells over which cloud can move C, or 0 if C does not come from imagery."""
-    circuit, kinds = draft.manifest["connectivity"], term_kinds(draft.manifest)
-    if "connectivity" not in kinds.surroundings or circuit.get("from") not in INDICES:
+    circuit, kinds = draft.manifest["connectivity"] or {}, term_kinds(draft.manifest)
+    if "connectivity" not in kinds.surroundings or circuit.get("from", "") not in INDICES:
         return 0
     radius = circuit.get("radius_m")
     return math.ceil(radius / cell_size(draft.area.grid)) if radius else max(draft.area.grid.shape)

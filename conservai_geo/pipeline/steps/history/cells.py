@@ -53,8 +53,12 @@ class _Period:
         views = _sum([self.views], block) if self.views else np.full_like(habitat, np.inf)
         rows = [habitat, habitat - _sum(self.surroundings, block), _sum(self.mapped, block), views]
         if self.picture:
-            bands = [read_block(band, as_reflectance, False, block)[0] for band in self.picture]
-            rows += [*as_colours(*bands, _sum([self.ndvi], block) if self.ndvi else np.nan)]
+            red, green, blue = (
+                read_block(x, as_reflectance, False, block)[0] for x in self.picture
+            )
+            rows += [
+                *as_colours(red, green, blue, _sum([self.ndvi], block) if self.ndvi else np.nan)
+            ]
         return np.stack(rows)
 
 
