@@ -1,6 +1,6 @@
 """How often 95% intervals hold the truth, over synthetic surveys.
 
-python -m benchmarks.secr_coverage [--surveys 200]
+python -m benchmarks.secr_coverage [--surveys 200] [--detection]
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import report
+from tests.secr.cases import PLANTED, planted
 
 GRID = [(x, y) for x in range(0, 700, 100) for y in range(0, 700, 100)]
 DENSITY_KM2, SIGMA_M, INTERCEPT = 60.0, 60.0, 0.2
@@ -52,6 +53,23 @@ def planted_effect(surveys: int) -> Iterator[dict]:
         yield {"converged": fit.converged, **fit.estimates.loc["effect[habitat]"]}
 
 
+def effects_on_detection(surveys: int) -> bool:
+    """Plant effects of sex, a quarter of it unknown, and of behaviour."""
+    tables = []
+    for seed in range(surveys):
+        captures = planted(seed, "multi" if seed % 2 else "proximity")
+        mask = secr.make_mask(captures, buffer=370, spacing=45)
+        options = {"model": ["sigma~sex", "g0~b"], "method": "ml", "check": False}
+        tables.append(secr.fit(captures, mask, **options).estimates)
+    met = True
+    for name, truth in PLANTED.items():
+        table = pd.DataFrame([own.loc[name] for own in tables])
+        held = coverage(table, truth)
+        met &= report(f"{name}: intervals that hold it, %", held, at_least=90, at_most=98)
+        report(f"{name}: mean estimate over the truth", table["estimate"].mean() / truth)
+    return met
+
+
 def coverage(table: pd.DataFrame, truth: float) -> float:
     return 100 * float(((table["lower"] <= truth) & (truth <= table["upper"])).mean())
 
@@ -59,10 +77,14 @@ def coverage(table: pd.DataFrame, truth: float) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--surveys", type=int, default=200)
-    surveys = parser.parse_args().surveys
+    parser.add_argument("--detection", action="store_true", help="only effects on detection")
+    arguments = parser.parse_args()
+    met = effects_on_detection(surveys := arguments.surveys)
+    if arguments.detection:
+        sys.exit(0 if met else 1)
     table = pd.DataFrame(planted_effect(surveys // 2))
     ratio = table["estimate"].mean() / EFFECT
-    met = report("effect: mean estimate over the truth", ratio, at_least=0.9, at_most=1.1)
+    met &= report("effect: mean estimate over the truth", ratio, at_least=0.9, at_most=1.1)
     report("effect: intervals that hold it, %", coverage(table, EFFECT))
     report("effect: intervals above 0, %", 100 * (table["lower"] > 0).mean())
     report("effect: fits flagged as not converged", (~table["converged"]).sum())

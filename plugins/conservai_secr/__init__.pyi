@@ -4,8 +4,9 @@ from .data.from_surveys import from_survey as from_survey
 from .data.habitat import make_mask as make_mask
 from .data.mask import Mask as Mask
 from .data.reading import read_captures as read_captures
+from .data.sexes import with_sexes as with_sexes
 from .data.writing import write_captures as write_captures
-from .fitting import Fit as Fit
 from .fitting import fit as fit
 from .model.graph import pymc_model as pymc_model
 from .model.simulation import simulate as simulate
+from .results.fitted import Fit as Fit

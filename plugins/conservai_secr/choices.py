@@ -12,6 +12,7 @@ Detector = Literal["proximity", "count", "multi"]
 DetectFn = Literal["hn", "hhn"]
 Method = Literal["nuts", "laplace", "ml"]
 Idle = Literal["refuse", "drop", "keep"]
+Units = Literal["m", "km"]
 Range = tuple[float, float]
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -41,7 +42,8 @@ class Priors:
         The scale of movement. By default, from 1/100 to 100 times the median distance from a
         detector to its nearest neighbour.
     effect
-        The change in log density for one standard deviation of a covariate.
+        The change in log density for one standard deviation of a covariate. It also serves for each
+        effect on detection, and for the logit of one sex's share.
 
     Examples
     --------

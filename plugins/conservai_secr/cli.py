@@ -15,7 +15,7 @@ from conservai_secr.choices import WORKBOOKS, Priors
 if TYPE_CHECKING:
     from conservai_geo.surveys import Survey
     from conservai_secr.data.captures import Captures
-    from conservai_secr.fitting import Fit
+    from conservai_secr.results.fitted import Fit
 
 app = typer.Typer(help="Density by spatial capture-recapture.", no_args_is_help=True)
 
@@ -51,6 +51,9 @@ def fit(
     method: Annotated[str, Option(metavar="nuts|laplace|ml", help="How to fit.")] = "nuts",
     prior: Annotated[list[str] | None, Option(help="A 95% range: sigma_m=500,5000.")] = None,
     by_session: Annotated[bool, Option("--by-session", help="A density for each.")] = False,
+    model: Annotated[list[str] | None, Option(help='Such as "sigma~sex". Repeat it.')] = None,
+    sexes: Annotated[Path | None, Option(help="A table of each animal's sex.")] = None,
+    units: Annotated[str, Option(metavar="m|km", help="Of the files' coordinates.")] = "m",
     occasions: Annotated[list[int] | None, Option(help="Their number, without usage.")] = None,
     usage: Annotated[list[Path] | None, Option(help="A file of effort, or one a session.")] = None,
     idle: Annotated[
@@ -68,13 +71,16 @@ def fit(
     import conservai_secr as secr
     from conservai_secr.data.coordinates import parse_crs
     from conservai_secr.data.writing import check_folder
+    from conservai_secr.results.comparison import as_record
 
     if out is not None:
         check_folder(out)
     choices: dict[str, Any] = {"detectfn": detectfn, "method": method, "priors": _priors(prior)}
     kind: Any = detector
     for_files: dict[str, Any] = {"occasions": occasions or None, "usage": usage, "idle": idle}
-    needs_traps = captures.suffix.lower() == ".txt" or occasions or usage or idle != "refuse"
+    for_files["units"] = units
+    needs_traps = captures.suffix.lower() == ".txt" or occasions or usage
+    needs_traps = needs_traps or (idle, units) != ("refuse", "m")
     survey = None if traps or needs_traps else _survey(captures, crs, date_order)
     if survey is not None:
         data = secr.from_survey(survey, species, detector=kind, occasion_days=occasion_days)
@@ -87,12 +93,17 @@ def fit(
         )
     else:
         data = secr.read_captures(captures, traps or captures, kind, crs=crs, **for_files)
+    if sexes is not None:
+        data = secr.with_sexes(data, sexes)
     cells = secr.make_mask(
         data, mask, buffer=buffer, spacing=spacing, cell_area=cell_area, covariates=covariate or ()
     )
-    result = secr.fit(data, cells, by_session=by_session, draws=draws, seed=seed, **choices)
+    choices |= {"by_session": by_session, "model": model or ()}
+    result = secr.fit(data, cells, draws=draws, seed=seed, **choices)
     if as_json:
-        print(json.dumps(result.estimates[["estimate", "lower", "upper"]].to_dict("index")))
+        limits = result.estimates[["estimate", "lower", "upper"]].to_dict("index")
+        # Without --model, programs may take every key for an estimate.
+        print(json.dumps(limits | (as_record(result.comparison, result.model) if model else {})))
     else:
         print(_describe(data, len(cells.xy), cells.cell_km2, result))
     if result.diagnostics:
@@ -131,6 +142,16 @@ def _figures(figures: dict[str, float]) -> str:
     return ", ".join(_FIGURES[name].format(value) for name, value in figures.items())
 
 
+def _comparison(result: "Fit") -> list[str]:
+    if len(result.comparison) == 1:
+        return [f"Log likelihood {result.log_likelihood:.2f}, AIC {result.aic:.2f}"]
+    formats = dict.fromkeys(["log_likelihood", "aic", "delta_aic", "weight"], "{:.2f}".format)
+    table = result.comparison.rename_axis(None).to_string(
+        formatters={**formats}, float_format="{:.4g}".format, na_rep="no fit"
+    )
+    return ["Models by maximum likelihood, the best first", table, f"\nModel: {result.model}"]
+
+
 def _describe(captures: "Captures", cells: int, cell_km2: float, result: "Fit") -> str:
     number = "{:.5g}".format
     return "\n".join(
@@ -138,6 +159,7 @@ def _describe(captures: "Captures", cells: int, cell_km2: float, result: "Fit") 
             f"{len(captures.animals)} animals, {len(captures.animal)} detections, "
             f"{len(captures.xy)} detectors, {len(captures.session)} occasions in "
             f"{len(captures.sessions)} session(s)\n",
+            *_comparison(result),
             f"Fitted by {result.method}, with 95% intervals"
             + ("" if result.converged else " (NOT CONVERGED)"),
             result.estimates.to_string(float_format=number),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from conservai_geo.plugin import Context, DensitySurfaces, Plugin, SurveyOptions
-from conservai_secr.choices import WORKBOOKS, DetectFn, Detector, Idle, Method, Priors
+from conservai_secr.choices import WORKBOOKS, DetectFn, Detector, Idle, Method, Priors, Units
 
 if TYPE_CHECKING:
     import typer
@@ -40,6 +40,9 @@ class SecrOptions(SurveyOptions):
     cell_area: float | None = Field(None, gt=0, description="Hectares in a cell of that table")
     spacing: float | None = Field(None, gt=0, description="Metres between the mask's cells")
     covariates: tuple[str, ...] = Field((), description="Features that log density is linear in")
+    model: tuple[str, ...] = Field((), description='Effects on detection, such as "sigma~sex"')
+    sexes: Path | None = Field(None, description="A table of each animal's sex")
+    units: Units = Field("m", description="Those of the files' coordinates: m or km")
     detectfn: DetectFn = Field("hn", description="hn or hhn")
     method: Method = Field("nuts", description="nuts, laplace or ml")
     draws: int = Field(4000, ge=40, description="Posterior draws")
@@ -48,7 +51,7 @@ class SecrOptions(SurveyOptions):
         "smoothed", description="The map that becomes B: smoothed, realised or expected"
     )
 
-    @field_validator("traps", "usage", "species", "occasions", "covariates", mode="before")
+    @field_validator("traps", "usage", "species", "occasions", "covariates", "model", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return value if isinstance(value, list | tuple) else (value,)
@@ -73,7 +76,7 @@ class SecrOptions(SurveyOptions):
         if self.captures and len(self.species) > isinstance(self.captures, Path):
             raise ValueError('Name each species\' file, as in captures = {Tiger = "tiger.txt"}.')
         for_surveys = {*SurveyOptions.model_fields, "occasion_days"} - {"crs"}
-        unused = {"sessions", "occasions", "usage", "idle"} if self.survey else for_surveys
+        unused = {"sessions", "occasions", "usage", "idle", "units"} if self.survey else for_surveys
         if given := [
             k for k in sorted(unused) if getattr(self, k) != type(self).model_fields[k].default
         ]:

@@ -21,7 +21,11 @@ from conservai_secr.data.from_surveys import choose_species, from_survey, identi
 from conservai_secr.data.habitat import has_own_crs, make_mask
 from conservai_secr.data.mask import Mask
 from conservai_secr.data.reading import read_captures
-from conservai_secr.fitting import Fit, fit
+from conservai_secr.data.sexes import with_sexes
+from conservai_secr.fitting import fit
+from conservai_secr.model.detection import Detection
+from conservai_secr.model.formulas import parse
+from conservai_secr.results.fitted import Fit
 
 if TYPE_CHECKING:
     from conservai_geo.surveys import Survey
@@ -53,11 +57,15 @@ class Source:
             self.survey = survey = options.read_survey(options.survey)
             self._species = options.species or tuple(identified_species(survey))
             parse_crs(options.crs)
+            parse(options.model, ())
             for species in self._species:
                 own = survey.detections["species"] == choose_species(survey, species)
                 by_animal = survey.detections[own].groupby("individual", observed=True)
-                if by_animal["deployment"].nunique().max() < 2:
-                    self._from_survey(survey, species)  # refuses it, as any period would
+                if by_animal["deployment"].nunique().max() < 2 or options.model:
+                    # This refuses what any period would.
+                    captures = self._from_survey(survey, species)
+                    for formula in parse(options.model, ()):
+                        Detection(captures, formula)
             return
         files = options.captures or {}
         if isinstance(files, Path):
@@ -71,10 +79,13 @@ class Source:
                 occasions=options.occasions or None,
                 usage=options.usage,
                 idle=options.idle,
+                units=options.units,
             )
-            require_recaptures(captures)
-            for sessions in options.sessions.values():
-                require_recaptures(captures.during(sessions))
+            captures = self._with_sexes(captures)
+            for own in captures, *map(captures.during, options.sessions.values()):
+                require_recaptures(own)
+                for formula in parse(options.model, own.covariates):
+                    Detection(own, formula)  # refuses a term that the data lack
             self._captures[species] = replace(captures, name=f"{captures.name} ({species})")
 
     def surfaces(self, context: Context) -> DensitySurfaces:
@@ -90,6 +101,7 @@ class Source:
                     detectfn=options.detectfn,
                     method=options.method,
                     priors=options.priors,
+                    model=options.model,
                     draws=options.draws,
                     seed=context.seed,
                 )
@@ -99,6 +111,8 @@ class Source:
             f"B uses {_SURFACES[options.surface]}. It has no data outside the mask.",
             *(f"{species}: {problem}" for species in fits for problem in fits[species].problems),
         ]
+        if options.model:
+            notes += [_compared(species, result) for species, result in fits.items()]
         rows = [_row(species, by_species[species], fits[species]) for species in fits]
         return DensitySurfaces(
             density=_stack(fits, options.surface),
@@ -125,7 +139,11 @@ class Source:
             if len(self._species) == 1:
                 raise
             raise InputError(f"{error} To fit only the others, list them in `species`.") from error
+        captures = self._with_sexes(captures)
         return replace(captures, given_crs=parse_crs(options.crs) or captures.given_crs)
+
+    def _with_sexes(self, captures: Captures) -> Captures:
+        return with_sexes(captures, self.options.sexes) if self.options.sexes else captures
 
     def _sessions(self, captures: Captures, period: Period | None) -> Captures:
         """Capture files have no dates, so a period takes its sessions by name."""
@@ -196,6 +214,12 @@ def _stack(fits: dict[str, Fit], name: str) -> xr.DataArray:
     return xr.concat(layers, "species").assign_coords(species=list(fits))
 
 
+def _compared(species: str, result: Fit) -> str:
+    deltas = result.comparison["delta_aic"].dropna()
+    others = "; ".join(f"{name}, {delta:.1f}" for name, delta in deltas.items())
+    return f"{species}: the model is {result.model}. Each model's AIC above the best: {others}."
+
+
 def _row(species: str, captures: Captures, result: Fit) -> dict[str, Any]:
     def rounded(value: float, coarse: bool = False) -> float | None:
         return float(f"{value:.3g}" if coarse else f"{value:.4g}") if np.isfinite(value) else None
@@ -210,7 +234,9 @@ def _row(species: str, captures: Captures, result: Fit) -> dict[str, Any]:
         "Upper 95%": rounded(density["upper"]),
     }
     for name, other in result.estimates.iloc[1:].iterrows():
-        label = {"sigma_m": "Sigma (m)"}.get(str(name), str(name))
+        if "~" in str(name) and "=" in str(name):
+            continue  # each class's own value says the same
+        label = str(name).replace("sigma_m", "Sigma (m)").replace("density_km2", "Density per km²")
         if label.startswith("effect["):
             label = f"Effect of {label[7:-1]}"
         row[label] = f"{other.estimate:.4g} ({other.lower:.4g} to {other.upper:.4g})"

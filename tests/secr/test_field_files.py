@@ -112,7 +112,7 @@ def test_effort_in_a_file_of_its_own(read, usage):
         ({"traps": PLACES, "usage": "A 1 1 0\nD 0 1 1\n"}, "line 2: .* not in the trap file"),
         ({"usage": "A 1 1 0\nB 0 1 1\nC 1 1 1\n"}, "Give only one of the two"),
         ({"captures": "ID,Session,Day,Trap\n1,1,1,A\n"}, "no column Occasion"),
-        ({"traps": "A 500 4000\nB 500.5 4000\nC 500 4000.5\n"}, "in km, multiply"),
+        ({"traps": "A 500 4000\nB 500.5 4000\nC 500 4000.5\n"}, "in km, give --units km"),
     ],
 )
 def test_files_that_do_not_fit_are_refused(read, files, words):
@@ -230,9 +230,8 @@ def test_a_word_for_a_sum_is_a_name_unless_it_is_below_the_data(read):
 
 
 def test_columns_that_were_not_used_are_named(read, caplog):
-    with pytest.warns(DataWarning, match="the columns Sex were not used"):
-        read(captures=FILES["captures"].replace("Detector", "Detector,Sex"))
+    with pytest.warns(DataWarning, match="the columns Age were not used"):
+        read(captures=FILES["captures"].replace("Detector", "Detector,Age"))
     with caplog.at_level(logging.INFO, "conservai_geo"):
-        read(captures="1 a 1 A F\n", traps=PLACES.replace("\n", " / wet\n"))
-    assert "the columns after the first 4 were not used" in caplog.text
-    assert "the covariates after / were not used" in caplog.text
+        read(captures="1 a 1 A F adult\n", traps=PLACES)
+    assert "the columns after the first 5 were not used" in caplog.text

@@ -5,8 +5,8 @@ import conservai_secr as secr
 import numpy as np
 import pytest
 import rasterio
+from conservai_secr.model.encounters import detect
 from conservai_secr.model.likelihood import Likelihood
-from conservai_secr.model.simulation import detect
 from conservai_secr.results.checks import replicate
 from scipy.special import softmax
 

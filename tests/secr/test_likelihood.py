@@ -6,8 +6,8 @@ import conservai_secr as secr
 import numpy as np
 import pytest
 from conservai_secr.data.captures import animal_session
+from conservai_secr.model.encounters import detect
 from conservai_secr.model.likelihood import Likelihood
-from conservai_secr.model.simulation import detect
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
 from scipy.special import expit, logsumexp, softmax, xlogy

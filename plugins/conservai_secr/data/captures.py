@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +41,12 @@ class Captures:
         animal died there.
     crs, given_crs
         The coordinate system of `xy`, and the one that the files use. None for a local grid.
+    metres_per_unit
+        1,000 where the files' coordinates are in km.
+    sex
+        Each animal's sex, or "" where it is unknown. It may be empty if none is known.
+    covariates
+        By name, the detectors' numbers or classes, as (detector, occasion).
     """
 
     name: str
@@ -57,6 +63,9 @@ class Captures:
     died: NDArray[np.bool_]
     crs: CRS | None = None
     given_crs: CRS | None = None
+    metres_per_unit: float = 1.0
+    sex: NDArray[np.str_] = field(default_factory=lambda: np.array([], str))
+    covariates: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return (
@@ -105,6 +114,8 @@ class Captures:
             occasion=(occasions.cumsum() - 1)[self.occasion[records]],
             trap=(detectors.cumsum() - 1)[self.trap[records]],
             died=self.died[records],
+            sex=self.sex[animals] if len(self.sex) else self.sex,
+            covariates={k: v[np.ix_(detectors, occasions)] for k, v in self.covariates.items()},
         )
 
     def centroids(self) -> NDArray[np.float64]:
@@ -114,7 +125,8 @@ class Captures:
 
     def rough_sigma(self) -> float:
         """Return the root pooled spatial variance in metres, which tends to fall short of σ."""
-        return (scatter(self) / max(2 * (len(self.animal) - len(self.animals)), 1)) ** 0.5
+        recaptures = len(self.animal) - len(self.animals)
+        return float(scatter(self).sum() / max(2 * recaptures, 1)) ** 0.5
 
 
 def animal_session(captures: Captures) -> NDArray[np.int64]:
@@ -124,23 +136,16 @@ def animal_session(captures: Captures) -> NDArray[np.int64]:
     return session
 
 
-def session_effort(captures: Captures) -> NDArray[np.float64]:
-    """Return total effort by (session, detector)."""
-    return (np.arange(len(captures.sessions))[:, None] == captures.session) @ captures.effort.T
+def sexes_known(captures: Captures) -> dict[str, int]:
+    """Count the animals of each sex."""
+    sexes, counts = np.unique(captures.sex[captures.sex != ""], return_counts=True)
+    return dict(zip(sexes.tolist(), counts.tolist(), strict=True))
 
 
-def animal_effort(captures: Captures) -> NDArray[np.float64]:
-    """Return the effort that each animal was exposed to, by detector. Death ends it."""
-    exposed = animal_session(captures)[:, None] == captures.session
-    exposed[captures.animal[captures.died]] &= (
-        np.arange(len(captures.session)) <= captures.occasion[captures.died, None]
-    )
-    return exposed @ captures.effort.T
-
-
-def scatter(captures: Captures) -> float:
-    """Return the summed squared distance of detections from their animal's centroid."""
-    return float(((captures.xy[captures.trap] - captures.centroids()[captures.animal]) ** 2).sum())
+def scatter(captures: Captures) -> NDArray[np.float64]:
+    """Return the summed squared distance of each animal's detections from their centroid."""
+    gaps = captures.xy[captures.trap] - captures.centroids()[captures.animal]
+    return np.bincount(captures.animal, (gaps**2).sum(axis=1))
 
 
 def require_recaptures(captures: Captures) -> None:

@@ -82,17 +82,17 @@ def _check_units(xy: Points, name: str) -> None:
         if spacing < (25 if like_utm_in_km else 5):
             warn(
                 f"{name}: detectors are typically only {spacing:.2g} m apart, so the coordinates "
-                "may be in km. If they are, density comes out a million times too high: multiply "
-                "them, and any buffer, by 1,000."
+                "may be in km. If they are, density comes out a million times too high: give "
+                "--units km (`units` in a study), and any buffer in metres."
             )
         return
     if (abs(xy) <= 360).all():
         raise InputError(
             f"{name}: the coordinates look like degrees, not metres ({xy[0, 0]:g}, {xy[0, 1]:g}). "
             "If x is longitude and y latitude, say so with --crs EPSG:4326 (`crs` in a study), "
-            "and they will be projected. If they are in km, multiply them by 1,000."
+            "and they will be projected. If they are in km, give --units km."
         )
     raise InputError(
         f"{name}: detectors are typically {spacing:.2g} units apart, too close for metres. "
-        "If they are in km, multiply them by 1,000."
+        "If they are in km, give --units km."
     )

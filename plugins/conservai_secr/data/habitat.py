@@ -144,6 +144,7 @@ def _from_table(
     if not keep.all():
         warn(f"{table.name}: {(~keep).sum()} line(s) repeat a cell, and count once.")
     in_degrees = _may_be_degrees(given) and abs(captures.xy).max(axis=1).min() > 10_000
+    given = given if in_degrees else given * captures.metres_per_unit
     xy = move(given, DEGREES if in_degrees else captures.given_crs, captures.crs)
     measured = _cell_m2(xy[keep]) / 1e4 if np.isfinite(xy).all() else math.nan
     column = table.columns.get("habitat")

@@ -1,4 +1,4 @@
-"""Reading capture histories: R secr's text files, or SPACECAP's CSVs."""
+"""Reading capture histories: the files of R's secr, oSCR or SPACECAP."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from conservai_geo import InputError, warn
 from conservai_geo.tables import Rows
-from conservai_secr.choices import Detector, Idle, choose
+from conservai_secr.choices import Detector, Idle, Units, choose
 from conservai_secr.data.captures import Captures
 from conservai_secr.data.coordinates import in_metres, parse_crs
 from conservai_secr.data.records import (
@@ -23,6 +23,8 @@ from conservai_secr.data.records import (
     name_unused_columns,
     read_records,
 )
+from conservai_secr.data.sexes import sex_column, sexes_of
+from conservai_secr.data.trap_covariates import by_occasion, gather
 from conservai_secr.data.traps import Traps, read_traps, warn_of_unused_sheets
 
 File = str | PathLike[str]
@@ -37,16 +39,19 @@ def read_captures(
     occasions: int | Sequence[int] | None = None,
     usage: File | Sequence[File] | None = None,
     idle: Idle = "refuse",
+    units: Units = "m",
 ) -> Captures:
-    """Read a capture file and its detectors, in the layout of R's secr or of SPACECAP.
+    """Read a capture file and its detectors, in the layout of R's secr, oSCR or SPACECAP.
 
     Parameters
     ----------
     captures
         A detection a line: ``session animal occasion detector``, or with ``x y`` for the detector.
+        The animal's sex may follow.
     traps
-        A detector a line: ``name x y``, then any usage. One file, or one for each session in the
-        order of the sessions' names. It may be the workbook that holds the captures.
+        A detector a line: ``name x y``, then any usage, then any covariates after ``/``. One
+        file, or one for each session in the order of the sessions' names. It may be the workbook
+        that holds the captures.
     detector
         ``"proximity"``, ``"count"`` or ``"multi"``.
     crs
@@ -60,6 +65,8 @@ def read_captures(
     idle
         What to do with a detection at a detector whose usage is 0: ``"refuse"`` the files,
         ``"drop"`` the detection, or ``"keep"`` it and count the detector as working then.
+    units
+        ``"km"`` where the files' coordinates are in kilometres. Distances stay in metres.
 
     Returns
     -------
@@ -81,6 +88,9 @@ def read_captures(
     """
     detector, given_crs = choose(detector, Detector, "The detector"), parse_crs(crs)
     idle = choose(idle, Idle, "idle")
+    scale = 1000.0 if choose(units, Units, "The units") == "km" else 1.0
+    if scale > 1 and given_crs and given_crs.axis_info[0].unit_conversion_factor != 1:
+        raise InputError(f"{given_crs.name} is not in metres, so leave out the units 'km'.")
     table, records = read_records(Path(captures))
     sessions = sorted({record.session for record in records}, key=_natural_order)
     by_session = [[record for record in records if record.session == name] for name in sessions]
@@ -94,10 +104,11 @@ def read_captures(
     session = np.repeat(np.arange(len(sessions)), [each.shape[1] for each in usages])
     effort = np.zeros((len(places), len(session)))
     found: list[tuple[Record, int, int]] = []
-    by_position = False
+    by_position, covariates = False, []
     for s, (own, layout, each) in enumerate(zip(by_session, layouts, usages, strict=True)):
         numbers, first = [number[place] for place in _places(layout)], int((session < s).sum())
-        effort[np.ix_(numbers, session == s)] = each
+        effort[index := np.ix_(numbers, session == s)] = each
+        covariates.append((index, by_occasion(layout.covariates, each.shape[1])))
         own = [record for record in own if record.animal != NO_ANIMAL]
         placed = _detectors_by_position(table, own, layout)
         by_position |= bool(placed)
@@ -105,11 +116,19 @@ def read_captures(
             _check_working(table, record, layout, k, each, idle)
             found.append((record, first + abs(record.occasion) - 1, numbers[k]))
     found = _possible(table, _settle_idle(table, found, effort, idle), detector)
-    name_unused_columns(table, by_position)
+    used = {*table.columns.values(), table.columns["detector"] + by_position}
+    sex = sex_column(table, max(used) + 1)
+    name_unused_columns(table, used if sex is None else {*used, sex})
 
-    xy, metric = in_metres(np.array([place[1:] for place in places]), given_crs, layouts[0].name)
+    given = scale * np.array([place[1:] for place in places])
+    xy, metric = in_metres(given, given_crs, layouts[0].name)
     animals = sorted({(record.session, record.animal) for record, _, _ in found})
     animal_number = {animal: i for i, animal in enumerate(animals)}
+    sexes = (
+        []
+        if sex is None
+        else [((r.session, r.animal), text) for r in records for text in r.row.cells[sex : sex + 1]]
+    )
     return Captures(
         name=table.name,
         detector=detector,
@@ -125,6 +144,9 @@ def read_captures(
         died=np.array([record.occasion < 0 for record, _, _ in found], bool),
         crs=metric,
         given_crs=given_crs,
+        metres_per_unit=scale,
+        sex=sexes_of(table.name, animals, sexes),
+        covariates=gather(effort.shape, covariates),
     )
 
 

@@ -70,9 +70,8 @@ def check_spelling(file: str, what: str, names: Iterable[str]) -> None:
         )
 
 
-def name_unused_columns(table: Rows, by_position: bool) -> None:
-    """Say which columns were not read. `by_position` says that y follows the detector's column."""
-    used = {*table.columns.values(), table.columns["detector"] + by_position}
+def name_unused_columns(table: Rows, used: set[int]) -> None:
+    """Say which columns were not read."""
     if names := [name for i, name in enumerate(table.header) if name and i not in used]:
         warn(f"{table.name}: the columns {', '.join(names)} were not used.")
     if max(len(row.cells) for row in table.rows) > (last := max(len(table.header), max(used) + 1)):

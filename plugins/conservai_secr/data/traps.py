@@ -1,4 +1,4 @@
-"""Reading a file of detectors: R secr's trap layout, or SPACECAP's."""
+"""Reading a file of detectors, in the layout of R's secr, oSCR or SPACECAP."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from conservai_geo import InputError, note, warn
+from conservai_geo import InputError, warn
 from conservai_geo.tables import Row, Rows, read_rows
+from conservai_secr.data.trap_covariates import Column, read_covariates
 from conservai_secr.data.usage import is_occasion, usage_by_name, usage_in_rows
 
 # Where a header has several of these, the earlier is taken.
@@ -36,6 +37,7 @@ class Traps:
     detectors: list[str]
     xy: NDArray[np.float64]
     usage: NDArray[np.float64] | None
+    covariates: dict[str, Column]
 
     @property
     def name(self) -> str:
@@ -67,8 +69,6 @@ def read_traps(path: Path, last_occasion: int | None, usage_path: Path | None = 
     named = {i for i, name in enumerate(header) if i not in at.values() and not is_occasion(name)}
     rows = [Row(row.line, _before_covariates(row.cells, at, named)) for row in table.rows]
     xy = [[table.number(row, at[axis], f"{axis} coordinate") for axis in "xy"] for row in rows]
-    if rows != table.rows:
-        note(f"{table.name}: the covariates after / were not used.")
     usage = usage_in_rows(replace(table, header=header, rows=rows), at.values(), last_occasion)
     tables, names = [table], list(first_seen)
     if usage_path is not None:
@@ -78,7 +78,7 @@ def read_traps(path: Path, last_occasion: int | None, usage_path: Path | None = 
                 f"{table.name} has usage, and so has {tables[1].name}. Give only one of the two."
             )
         usage = usage_by_name(tables[1], names, last_occasion or 0)
-    return Traps(tables, names, np.array(xy), usage)
+    return Traps(tables, names, np.array(xy), usage, read_covariates(table, header, rows, named))
 
 
 def warn_of_unused_sheets(tables: Sequence[Rows]) -> None:
@@ -101,7 +101,9 @@ def _columns(table: Rows) -> tuple[dict[str, int], list[str]]:
     if "detector" not in at and 0 in at.values():
         # R's write.table gives the column of row names no heading.
         return {"detector": 0, "x": at["x"] + 1, "y": at["y"] + 1}, ["", *table.header]
-    return {"detector": 0} | at, table.header
+    # R's write.csv puts the rows' numbers first, under no heading.
+    first = int(not table.header[0] and min(at["x"], at["y"]) > 1)
+    return {"detector": first} | at, table.header
 
 
 def _before_covariates(cells: list[str], at: dict[str, int], named: set[int]) -> list[str]:

@@ -33,8 +33,8 @@ def usage_in_rows(
     filled = [i for i in unused if i and any(row.cells[i : i + 1] for row in table.rows)]
     if names := [unused[i] or f"{i + 1} (no header)" for i in filled]:
         warn(
-            f"{table.name}: the columns {', '.join(names)} were not used. "
-            "If they hold effort, head them with their occasions' numbers."
+            f"{table.name}: the columns {', '.join(names)} were not used as effort. If they hold "
+            "effort, head them with their occasions' numbers. Put a / before covariates."
         )
     rows = [
         Row(line, [cell for i, cell in enumerate(cells) if i not in taken and i not in unused])

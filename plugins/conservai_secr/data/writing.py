@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from conservai_geo import InputError
-from conservai_secr.data.captures import Captures
+from conservai_secr.data.captures import Captures, sexes_known
 from conservai_secr.data.coordinates import move
 
 
@@ -43,8 +43,10 @@ def write_captures(captures: Captures, folder: str | PathLike[str]) -> tuple[Pat
         raise InputError(f"{taken[0]} is already there. Remove it, or choose another folder.")
     session, names = _field(captures.sessions[0]), [_field(name) for name in captures.detectors]
     occasions = (captures.occasion + 1) * np.where(captures.died, -1, 1)
+    sexes = [f" {sex or 'U'}" for sex in captures.sex] if sexes_known(captures) else []
+    sexes = sexes or [""] * len(captures.animals)
     detections = [
-        f"{session} {_field(captures.animals[animal])} {occasion} {names[trap]}"
+        f"{session} {_field(captures.animals[animal])} {occasion} {names[trap]}{sexes[animal]}"
         for animal, occasion, trap in zip(captures.animal, occasions, captures.trap, strict=True)
     ] or [f"{session} NONE {len(captures.session)} 0"]
     xy = move(captures.xy, captures.crs, captures.given_crs)

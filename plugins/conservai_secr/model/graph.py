@@ -48,7 +48,7 @@ def pymc_model(
     prior, levels = likelihood.prior(priors or Priors()), likelihood.levels
     with pm.Model(coords={"parameter": likelihood.link_names()}) as model:
         link = pm.Normal("link", prior.mean, prior.sd, dims="parameter", initval=likelihood.start())
-        effects = link[levels + 2 :]
+        effects = link[likelihood.habitat]
         habitat = pt.exp(pt.dot(likelihood.design, effects)).mean() if mask.covariates else 1
         inverse = pm.math.sigmoid if likelihood.detectfn == "hn" else pt.exp
         pm.Deterministic("density_km2", pt.exp(link[:levels]).mean() * habitat)

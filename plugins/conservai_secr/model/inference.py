@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from conservai_geo import InputError
+from conservai_geo import InputError, progress_bar
 from conservai_secr.model.kernel import Floats
 from conservai_secr.model.likelihood import Likelihood, Prior
 
@@ -47,8 +47,8 @@ def load_arviz() -> ModuleType:
     return arviz
 
 
-def find_peak(model: Likelihood, prior: Prior | None, start: Floats | None = None) -> Peak:
-    """Maximise the likelihood, or with a prior the posterior."""
+def find_peak(model: Likelihood, prior: Prior | None, near: Peak | None = None) -> Peak:
+    """Maximise the likelihood, or with a prior the posterior. A peak `near` it saves steps."""
     # Per detection, the gradient is about 1, so that the first step is of a sensible length.
     scale = -len(model.captures.animal)
 
@@ -56,10 +56,13 @@ def find_peak(model: Likelihood, prior: Prior | None, start: Floats | None = Non
         value, gradient = model(link, prior)
         return value / scale, gradient / scale
 
-    start = model.start() if start is None else start
+    options: dict[str, Any] = {"gtol": 1e-6}
+    if near is not None:
+        options["hess_inv0"] = (near.covariance + near.covariance.T) * -scale / 2
+    start = model.start() if near is None else near.link
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # a failed line search is judged below
-        link = minimize(loss, start, jac=True, method="BFGS", options={"gtol": 1e-6}).x
+        link = minimize(loss, start, jac=True, method="BFGS", options=options).x
     steps = 1e-3 * np.eye(model.size)
     slopes = np.array([model(link - h, prior)[1] - model(link + h, prior)[1] for h in steps])
     curvature = (slopes + slopes.T) / 4e-3
@@ -115,7 +118,11 @@ def _weigh(
     z = norm.ppf(uniform[:, 1:]) / np.sqrt(chi2.ppf(uniform[:, :1], _TAILS) / _TAILS)
     links = mean + z @ np.linalg.cholesky(covariance).T
     proposal = -(_TAILS + model.size) / 2 * np.log1p((z**2).sum(axis=1) / _TAILS)
-    ratios = np.array([model(link, prior)[0] for link in links]) - proposal
+    ratios = -proposal
+    with progress_bar("Weighing draws", draws) as advance:
+        for number, link in enumerate(links):
+            ratios[number] += model(link, prior)[0]
+            advance(1)
     with np.errstate(all="ignore"):
         smoothed, pareto_k = load_arviz().psislw(np.maximum(ratios - ratios.max(), -700))
     return links, np.exp(smoothed), float(pareto_k)

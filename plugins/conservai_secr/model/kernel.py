@@ -12,31 +12,27 @@ at the detector's hazard on that occasion (proximity), at all traps' (multi-catc
 so they come from series, which vectorise, and from the exact forms only near a detector.
 
 Cells are stored in compact tiles of `TILE`. A detector or an animal is skipped in a tile where its
-share is below exp(-`_NEGLIGIBLE`). An array with an axis of 3 holds a value, its derivative by
-log a, and its derivative by log σ.
+share is below exp(-`_NEGLIGIBLE`). An array with an axis of 3 holds a value, its derivative as
+each detector's log a moves by its own `direction`, and its derivative by log σ.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from conservai_secr.model.series import SMALL_P, compiled, fast_exp, inlined, minus_log_of_rest
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 TILE = 64
 _NEGLIGIBLE = 14.5
-# Below these, the series are right to 1e-9.
-_SMALL_P = 0.05
+# Below this, the series of φ is right to 1e-9.
 _SMALL_HAZARD = 0.5
-
-_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "nogil": True, "cache": True}
-_compiled = numba.njit(**_OPTIONS)
-_inlined = numba.njit(inline="always", **_OPTIONS)
 
 
 class Layout(NamedTuple):
@@ -68,18 +64,7 @@ class Layout(NamedTuple):
     used_times: Floats
 
 
-@_inlined
-def _exp(x: float) -> float:
-    """Exponential, right to 1e-11. The C library's is a call, which stops vectorisation."""
-    x = max(x, -200.0)  # so that products stay clear of the slow subnormal numbers
-    power = np.floor(x * 1.4426950408889634 + 0.5)
-    r = x - power * 0.6931471805599453
-    tail = 1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * (1 / 362880))))
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * tail))))
-    return series * np.int64((np.int64(np.int32(power)) + 1023) << 52).view(np.float64)
-
-
-@_inlined
+@inlined
 def _hazard(
     x: Floats, y: Floats, at: Floats, a: float, c: float, half_normal: bool, near: bool, out: Floats
 ) -> None:
@@ -87,18 +72,17 @@ def _hazard(
     east, north = at[0], at[1]
     for m in range(TILE):
         reach = c * ((x[m] - east) ** 2 + (y[m] - north) ** 2)
-        out[3, m] = a * _exp(-reach)
+        out[3, m] = a * fast_exp(-reach)
         out[4, m] = 2 * reach
     if half_normal:
         for m in range(TILE):
             p = out[3, m]
-            tail = 1 / 4 + p * (1 / 5 + p * (1 / 6 + p * (1 / 7)))
-            out[0, m] = p * (1 + p * (1 / 2 + p * (1 / 3 + p * tail)))
+            out[0, m] = minus_log_of_rest(p)
             out[1, m] = p / (1 - p)
             out[2, m] = out[1, m] * out[4, m]
         if near:
             for m in range(TILE):
-                if out[3, m] > _SMALL_P:
+                if out[3, m] > SMALL_P:
                     out[0, m] = -math.log(1 - out[3, m])
     else:
         for m in range(TILE):
@@ -106,7 +90,7 @@ def _hazard(
             out[2, m] = out[3, m] * out[4, m]
 
 
-@_inlined
+@inlined
 def _set_psi(hazard: Floats, near: bool, term: Floats) -> None:
     for m in range(TILE):
         p = hazard[3, m]
@@ -116,11 +100,17 @@ def _set_psi(hazard: Floats, near: bool, term: Floats) -> None:
         term[2, m] = term[1, m] * hazard[4, m]
     if near:
         for m in range(TILE):
-            if hazard[3, m] > _SMALL_P:
+            if hazard[3, m] > SMALL_P:
                 term[0, m] = math.log(hazard[0, m] / hazard[3, m])
 
 
-@_inlined
+@inlined
+def _turn(direction: float, values: Floats) -> None:
+    for m in range(TILE):
+        values[1, m] *= direction
+
+
+@inlined
 def _add_phi(hazard: Floats, scale: float, term: Floats) -> None:
     large = 0
     for m in range(TILE):
@@ -137,14 +127,14 @@ def _add_phi(hazard: Floats, scale: float, term: Floats) -> None:
         for m in range(TILE):
             x = scale * hazard[0, m]
             if x > _SMALL_HAZARD:
-                caught = 1 - _exp(-x)
+                caught = 1 - fast_exp(-x)
                 slope = scale * (1 / caught - 1 / x)
                 term[0, m] += x + math.log(caught / x)
                 term[1, m] += slope * hazard[1, m]
                 term[2, m] += slope * hazard[2, m]
 
 
-@_inlined
+@inlined
 def _add_scaled(source: Floats, scale: float, target: Floats) -> None:
     for m in range(TILE):
         target[0, m] += scale * source[0, m]
@@ -152,26 +142,27 @@ def _add_scaled(source: Floats, scale: float, target: Floats) -> None:
         target[2, m] += scale * source[2, m]
 
 
-@_inlined
-def _animal_reach(study: Layout, a: float, c: float, half_normal: bool, spread: float) -> Floats:
+@inlined
+def _animal_reach(study: Layout, a: Floats, c: float, half_normal: bool, spread: float) -> Floats:
     """Bound the `animal_gap` beyond which a tile is negligible beside the animal's home cell."""
-    most_ratio = max(-math.log1p(-a) / a, 1.0) if half_normal else 1.0
+    most_ratio = max(-math.log1p(-a.max()) / a.max(), 1.0) if half_normal else 1.0
     reach = np.empty(len(study.detections))
     for i in range(len(reach)):
         effort, distance = study.exposures[study.animal_exposure[i]], study.home_distance[i]
         at_home = 0.0
         for k in range(len(effort)):
-            at_home += effort[k] * _exp(-c * distance[k])
-        slack = spread + at_home * a * most_ratio * study.animal_scale[i]
+            at_home += effort[k] * a[k] * fast_exp(-c * distance[k])
+        slack = spread + at_home * most_ratio * study.animal_scale[i]
         reach[i] = ((_NEGLIGIBLE + slack) / study.detections[i] + math.log(most_ratio)) / c
     return reach
 
 
-@_inlined
+@inlined
 def _fill_tile(
     study: Layout,
     tile: int,
-    a: float,
+    a: Floats,
+    direction: Floats,
     c: float,
     half_normal: bool,
     hazard: Floats,
@@ -183,21 +174,25 @@ def _fill_tile(
     totals[:] = 0.0
     active[:] = False
     x, y = study.x[tile], study.y[tile]
-    small_beyond = math.log(a / _SMALL_P)
     for k in range(len(study.detectors)):
         gap = c * study.detector_gap[tile, k]
         if gap > _NEGLIGIBLE:
             continue
-        _hazard(x, y, study.detectors[k], a, c, half_normal, gap < small_beyond, hazard)
+        near = a[k] * fast_exp(-gap) > SMALL_P
+        _hazard(x, y, study.detectors[k], a[k], c, half_normal, near, hazard)
+        own = range(study.first_term[k], study.first_term[k + 1])
+        for j in own:
+            active[j] = True
+            if half_normal:
+                _set_psi(hazard, near, terms[j])
+                _turn(direction[k], terms[j])
+            else:
+                terms[j] = 0.0
+        _turn(direction[k], hazard)
         for row in range(len(totals)):
             if study.exposures[row, k] > 0:
                 _add_scaled(hazard, study.exposures[row, k], totals[row])
-        for j in range(study.first_term[k], study.first_term[k + 1]):
-            active[j] = True
-            if half_normal:
-                _set_psi(hazard, gap < small_beyond, terms[j])
-            else:
-                terms[j] = 0.0
+        for j in own:
             if study.term_scale[j] > 0:
                 _add_phi(hazard, study.term_scale[j], terms[j])
     for j in range(study.first_term[-1], len(terms)):
@@ -206,7 +201,7 @@ def _fill_tile(
         _add_phi(totals[study.term_exposure[j]], study.term_scale[j], terms[j])
 
 
-@_inlined
+@inlined
 def _add_moments(weights: Floats, covariates: Floats, sums: Floats) -> None:
     for b in range(len(covariates)):
         moment = 0.0
@@ -215,14 +210,14 @@ def _add_moments(weights: Floats, covariates: Floats, sums: Floats) -> None:
         sums[3 + b] += moment
 
 
-@_inlined
+@inlined
 def _add_area(total: Floats, scale: float, habitat: Floats, seen: Floats, sums: Floats) -> None:
     """Add a tile to a session's effective area, and leave each cell's part of it in `seen`."""
     value = by_a = by_sigma = 0.0
     for m in range(TILE):
         h = scale * total[0, m]
-        missed = _exp(-h)
-        weight = _exp(habitat[m])
+        missed = fast_exp(-h)
+        weight = fast_exp(habitat[m])
         seen[m] = weight * (1 - missed if h > 1e-5 else h * (1 - h / 2))
         value += seen[m]
         by_a += weight * missed * total[1, m]
@@ -232,7 +227,7 @@ def _add_area(total: Floats, scale: float, habitat: Floats, seen: Floats, sums: 
     sums[2] += scale * by_sigma
 
 
-@_inlined
+@inlined
 def _add_animal(history: Floats, peak: float, sums: Floats) -> float:
     """Add a tile to sums kept relative to exp(peak). Leave weights in `history[0]`."""
     higher = 0
@@ -240,11 +235,11 @@ def _add_animal(history: Floats, peak: float, sums: Floats) -> float:
         higher += history[0, m] > peak + 30
     if higher:
         top = history[0].max()
-        sums *= _exp(peak - top)
+        sums *= fast_exp(peak - top)
         peak = top
     value = by_a = by_sigma = 0.0
     for m in range(TILE):
-        weight = _exp(history[0, m] - peak)
+        weight = fast_exp(history[0, m] - peak)
         history[0, m] = weight
         value += weight
         by_a += weight * history[1, m]
@@ -255,10 +250,11 @@ def _add_animal(history: Floats, peak: float, sums: Floats) -> float:
     return peak
 
 
-@_compiled
+@compiled
 def integrate(
     study: Layout,
-    a: float,
+    a: Floats,
+    direction: Floats,
     c: float,
     half_normal: bool,
     habitat: Floats,
@@ -267,21 +263,20 @@ def integrate(
 ) -> Floats:
     """Sum over the mask, whose cells have log weights `habitat`, at most `spread` apart.
 
-    Each session has a row: its effective area in cells, then derivatives by log a, log σ and each
-    covariate's effect. The last row is the same for the animals' summed log probabilities, without
-    the part of log p that no centre changes. If `cells` has rows, the first receive each session's
-    area by cell, and the others each animal's log probability by cell.
+    Each session has a row: its effective area in cells, then the two derivatives, and those by each
+    covariate's effect. So has each animal, for its log probability without the part of log p that
+    no centre changes. If `cells` has rows, they receive the same values by cell.
     """
     sessions, animals = len(study.session_scale), len(study.detections)
-    result = np.zeros((sessions + 1, 3 + study.covariates.shape[1]))
-    sums, peaks = np.zeros((animals, result.shape[1])), np.full(animals, -1e300)
+    result = np.zeros((sessions + animals, 3 + study.covariates.shape[1]))
+    sums, peaks = result[sessions:], np.full(animals, -1e300)
     reach = _animal_reach(study, a, c, half_normal, spread)
     hazard, history, seen = np.empty((5, TILE)), np.empty((3, TILE)), np.empty(TILE)
     totals = np.empty((len(study.exposures), 3, TILE))
     terms = np.empty((len(study.term_scale), 3, TILE))
     active = np.empty(len(terms), np.bool_)
     for tile in range(len(study.x)):
-        _fill_tile(study, tile, a, c, half_normal, hazard, totals, terms, active)
+        _fill_tile(study, tile, a, direction, c, half_normal, hazard, totals, terms, active)
         x, y, weights = study.x[tile], study.y[tile], habitat[tile]
         for s in range(sessions):
             total = totals[study.session_exposure[s]]
@@ -309,7 +304,7 @@ def integrate(
             peaks[i] = _add_animal(history, peaks[i], sums[i])
             _add_moments(history[0], study.covariates[tile], sums[i])
     for i in range(animals):
-        result[sessions, 0] += peaks[i] + math.log(sums[i, 0])
         for b in range(1, result.shape[1]):
-            result[sessions, b] += sums[i, b] / sums[i, 0]
+            sums[i, b] /= sums[i, 0]
+        sums[i, 0] = peaks[i] + math.log(sums[i, 0])
     return result

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from conservai_secr.data.captures import Captures, animal_effort, session_effort
+from conservai_secr.data.captures import Captures
+from conservai_secr.model.exposure import Exposure
 from conservai_secr.model.kernel import TILE, Floats, Integers, Layout
 
 
-def tile_cells(xy: Floats) -> Integers:
-    """Return cell numbers as (tile, cell). The last tile is filled up with its own last cell."""
+class Tiles(NamedTuple):
+    """A mask's cells as (tile, cell), with their positions and covariates on a last axis."""
+
+    cells: Integers
+    xy: Floats
+    covariates: Floats
+
+
+def tile_cells(xy: Floats, covariates: Floats) -> Tiles:
+    """Split cells into compact tiles. The last is filled up with its own last cell."""
 
     def split(cells: Integers) -> list[Integers]:
         if len(cells) <= TILE:
@@ -21,40 +32,39 @@ def tile_cells(xy: Floats) -> Integers:
         half = -(-len(cells) // TILE) // 2 * TILE
         return split(cells[:half]) + split(cells[half:])
 
-    return np.array(split(np.arange(len(xy))))
+    cells = np.array(split(np.arange(len(xy))))
+    return Tiles(cells, xy[cells], covariates[cells])
 
 
-def arrange(captures: Captures, xy: Floats, covariates: Floats, tiles: Integers) -> Layout:
-    """Build the kernel's arrays. `covariates` is (cell, covariate)."""
-    sessions, animals = len(captures.sessions), len(captures.animals)
-    efforts = [session_effort(captures), animal_effort(captures)]
-    if captures.detector == "multi":
-        efforts.append(captures.effort.T[captures.occasion])
-    exposures, exposure, scale = _distinct_rows(np.vstack(efforts))
-    own = slice(sessions, sessions + animals)
-    terms, owners, uses = _terms(captures, exposure[own.stop :], scale[own.stop :])
+def arrange(captures: Captures, met: Exposure, animals: Integers, tiles: Tiles) -> Layout:
+    """Build the kernel's arrays for some animals, from the effort that they `met`."""
+    efforts = np.vstack([met.of_sessions, met.of_animals, met.of_occasions])
+    exposures, exposure, scale = _distinct_rows(efforts)
+    sessions = len(met.of_sessions)
+    own = slice(sessions, sessions + len(animals))
+    terms, owners, uses = _terms(captures.detector, met, exposure[own.stop :], scale[own.stop :])
     pairs, times = np.unique(np.c_[owners, uses], axis=0, return_counts=True)
-    centroids = captures.centroids()
+    centroids, xy = captures.centroids()[animals], tiles.xy.reshape(-1, 2)
     home_gap, home = KDTree(xy).query(centroids)
     arrays = Layout(
-        x=xy[tiles, 0],
-        y=xy[tiles, 1],
-        covariates=covariates[tiles].transpose(0, 2, 1),
-        detectors=captures.xy,
-        detector_gap=_least_gaps(xy[tiles], captures.xy),
+        x=tiles.xy[..., 0],
+        y=tiles.xy[..., 1],
+        covariates=tiles.covariates.transpose(0, 2, 1),
+        detectors=met.xy,
+        detector_gap=_least_gaps(tiles.xy, met.xy),
         exposures=exposures,
         session_exposure=exposure[:sessions],
         session_scale=scale[:sessions],
-        first_term=np.searchsorted(terms[:, 0], np.arange(len(captures.xy) + 1)),
+        first_term=np.searchsorted(terms[:, 0], np.arange(len(met.xy) + 1)),
         term_exposure=terms[:, 1].astype(np.int64),
         term_scale=terms[:, 2],
         centroids=centroids,
-        detections=np.bincount(captures.animal).astype(float),
+        detections=np.bincount(met.animal).astype(float),
         animal_exposure=exposure[own],
         animal_scale=scale[own],
-        animal_gap=_least_gaps(xy[tiles], centroids) - home_gap**2,
-        home_distance=cdist(xy[home], captures.xy, "sqeuclidean"),
-        first_use=np.searchsorted(pairs[:, 0], np.arange(animals + 1)),
+        animal_gap=_least_gaps(tiles.xy, centroids) - home_gap**2,
+        home_distance=cdist(xy[home], met.xy, "sqeuclidean"),
+        first_use=np.searchsorted(pairs[:, 0], np.arange(len(animals) + 1)),
         used_term=pairs[:, 1],
         used_times=times.astype(float),
     )
@@ -71,15 +81,14 @@ def _distinct_rows(efforts: Floats) -> tuple[Floats, Integers, Floats]:
 
 
 def _terms(
-    captures: Captures, occasion_exposure: Integers, occasion_scale: Floats
+    detector: str, met: Exposure, occasion_exposure: Integers, occasion_scale: Floats
 ) -> tuple[Floats, Integers, Integers]:
     """Return distinct terms as (detector, exposure, scale), and each use's animal and term."""
-    none = np.zeros(len(captures.trap))
-    effort = captures.effort[captures.trap, captures.occasion]
-    rows = np.c_[captures.trap, none, effort if captures.detector == "proximity" else none]
-    owners = captures.animal
-    if captures.detector == "multi":
-        rows = np.vstack([rows, np.c_[none + len(captures.xy), occasion_exposure, occasion_scale]])
+    none = np.zeros(len(met.state))
+    rows = np.c_[met.state, none, met.effort if detector == "proximity" else none]
+    owners = met.animal
+    if detector == "multi":
+        rows = np.vstack([rows, np.c_[none + len(met.xy), occasion_exposure, occasion_scale]])
         owners = np.tile(owners, 2)
     terms, uses = np.unique(rows, axis=0, return_inverse=True)
     return terms, owners, uses.ravel()

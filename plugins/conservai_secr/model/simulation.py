@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 
 from conservai_geo import InputError
 from conservai_secr.choices import DetectFn, Detector, choose
-from conservai_secr.data.captures import Captures, session_effort
+from conservai_secr.data.captures import Captures
 from conservai_secr.data.coordinates import Points, in_metres, parse_crs
 from conservai_secr.data.mask import buffered
 from conservai_secr.data.traps import read_traps, warn_of_unused_sheets
+from conservai_secr.model.encounters import detect
 
 # An animal centred farther than this many sigmas from every detector is never seen.
 REACH = 6
@@ -127,48 +126,4 @@ def _design(traps: Any, detector: Detector, occasions: int | None, crs: Any) -> 
         died=none.astype(bool),
         crs=metric,
         given_crs=given_crs,
-    )
-
-
-def detect(
-    design: Captures,
-    centres: list[Points],
-    detectfn: DetectFn,
-    intercept: float,
-    sigma: float,
-    rng: np.random.Generator,
-    most_encounters: float = math.inf,
-) -> Captures:
-    """Expose each session's activity centres to a design's detectors.
-
-    Encounters are a Poisson process. A proximity detector records the first of each occasion, and
-    a multi-catch trap ends the animal's occasion.
-    """
-    encounters, before = [], 0
-    for session, (own, effort) in enumerate(zip(centres, session_effort(design), strict=True)):
-        p = intercept * np.exp(cdist(own, design.xy, "sqeuclidean") / (-2 * sigma**2))
-        rates = ((-np.log1p(-p) if detectfn == "hn" else p) * effort).cumsum()
-        total = rates[-1] if len(own) else 0.0
-        pairs = np.searchsorted(
-            rates, rng.uniform(0, total, rng.poisson(min(total, most_encounters)))
-        )
-        animal, trap = np.divmod(pairs, len(design.xy))
-        worked = (design.effort * (design.session == session)).cumsum(axis=1)[trap]
-        occasion = (worked <= rng.random((len(trap), 1)) * worked[:, -1:]).sum(axis=1)
-        encounters.append(np.c_[animal + before, occasion, trap])
-        before += len(own)
-    records = np.vstack(encounters)
-    if design.detector != "count":
-        # Encounters are in random order, so the first of a kind is a fair draw.
-        kinds = records[:, 0] * len(design.session) + records[:, 1]
-        kinds = kinds if design.detector == "multi" else kinds * len(design.xy) + records[:, 2]
-        records = records[np.unique(kinds, return_index=True)[1]]
-    seen, animal = np.unique(records[:, 0], return_inverse=True)
-    return replace(
-        design,
-        animals=np.arange(1, len(seen) + 1).astype(str),
-        animal=animal,
-        occasion=records[:, 1],
-        trap=records[:, 2],
-        died=np.zeros(len(records), bool),
     )

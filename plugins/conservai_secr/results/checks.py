@@ -5,14 +5,16 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
+from scipy.special import expit
 
-from conservai_geo import InputError
+from conservai_geo import InputError, progress_bar
 from conservai_secr.data.captures import Captures
 from conservai_secr.data.mask import Mask, lattice, resampled
+from conservai_secr.model.encounters import Array, Population, arrays_of, survey
 from conservai_secr.model.inference import Peak, find_peak
 from conservai_secr.model.kernel import Floats
 from conservai_secr.model.likelihood import Likelihood, Prior
-from conservai_secr.model.simulation import REACH, detect
+from conservai_secr.model.simulation import REACH
 
 _TOLERATED_CHANGE = 0.01
 _TOLERATED_AT_EDGE = 0.01
@@ -27,7 +29,7 @@ def check_mask(model: Likelihood, prior: Prior | None, peak: Peak) -> dict[str, 
     animal that lives at the cell farthest from the detectors.
     """
     mask, detectors = model.mask, model.captures.xy
-    sigma = float(np.exp(peak.link[model.levels + 1]))
+    sigma = model.widest_sigma(peak.link)
     gaps = KDTree(detectors).query(mask.xy)[0]
     quarters = np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)]) * mask.spacing / 4
     finer = resampled(mask, (mask.xy[:, None] + quarters).reshape(-1, 2), mask.cell_km2 / 4)
@@ -45,14 +47,14 @@ def check_mask(model: Likelihood, prior: Prior | None, peak: Peak) -> dict[str, 
 
 def _change(model: Likelihood, prior: Prior | None, peak: Peak, mask: Mask, cells: int) -> float:
     """Return the larger change of density and σ on a mask whose first `cells` are ours."""
-    other = Likelihood(model.captures, mask, model.detectfn, model.by_session)
+    other = model.on(mask, model.detection.formula)
     try:
-        link = find_peak(other, prior, peak.link).link
+        link = find_peak(other, prior, peak).link
     except InputError:
         return 1.0
     # Over the same ground: with covariates, a wider mask has another mean density by right.
     density = other.density(link)[:, :cells].mean() / model.density(peak.link).mean()
-    sigma = np.exp(link - peak.link)[model.levels + 1]
+    sigma = other.widest_sigma(link) / model.widest_sigma(peak.link)
     return max(float(density) - 1, float(sigma) - 1, key=abs)
 
 
@@ -110,19 +112,39 @@ _MEANINGS = {
 
 def replicate(model: Likelihood, links: Floats, seed: int) -> pd.DataFrame:
     """Simulate the survey again for each row of `links`, and return the `statistics` of each."""
-    rng, mask = np.random.default_rng(seed), model.mask
-    gaps, values = KDTree(model.captures.xy).query(mask.xy)[0], model.reported(links)
-    design = model.captures
+    rng, mask, design = np.random.default_rng(seed), model.mask, model.captures
+    gaps, arrays = KDTree(design.xy).query(mask.xy)[0], arrays_of(design)
     # A wild draw, of a fit with few data, must not fill the memory with encounters or animals.
     most = 100 * len(design.animal) + 1000
     rows = []
-    for link, a, sigma in zip(links, values[model.intercept_name], values["sigma_m"], strict=True):
-        near = gaps < 5 * sigma
-        expected = model.density(link)[:, near] * mask.cell_km2
-        expected *= min(1, 2e7 / max(expected.sum() * len(design.xy), 1))
-        centres = [np.repeat(mask.xy[near], counts, axis=0) for counts in rng.poisson(expected)]
-        rows.append(statistics(detect(design, centres, model.detectfn, a, sigma, rng, most)))
+    with progress_bar("Checking the fit against replicate surveys", len(links)) as advance:
+        for link in links:
+            near = gaps < 5 * model.widest_sigma(link)
+            cells = mask.xy[near]
+            expected = model.density(link)[:, None, near] * model.shares(link)[:, None]
+            expected *= mask.cell_km2
+            expected *= min(1, 2e7 / max(expected.sum() * len(design.xy), 1))
+            populations = [
+                _population(model, link, arrays[session], sex, np.repeat(cells, counts, axis=0))
+                for session, by_sex in enumerate(rng.poisson(expected))
+                for sex, counts in enumerate(by_sex)
+            ]
+            rows.append(statistics(survey(design, populations, model.detectfn, rng, most)))
+            advance(1)
     return pd.DataFrame(rows)
+
+
+def _population(
+    model: Likelihood, link: Floats, array: Array, sex: int, centres: Floats
+) -> Population:
+    detection, coefficients = model.detection, link[model.coefficients]
+    linked, log_sigma = detection.of_group(sex, array.session) @ coefficients
+    inverse = expit if model.detectfn == "hn" else np.exp
+    effects, count = coefficients[2 : 2 + detection.varying], detection.covariates.shape[2]
+    if detection.varying:
+        covariates = detection.covariates[np.ix_(array.detectors, array.occasions)]
+        linked = linked + covariates @ effects[:count] + np.r_[0, effects[count:]][:, None, None]
+    return Population(array, centres, inverse(linked), np.exp(log_sigma), detection.behaviour)
 
 
 def compare(captures: Captures, replicates: pd.DataFrame) -> pd.DataFrame:

@@ -31,13 +31,14 @@ def from_peak(model: Likelihood, peak: Peak) -> pd.DataFrame:
         peak.link + step * np.eye(model.size + 1, model.size, -1)
     ).items():
         effect = name.startswith("effect[")
-        linked = values if effect else logit(values) if name == "g0" else np.log(values)
+        is_share = name.partition("[")[0] in ("g0", "share")
+        linked = values if effect else logit(values) if is_share else np.log(values)
         slope = (linked[1:] - linked[0]) / step
         sd, estimate = float(slope @ peak.covariance @ slope) ** 0.5, values[0]
         limits = linked[0] + np.array([-Z95, Z95]) * sd
         if effect:
             rows[name] = [estimate, sd, *limits]
-        elif name == "g0":
+        elif is_share:
             rows[name] = [estimate, sd * estimate * (1 - estimate), *expit(limits)]
         else:
             se = estimate * np.expm1(min(sd**2, 600)) ** 0.5

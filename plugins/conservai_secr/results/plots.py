@@ -15,6 +15,7 @@ from conservai_secr.data.captures import Captures
 from conservai_secr.results.checks import statistics
 
 _BLUE, _RED = "#3b6ea5", "#c8452d"
+_MOST_PANELS = 8
 _LABELS = {
     "density_km2": "Animals per km²",
     "sigma_m": "Sigma (m)",
@@ -53,7 +54,8 @@ def draw(
 
     kind = "Posterior" if is_posterior else "Normal approximation"
     middle.suptitle(f"{kind}, with the estimate and its 95% interval")
-    for axes, name in zip(middle.subplots(1, len(draws)), draws, strict=True):
+    shown = sorted(draws, key=lambda name: ("[" in name, "effect[" not in name))[:_MOST_PANELS]
+    for axes, name in zip(middle.subplots(1, len(shown)), shown, strict=True):
         row = estimates.loc[name]
         _histogram(axes, draws[name], row["estimate"], name)
         axes.axvspan(row["lower"], row["upper"], color=_RED, alpha=0.08, zorder=0)
