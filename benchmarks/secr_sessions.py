@@ -16,34 +16,38 @@ from benchmarks.release import compare
 SESSIONS = 15
 
 
-def write_sessions(folder: Path) -> None:
-    """One grid of 100 detectors, with 150 animals or so detected in each session."""
-    grid = [(x, y) for x in range(0, 1000, 100) for y in range(0, 1000, 100)]
-    truth = {"density_km2": 150, "sigma_m": 50, "g0": 0.15, "occasions": 10}
+def write_sessions(folder: Path, step: float) -> None:
+    """Write a grid of 100 detectors that moves `step` metres east each session."""
+    truth = {"density_km2": 100, "sigma_m": 50, "g0": 0.15, "occasions": 10}
     lines = []
     for session in range(SESSIONS):
+        grid = [(x + session * step, y) for x in range(0, 1000, 100) for y in range(0, 1000, 100)]
         own = secr.simulate(grid, "proximity", seed=session, **truth)
-        records = zip(own.animal, own.occasion + 1, own.detectors[own.trap], strict=True)
-        lines += [f"{session + 1} {animal} {when} {where}\n" for animal, when, where in records]
+        records = zip(own.animal, own.occasion + 1, own.trap, strict=True)
+        lines += [f"{session} {animal} {when} {where}\n" for animal, when, where in records]
+        traps = (f"{k} {x} {y}\n" for k, (x, y) in enumerate(grid))
+        (folder / f"trap{session}.txt").write_text("".join(traps))
     (folder / "capt.txt").write_text("".join(lines))
-    (folder / "trap.txt").write_text("".join(f"{k} {x} {y}\n" for k, (x, y) in enumerate(grid, 1)))
 
 
-def fit_sessions(folder: Path, by_session: bool) -> np.ndarray:
-    captures = secr.read_captures(folder / "capt.txt", folder / "trap.txt", "proximity")
-    fit = secr.fit(
-        captures, secr.make_mask(captures, buffer=250), method="ml", by_session=by_session
-    )
+def fit_sessions(folder: Path) -> np.ndarray:
+    traps = [folder / f"trap{session}.txt" for session in range(SESSIONS)]
+    captures = secr.read_captures(folder / "capt.txt", traps, "proximity")
+    fit = secr.fit(captures, secr.make_mask(captures, buffer=250), method="ml")
     return np.r_[fit.estimates.to_numpy().ravel(), fit.predictive_checks["upper"]]
 
 
 def main() -> None:
     met = True
     with tempfile.TemporaryDirectory() as name:
-        write_sessions(Path(name))
-        for label, by_session in {"One density": False, "A density a session": True}.items():
+        for label, step in {
+            "The grid stays": 0,
+            "It moves by 30 m a session": 30,
+            "By 300 m": 300,
+        }.items():
             print(label)
-            old, new = compare(partial(fit_sessions, Path(name), by_session))
+            write_sessions(Path(name), step)
+            old, new = compare(partial(fit_sessions, Path(name)))
             np.testing.assert_allclose(new.result[:-5], old.result[:-5], rtol=1e-4)
             report(
                 "  largest change in a check's limit", abs(new.result / old.result - 1)[-5:].max()

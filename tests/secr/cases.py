@@ -33,10 +33,10 @@ def field_study(name, detector="proximity", cell_area=None):
     return captures, secr.make_mask(captures, folder / "mask.csv", cell_area=cell_area)
 
 
-def planted(seed, detector="proximity", behaviour="b", unknown=0.25):
-    """Simulate, an occasion at a time, 60 animals a km² with the effects in PLANTED."""
+def planted(seed, detector="proximity", behaviour="b", density_km2=PLANTED["density_km2"]):
+    """Simulate, an occasion at a time, the effects in PLANTED. A quarter of sexes are unknown."""
     rng, xy = np.random.default_rng(seed), np.array(GRID, float)
-    centres = rng.uniform(-400, 900, (rng.poisson(60 * 1.3**2), 2))
+    centres = rng.uniform(-400, 900, (rng.poisson(density_km2 * 1.3**2), 2))
     male = rng.random(len(centres)) < PLANTED["share[sex=M]"]
     sigma = 50 * np.exp(PLANTED["effect[sigma~sex=M]"] * male)
     shape = np.exp(-cdist(centres, xy, "sqeuclidean") / (2 * sigma[:, None] ** 2))
@@ -52,7 +52,7 @@ def planted(seed, detector="proximity", behaviour="b", unknown=0.25):
         seen |= now
     animal, occasion, trap = np.array(records).T
     animals, animal = np.unique(animal, return_inverse=True)
-    sex = np.where(rng.random(len(animals)) < unknown, "", np.where(male[animals], "M", "F"))
+    sex = np.where(rng.random(len(animals)) < 0.25, "", np.where(male[animals], "M", "F"))
     found = {"animals": animals.astype(str), "animal": animal, "occasion": occasion, "trap": trap}
     design = simulated(detector, occasions=8, density_km2=1)
     return replace(design, **found, died=np.zeros(len(trap), bool), sex=sex)

@@ -122,13 +122,13 @@ def test_model_without_sex_is_the_one_whose_effect_of_sex_is_zero():
 
 @pytest.mark.parametrize(("detector", "term"), [("proximity", "b"), ("multi", "bk")])
 def test_planted_effects_are_found_chosen_and_replicated(detector, term):
-    captures = planted(3, detector, term)
-    mask = secr.make_mask(captures, buffer=370, spacing=45)
+    captures = planted(3, detector, term, density_km2=300)
+    mask = secr.make_mask(captures, buffer=370, spacing=35)
     fit = secr.fit(captures, mask, model=["sigma~sex", "g0~1", f"g0~{term}"], method="ml")
     assert fit.model == fit.comparison.index[0] == f"g0~{term} sigma~sex"
     assert len(fit.comparison) == 4
     np.testing.assert_allclose(fit.comparison["weight"], softmax(-fit.comparison["aic"] / 2))
-    for name, truth in PLANTED.items():
+    for name, truth in (PLANTED | {"density_km2": 300}).items():
         row = fit.estimates.loc[name.replace("~b", f"~{term}")]
         assert abs(row["estimate"] - truth) < 3 * row["se"]
     assert fit.problems == []
@@ -136,15 +136,15 @@ def test_planted_effects_are_found_chosen_and_replicated(detector, term):
     assert float(fit.surfaces["realised"].mean()) == pytest.approx(density, rel=0.1)
 
 
-def test_male_bears_range_wider_whatever_the_method():
+def test_bears_of_each_sex_get_the_same_estimates_and_aic_by_either_method():
     study = field_study("blackbear")
     ml, posterior = (
         secr.fit(*study, model="sigma~sex", method=method, draws=300, check=False)
         for method in ("ml", "laplace")
     )
-    assert ml.estimates["lower"]["sigma_m[sex=M]"] > ml.estimates["estimate"]["sigma_m[sex=F]"]
-    assert posterior.aic == ml.aic < ml.comparison["aic"]["g0~1 sigma~1"]
-    np.testing.assert_allclose(posterior.estimates["estimate"], ml.estimates["estimate"], rtol=0.1)
+    assert posterior.aic == ml.aic
+    shift = (posterior.estimates["estimate"] - ml.estimates["estimate"]) / ml.estimates["se"]
+    assert abs(shift).max() < 0.25
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ class Detection:
 
     def __init__(self, captures: Captures, formula: Formula) -> None:
         used = {*formula.intercept, *formula.sigma}
-        self.formula, self._sessions = formula, captures.sessions
+        self.formula = formula
         self.behaviour = next(iter(used & {"b", "bk"}), "")
         self.by_session = "session" in used
         self.sexes = _two_sexes(captures) if "sex" in used else ("",)
@@ -56,10 +56,13 @@ class Detection:
         for parameter, terms in formula._asdict().items():
             for term in sorted({"sex", "session"}.intersection(terms)):
                 self.effects += [Effect(parameter, term, x) for x in self.classes[term][1:]]
+        #: By sex and session, the two rows that turn coefficients into the intercept and log σ.
+        self.of_group = np.array(
+            [[self._rows(x, y) for y in captures.sessions] for x in self.sexes]
+        )
 
-    def of_group(self, sex: int, session: int) -> Floats:
-        """Return the two rows that turn the coefficients into a group's intercept and log σ."""
-        own = ("sex", self.sexes[sex]), ("session", self._sessions[session])
+    def _rows(self, sex: str, session: str) -> Floats:
+        own = ("sex", sex), ("session", session)
         rows = [
             [x.parameter == parameter and (x.term, x.level) in own for x in self.effects]
             for parameter in Formula._fields

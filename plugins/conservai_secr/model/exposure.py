@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from conservai_secr.data.captures import Captures, animal_session
 from conservai_secr.model.detection import Detection
@@ -41,36 +40,43 @@ def expose(
     if detection.behaviour:
         states = np.c_[np.tile(states, (2, 1)), np.repeat([0, 1], count)]
 
-    def by_state(state: Integers, occasions: NDArray[np.integer]) -> Floats:
-        return np.bincount(state.ravel(), captures.effort[:, occasions].ravel(), len(states))
+    def by_state(state: Integers, effort: Floats) -> Floats:
+        return np.bincount(state.ravel(), effort.ravel(), len(states))
 
-    spans = {s: np.flatnonzero(captures.session == s) for s in sessions}
-    of_animals, of_occasions, records = [], [], []
-    for number, (animal, session) in enumerate(
-        zip(animals, animal_session(captures)[animals], strict=True)
-    ):
-        own = captures.animal == animal
-        traps, occasions, alive = captures.trap[own], captures.occasion[own], spans[session]
-        if captures.died[own].any():
-            alive = alive[alive <= occasions.max()]
-        first = np.full(len(working), np.inf)
-        if detection.behaviour == "b":
-            first[:] = occasions.min()
-        elif detection.behaviour == "bk":
-            np.minimum.at(first, traps, occasions)
-        state = naive[:, alive] + count * (alive > first[:, None])
-        of_animals.append(by_state(state, alive))
-        for trap, occasion in zip(traps, occasions, strict=True):
-            then = state[:, alive.searchsorted(occasion)]
-            records.append((number, then[trap], captures.effort[trap, occasion]))
-            if captures.detector == "multi":
-                of_occasions.append(by_state(then, occasion))
+    of_sessions, of_animals, of_occasions, records = (
+        [],
+        np.zeros((len(animals), len(states))),
+        [],
+        [],
+    )
+    home = animal_session(captures)[animals]
+    for session in sessions:
+        span = np.flatnonzero(captures.session == session)
+        detectors = np.flatnonzero(working[:, span].any(axis=1))
+        efforts, before = captures.effort[np.ix_(detectors, span)], naive[np.ix_(detectors, span)]
+        of_sessions.append(by_state(before, efforts))
+        for number in np.flatnonzero(home == session):
+            own = np.flatnonzero(captures.animal == animals[number])
+            traps = detectors.searchsorted(captures.trap[own])
+            occasions = span.searchsorted(captures.occasion[own])
+            first = np.full(len(detectors), np.inf)
+            if detection.behaviour == "b":
+                first[:] = occasions.min()
+            elif detection.behaviour == "bk":
+                np.minimum.at(first, traps, occasions)
+            state = before + count * (np.arange(len(span)) > first[:, None])
+            end = occasions.max() + 1 if captures.died[own].any() else None
+            of_animals[number] = by_state(state[:, :end], efforts[:, :end])
+            for trap, occasion in zip(traps, occasions, strict=True):
+                records.append((number, state[trap, occasion], efforts[trap, occasion]))
+                if captures.detector == "multi":
+                    of_occasions.append(by_state(state[:, occasion], efforts[:, occasion]))
     owners, at, effort = np.reshape(records, (-1, 3)).T
     return Exposure(
         xy=captures.xy[states[:, 0].astype(int)],
         effects=states[:, 1:],
-        of_sessions=np.array([by_state(naive[:, span], span) for span in spans.values()]),
-        of_animals=np.reshape(of_animals, (-1, len(states))),
+        of_sessions=np.array(of_sessions),
+        of_animals=of_animals,
         animal=owners.astype(np.int64),
         state=at.astype(np.int64),
         effort=effort,

@@ -40,7 +40,7 @@ class Group:
         self._counts = np.zeros(exposure.of_animals.shape)
         np.add.at(self._counts, (exposure.animal, exposure.state), 1)
         # From the coefficients to the intercept, log σ, and each effect that varies the intercept.
-        own = detection.of_group(sex, sessions[0])
+        own = detection.of_group[sex, sessions[0]]
         self.rows = np.vstack([own, np.eye(own.shape[1])[2 : 2 + detection.varying]])
 
     def sums(self, own: Floats, habitat: Floats, spread: float, cells: Floats = NO_CELLS) -> Floats:

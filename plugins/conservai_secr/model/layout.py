@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
@@ -76,8 +77,9 @@ def _distinct_rows(efforts: Floats) -> tuple[Floats, Integers, Floats]:
     """Write each row as a multiple of one of a few, whose hazards are then summed only once."""
     scale = efforts.max(axis=1)
     shapes = (efforts / np.where(scale > 0, scale, 1)[:, None]).round(12)
-    distinct, which = np.unique(shapes, axis=0, return_inverse=True)
-    return distinct, which.ravel(), scale
+    # Sorting rows this wide, as np.unique does, would take longer than the fit.
+    which = pd.factorize(np.array([row.tobytes() for row in shapes], object))[0]
+    return shapes[np.unique(which, return_index=True)[1]], which, scale
 
 
 def _terms(

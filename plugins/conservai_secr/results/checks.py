@@ -138,7 +138,7 @@ def _population(
     model: Likelihood, link: Floats, array: Array, sex: int, centres: Floats
 ) -> Population:
     detection, coefficients = model.detection, link[model.coefficients]
-    linked, log_sigma = detection.of_group(sex, array.session) @ coefficients
+    linked, log_sigma = detection.of_group[sex, array.session] @ coefficients
     inverse = expit if model.detectfn == "hn" else np.exp
     effects, count = coefficients[2 : 2 + detection.varying], detection.covariates.shape[2]
     if detection.varying:
