@@ -79,8 +79,8 @@ def fit(
     kind: Any = detector
     for_files: dict[str, Any] = {"occasions": occasions or None, "usage": usage, "idle": idle}
     for_files["units"] = units
-    needs_traps = captures.suffix.lower() == ".txt" or occasions or usage
-    needs_traps = needs_traps or (idle, units) != ("refuse", "m")
+    is_set = occasions or usage or (idle, units) != ("refuse", "m")
+    needs_traps = captures.suffix.lower() == ".txt" or is_set
     survey = None if traps or needs_traps else _survey(captures, crs, date_order)
     if survey is not None:
         data = secr.from_survey(survey, species, detector=kind, occasion_days=occasion_days)

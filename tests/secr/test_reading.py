@@ -2,7 +2,10 @@ import conservai_secr as secr
 import numpy as np
 import pandas as pd
 import pytest
-from conservai_secr.data.captures import animal_effort, animal_session
+from conservai_secr.data.captures import animal_session
+from conservai_secr.model.detection import Detection
+from conservai_secr.model.exposure import expose
+from conservai_secr.model.formulas import Formula
 
 from conservai_geo import DataWarning, InputError
 from tests.secr.cases import simulated
@@ -128,7 +131,9 @@ def test_each_session_may_have_its_own_trap_file(read):
 
 
 def test_death_ends_exposure(read):
-    assert animal_effort(read("1 a 1 A\n1 a -2 B\n")).tolist() == [[2, 1, 2]]
+    captures, first = read("1 a 1 A\n1 a -2 B\n"), np.array([0])
+    exposure = expose(captures, Detection(captures, Formula()), first, first)
+    assert exposure.of_animals.tolist() == [[2, 1, 2]]
 
 
 def test_a_repeat_counts_once_at_a_proximity_detector(read):

@@ -145,7 +145,7 @@ def sexes_known(captures: Captures) -> dict[str, int]:
 def scatter(captures: Captures) -> NDArray[np.float64]:
     """Return the summed squared distance of each animal's detections from their centroid."""
     gaps = captures.xy[captures.trap] - captures.centroids()[captures.animal]
-    return np.bincount(captures.animal, (gaps**2).sum(axis=1))
+    return np.bincount(captures.animal, (gaps**2).sum(axis=1)).astype(float)
 
 
 def require_recaptures(captures: Captures) -> None:

@@ -37,7 +37,7 @@ def sexes_of(
     name: str, animals: Sequence[Hashable], given: Iterable[tuple[Hashable, str]]
 ) -> NDArray[np.str_]:
     """Give each animal the sex that its rows state. One row is enough."""
-    stated = defaultdict(set)
+    stated: dict[Hashable, set[str]] = defaultdict(set)
     for animal, text in given:
         stated[animal] |= {_sex(text)} - {""}
     if both := [animal for animal in animals if len(stated[animal]) > 1]:

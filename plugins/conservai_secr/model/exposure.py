@@ -41,7 +41,7 @@ def expose(
         states = np.c_[np.tile(states, (2, 1)), np.repeat([0, 1], count)]
 
     def by_state(state: Integers, effort: Floats) -> Floats:
-        return np.bincount(state.ravel(), effort.ravel(), len(states))
+        return np.bincount(state.ravel(), effort.ravel(), len(states)).astype(float)
 
     of_sessions, of_animals, of_occasions, records = (
         [],

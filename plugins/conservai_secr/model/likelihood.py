@@ -191,8 +191,8 @@ class Likelihood:
             own[: len(group.sessions), 0] @ self._level_of[group.sessions]
             for group, own in zip(self.groups, self._sums(link), strict=True)
         )
-        areas = areas * self.mask.cell_km2 / self._sexes
-        link[: self.levels] = np.log(np.maximum(self._animals, 0.5) / areas)
+        km2 = areas * self.mask.cell_km2 / self._sexes
+        link[: self.levels] = np.log(np.maximum(self._animals, 0.5) / km2)
         return link
 
     def prior(self, priors: Priors) -> Prior:

@@ -15,7 +15,7 @@ from conservai_secr.data.captures import Captures
 from conservai_secr.results.checks import statistics
 
 _BLUE, _RED = "#3b6ea5", "#c8452d"
-_MOST_PANELS = 8
+_MOST_PANELS = 7
 _LABELS = {
     "density_km2": "Animals per km²",
     "sigma_m": "Sigma (m)",
@@ -100,5 +100,5 @@ def _histogram(axes: Axes, values: Any, mark: float, name: str) -> None:
     axes.axvline(mark, color=_RED)
     axes.set_xlabel(_LABELS.get(name, name), parse_math=False)
     axes.set_yticks([])
-    axes.locator_params("x", nbins=5)
+    axes.locator_params("x", nbins=4)
     axes.spines[["left", "top", "right"]].set_visible(False)
