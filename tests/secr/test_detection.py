@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from conservai_secr.data.captures import animal_session
 from conservai_secr.model.formulas import parse
-from conservai_secr.model.likelihood import Likelihood
+from conservai_secr.model.likelihood import Z95, Likelihood
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 from scipy.stats import poisson, zscore
 
 from conservai_geo import InputError
@@ -130,7 +130,9 @@ def test_planted_effects_are_found_chosen_and_replicated(detector, term):
     np.testing.assert_allclose(fit.comparison["weight"], softmax(-fit.comparison["aic"] / 2))
     for name, truth in (PLANTED | {"density_km2": 300}).items():
         row = fit.estimates.loc[name.replace("~b", f"~{term}")]
-        assert abs(row["estimate"] - truth) < 3 * row["se"]
+        link = {"density_km2": np.log, "share[sex=M]": logit}.get(name, np.array)
+        sd = (link(row["upper"]) - link(row["lower"])) / (2 * Z95)
+        assert abs(link(row["estimate"]) - link(truth)) < 3 * sd
     assert fit.problems == []
     density = fit.estimates["estimate"]["density_km2"]
     assert float(fit.surfaces["realised"].mean()) == pytest.approx(density, rel=0.1)
