@@ -107,6 +107,7 @@ class Manifest(TypedDict, total=False):
     habitat: dict[str, Totals]
     suggested_ranges: dict[str, Record]
     report: Record
+    tracks_auc: dict[str, dict[str, float]]
     change_settings: Record
     change: dict[str, Record]
     history: Record

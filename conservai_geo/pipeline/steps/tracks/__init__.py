@@ -99,7 +99,7 @@ def _layers(run: Run, connection: Connection | None) -> xr.Dataset:
 
 
 def summary(manifest: Manifest) -> Iterator[str]:
-    for name, scores in cast(Record, manifest).get("tracks_auc", {}).items():
+    for name, scores in manifest.get("tracks_auc", {}).items():
         listed = ", ".join(f"{layer} {auc:.3f}" for layer, auc in scores.items())
         yield f"Steps of {name} left out (AUC, chance 0.5): {listed}"
 
