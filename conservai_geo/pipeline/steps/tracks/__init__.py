@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import xarray as xr
 
@@ -19,7 +19,7 @@ from conservai_geo.pipeline.steps import connectivity, species
 from conservai_geo.pipeline.steps.connectivity.circuit import Circuit, Connection, connect
 from conservai_geo.pipeline.steps.tracks.report import BLURRED, MAP, TABLE, report
 from conservai_geo.store.declarations import TableSpec
-from conservai_geo.store.manifest import Manifest, Record
+from conservai_geo.store.manifest import Manifest
 from conservai_geo.surveys.scientific_names import find_species
 
 if TYPE_CHECKING:
