@@ -33,8 +33,12 @@ def place_labels(atlas: Atlas, overlays: Sequence[Overlay], size: float) -> list
     west, _, _, north = atlas.bounds
     em = size * atlas.width
     labels: list[Label] = []
-    taken: list[shapely.Polygon] = []
-    for overlay in sorted(overlays, key=lambda x: (x.spec.on_every_map, x.spec.is_context)):
+    # Numbered sites match a table, so they are labelled first, and no label hides their dots.
+    numbered = [x for x in overlays if x.spec.rank and x.spec.label == x.spec.rank]
+    taken = [shape for x in numbered for shape in x.shapes.geometry if shape.geom_type == "Point"]
+    others = [x for x in overlays if all(x is not own for own in numbered)]
+    others.sort(key=lambda x: (x.spec.on_every_map, x.spec.is_context))
+    for overlay in (*numbered, *others):
         for name, shape in _named(atlas, overlay):
             half = np.array([_LETTER * (min(len(name), _MOST_LETTERS) + 1), _LINE]) * em / 2
             has_room = len(labels) < _MOST_NAMES or len(name) <= _LETTERS_OF_A_RANK
@@ -66,11 +70,13 @@ def _named(atlas: Atlas, overlay: Overlay) -> Iterator[tuple[str, shapely.Geomet
 
 
 def _spots(shape: shapely.Geometry, line: float) -> list[tuple[float, float]]:
-    """A label stands over or under a dot or a small shape, so as not to hide it."""
+    """A label stands over, under or beside a dot or a small shape, so as not to hide it."""
     if shapely.get_dimensions(shape) == 1:
         points = shapely.line_interpolate_point(shape, [0.5, 0.25, 0.75], normalized=True)
         return [(point.x, point.y + 0.6 * line) for point in points]
     point, (_, south, _, north) = shape.representative_point(), shape.bounds
     if north - south > 3 * line:
         return [(point.x, point.y + shift * line) for shift in (0, -1.05, 1.05)]
-    return [(point.x, north + 0.8 * line), (point.x, south - 0.8 * line)]
+    rows = north + 0.8 * line, south - 0.8 * line
+    beside = [(point.x + side * line, y) for y in (point.y, *rows) for side in (-1, 1)]
+    return [*((point.x, y) for y in rows), *beside]
