@@ -160,6 +160,9 @@ def _dots(mark: Mark) -> dict[str, Any]:
 
 def _draw_legend(figure: Figure, legend: Legend, left: float, bottom: float, width: float) -> None:
     count = len(legend.values)
+    if legend.classes and count > 3 and count * max(map(len, legend.labels)) > 20 * width:
+        _draw_swatches(figure, legend, left, bottom, width)
+        return
     bar = _axes(figure, left, bottom, width, 0.1)
     shades = blend(legend.colours, np.linspace(0, 1, count if legend.classes else 256))
     bar.imshow(shades[None], aspect="auto", interpolation="nearest")
@@ -170,6 +173,15 @@ def _draw_legend(figure: Figure, legend: Legend, left: float, bottom: float, wid
         size = 7 if width > 2 else 5.5
         _write(figure, left + width * place, bottom - 0.14, label, size, ha=side)
     _write(figure, left, bottom - 0.29, _fit(legend.caption, width, 7), 7, color=_GREY)
+
+
+def _draw_swatches(figure: Figure, legend: Legend, left: float, top: float, width: float) -> None:
+    """List classes whose names would run together under a bar."""
+    columns = max(2, math.ceil(len(legend.values) / 4))
+    for number, (colour, label) in enumerate(zip(legend.colours, legend.labels, strict=True)):
+        x, y = left + number % columns * width / columns, top - number // columns * 0.14
+        _box(figure, x, y, 0.1, 0.1, facecolor=colour, edgecolor=_GREY, linewidth=0.4)
+        _write(figure, x + 0.14, y + 0.015, label, 7 if columns == 2 else 5.5)
 
 
 def _draw_scale(figure: Figure, metres: float, inches: float, right: float, bottom: float) -> None:
