@@ -61,7 +61,7 @@ def outputs(manifest: Manifest) -> Outputs:
     yield TableSpec(
         SITES,
         "Priority sites",
-        {"": Mark("Priority site", "#8a2d00", 1.1, halo=True)},
+        {"": Mark("Priority site", "#8a2d00", 1.1, halo=True, wash=RECOMMENDED)},
         label="site",
         popup=("site", "hectares", "species"),
         sharing="rebuild",

@@ -139,7 +139,7 @@ def _cautions(record: Record, features: pd.DataFrame, sites: pd.DataFrame) -> It
         )
     if left_out := record["left_out"]:
         yield Caution(
-            f"Their maps have shown no skill, so it may miss their habitat: {some(left_out)}.",
+            f"It may miss the habitat of those whose maps have shown no skill: {some(left_out)}.",
             f"The plan leaves out {counted(len(left_out), 'species', 'species')}.",
         )
     if record["extrapolated"] >= 0.1:
