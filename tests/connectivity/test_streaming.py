@@ -4,6 +4,7 @@ import itertools
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -25,6 +26,7 @@ from conservai_geo.connectivity.pairwise.raster_modes import FocalRun
 from conservai_geo.connectivity.projects.grids import read_raster
 from conservai_geo.errors import InputError
 from tests.connectivity.dense import layer, write_grid, write_ini
+from tests.support import conservai
 
 LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
 GROUND = 10 ** np.random.default_rng(0).uniform(0, 2, (33, 49))
@@ -178,6 +180,27 @@ def project(tmp_path, monkeypatch):
 def assert_finished(folder, expected):
     np.testing.assert_allclose(read_raster(folder / "a_cum_curmap.asc").values, expected, rtol=1e-9)
     assert not [path for path in folder.iterdir() if path.is_dir()]
+
+
+def test_killed_command_resumes_on_its_cluster(project, tmp_path):
+    ini, expected = project
+    with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **LOOPBACK) as cluster:
+        line, state = (
+            ["circuitscape", ini, "--scheduler", cluster.scheduler_address],
+            cluster.workers[0].state,
+        )
+        with subprocess.Popen([sys.executable, "-m", "conservai_geo", *line]) as process:
+            while len(list(tmp_path.rglob("*.npz"))) < 3 and process.poll() is None:
+                time.sleep(0.002)
+            process.kill()
+        while state.tasks:
+            time.sleep(0.01)
+        finished, before = len(list(tmp_path.rglob("*.npz"))), state.executed_count
+        assert 3 <= finished < 12
+        resumed = conservai(*line)
+        assert resumed.returncode == 0, resumed.stderr
+        assert state.executed_count - before == 2 * 12 - finished
+    assert_finished(tmp_path / "out", expected)
 
 
 def test_project_streams_when_memory_is_short_unless_the_disk_is(project, tmp_path, monkeypatch):

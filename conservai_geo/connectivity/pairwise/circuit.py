@@ -26,7 +26,15 @@ from threadpoolctl import threadpool_limits
 from conservai_geo.cache import Arrays
 from conservai_geo.connectivity.pairwise.cost import Resources
 from conservai_geo.connectivity.pairwise.focal import UNWIRED, Wiring
-from conservai_geo.connectivity.pairwise.subtree import Joint, Measure, Reduced, Subtree, new_mesh
+from conservai_geo.connectivity.pairwise.subtree import (
+    Joint,
+    Measure,
+    Part,
+    Reduced,
+    Subtree,
+    as_seen_by,
+    new_mesh,
+)
 from conservai_geo.connectivity.pairwise.tile import Box, OnRing, TileScratch
 from conservai_geo.connectivity.pairwise.tree import Branch, Tiling
 from conservai_geo.connectivity.solver.lanes import Floats
@@ -36,9 +44,6 @@ from conservai_geo.progress import Advance
 PASS = 10**9
 # Subtrees for each thread: enough to even out the work.
 _SHARES_A_THREAD = 6
-
-# A branch, and as much of a wiring as lies in it.
-Part = tuple[Branch, Wiring]
 
 
 @dataclass(frozen=True)
@@ -57,10 +62,11 @@ class Sweep:
 
     def at_root(self, tiling: Tiling) -> dict[Part, OnRing]:
         wirings = self.wirings or [UNWIRED] * self.voltages.shape[1]
+        voltages, green = self.voltages[tiling.present], np.zeros((0, 0)) if self.inverts else None
         cases: dict[Part, list[int]] = {}
         for case, wiring in enumerate(wirings):
             cases.setdefault((tiling.root, tiling.root.own(wiring)), []).append(case)
-        voltages, green = self.voltages[tiling.present], np.zeros((0, 0)) if self.inverts else None
+            as_seen_by(tiling.root, wiring, voltages[:, case])
         return {part: OnRing(np.array(own), voltages[:, own], green) for part, own in cases.items()}
 
 
@@ -110,7 +116,7 @@ class CircuitInMemory(Circuit):
         }
         self._tiles_a_pass = sum(branch.tile_count for branch, _ in self._subtrees)
         parts = [(branch, wiring) for branch in top for wiring in branch.variants(wirings)]
-        self._joints = dict(zip(parts, Joint.for_each([part[0] for part in parts]), strict=True))
+        self._joints = dict(zip(parts, Joint.for_each(parts), strict=True))
         self._scratches = [TileScratch() for _ in range(resources.threads)]
         self._local, self._is_stopping = threading.local(), False
         self.networks = self._reduce_all(wirings, resources.store_tiles)

@@ -171,7 +171,7 @@ class _Variants:
     def at(self, parts: float) -> float:
         """Return how many different wirings each of a raster's equal parts can expect."""
         touched = min((parts**-0.5 + self.extent) ** 2, 1)
-        alone = min(2 * self.pairs * touched * (1 - touched), 1.7 * self.regions * touched)
+        alone = min(2 * self.pairs * touched * (1 - touched), self.regions * touched)
         return min(1 + alone + self.pairs * touched**2, max(self.pairs, 1))
 
 

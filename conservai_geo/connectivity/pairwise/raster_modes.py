@@ -29,7 +29,7 @@ from conservai_geo.connectivity.pairwise.ways import FocalSolution, Solver, can_
 from conservai_geo.connectivity.pairwise.workspace import workspace
 
 # Raise this when anything that a streamed job keeps on disk changes.
-_STREAMED_VERSION = 1
+_STREAMED_VERSION = 2
 
 
 class FocalRun:

@@ -26,11 +26,11 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from conservai_geo.cache import Arrays, cache_key, entry_path, read_entry, write_entry
-from conservai_geo.connectivity.pairwise.circuit import PASS, Circuit, Part, Sweep
+from conservai_geo.connectivity.pairwise.circuit import PASS, Circuit, Sweep
 from conservai_geo.connectivity.pairwise.cost import Resources
 from conservai_geo.connectivity.pairwise.focal import UNWIRED, Wiring
 from conservai_geo.connectivity.pairwise.sizes import block_tiles, joining_bytes
-from conservai_geo.connectivity.pairwise.subtree import Joint, Measure, Subtree, new_mesh
+from conservai_geo.connectivity.pairwise.subtree import Joint, Measure, Part, Subtree, new_mesh
 from conservai_geo.connectivity.pairwise.tile import OnRing, TileScratch
 from conservai_geo.connectivity.pairwise.tree import Branch, Tiling
 from conservai_geo.connectivity.solver.dense import mirror
@@ -127,7 +127,7 @@ class StreamedCircuit(Circuit):
         return partial(_reduce_block, block, (self._factor, self._key(block)))
 
     def _join(self, part: Part) -> None:
-        (joint,), mesh = Joint.for_each([part[0]]), new_mesh(part[0])
+        (joint,), mesh = Joint.for_each([part]), new_mesh(part[0])
         joint.join([(self._mesh(child), None) for child in _children(part)], mesh, Scratch())
         front = {"shares": joint.front.shares[: joint.front.pivots], "inverse": joint.front.inverse}
         write_entry(self._factor, self._key(part, "front"), front)
@@ -143,7 +143,7 @@ class StreamedCircuit(Circuit):
         return _unpack(self._load(part, "mesh"), new_mesh(part[0]))
 
     def _joint(self, part: Part) -> Joint:
-        stored, (joint,) = self._load(part, "front"), Joint.for_each([part[0]])
+        stored, (joint,) = self._load(part, "front"), Joint.for_each([part])
         joint.front.shares[: joint.front.pivots] = stored["shares"]
         joint.front.inverse[:] = stored["inverse"]
         return joint

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from conservai_geo.cache import Arrays
-from conservai_geo.connectivity.pairwise.focal import Wiring
+from conservai_geo.connectivity.pairwise.focal import UNWIRED, Wiring
 from conservai_geo.connectivity.pairwise.tile import OnRing, OpenTile, TileScratch
 from conservai_geo.connectivity.pairwise.tree import Branch
 from conservai_geo.connectivity.solver.dense import Front, mesh_shape, new_fronts, reorder
@@ -16,27 +16,45 @@ from conservai_geo.connectivity.solver.lanes import LANES, Floats, aligned_empty
 
 # What is wanted of each tile. It may run on any thread or machine, so it changes nothing.
 Measure = Callable[[OpenTile], Arrays]
+# A branch, and as much of a wiring as lies in it.
+Part = tuple[Branch, Wiring]
 # The mesh on a branch's ring, and any loads on it.
 Reduced = tuple[Floats, Floats | None]
 
 
 @dataclass
 class Joint:
-    """The factor of one joining, and any loads on its pivots."""
+    """The factor of one joining, and any loads on its pivots.
+
+    Its children were solved for their `own` parts of the `wiring`, maybe with the poles exchanged.
+    """
 
     branch: Branch
+    wiring: Wiring
     front: Front
     loads: Floats | None = None
 
     @classmethod
-    def for_each(cls, branches: Sequence[Branch]) -> list[Joint]:
-        sizes = [(len(branch.pivots), len(branch.pivots) + branch.ring.size) for branch in branches]
-        return list(map(cls, branches, new_fronts(sizes) if sizes else []))
+    def for_each(cls, parts: Sequence[Part]) -> list[Joint]:
+        sizes = [(len(branch.pivots), len(branch.pivots) + branch.ring.size) for branch, _ in parts]
+        fronts = new_fronts(sizes) if sizes else []
+        return [cls(*part, front) for part, front in zip(parts, fronts, strict=True)]
 
     def join(self, parts: Sequence[Reduced], mesh: Floats, scratch: Scratch) -> Reduced:
         """Eliminate the pivots from the children's meshes, and fill `mesh` with what is left."""
         front, places = self.front, [child.places for child in self.branch.children]
-        front.eliminate([(p[0], at) for p, at in zip(parts, places, strict=True)], mesh, scratch)
+        meshes = [links for links, _ in parts]
+        for number, child in enumerate(self.branch.children):
+            if child.swaps(self.wiring):
+                # Other wirings share the child's mesh, so exchange the poles in a copy.
+                copy, last = (
+                    scratch.array(f"swapped {number}", *meshes[number].shape),
+                    child.ring.size - 1,
+                )
+                copy[:] = meshes[number]
+                copy[: last - 1, [last - 1, last]] = copy[: last - 1, [last, last - 1]]
+                meshes[number] = copy
+        front.eliminate(list(zip(meshes, places, strict=True)), mesh, scratch)
         if all(loads is None for _, loads in parts):
             return mesh, None
         values = front.new_values(LANES)
@@ -59,7 +77,15 @@ class Joint:
         if ring.green is not None:
             greens = blocks_below(front, ring.green, [child.places for child in children])
         for child in children:
-            yield child, OnRing(ring.cases, values[child.places, :count], next(greens))
+            voltages = as_seen_by(child, self.wiring, values[child.places, :count])
+            yield child, OnRing(ring.cases, voltages, next(greens))
+
+
+def as_seen_by(branch: Branch, wiring: Wiring, voltages: Floats) -> Floats:
+    """Put the poles' rows of a ring's voltages in the order of a branch's own wiring, in place."""
+    if branch.swaps(wiring):
+        voltages[[-2, -1]] = voltages[[-1, -2]]
+    return voltages
 
 
 def new_mesh(branch: Branch) -> Floats:
@@ -74,7 +100,9 @@ class Subtree:
         self, top: Branch, wiring: Wiring, tick: Callable[[], None] = lambda: None
     ) -> None:
         self._top, self._wiring, self._tick = top, wiring, tick
-        self._joints = {joint.branch: joint for joint in Joint.for_each(list(top.joinings()))}
+        # Its tiles all take the wiring as it is, so none of its joinings exchanges the poles.
+        joints = Joint.for_each([(branch, UNWIRED) for branch in top.joinings()])
+        self._joints = {joint.branch: joint for joint in joints}
 
     def reduce(self, scratch: TileScratch, *, store: bool = False) -> Reduced:
         """Factorise. With `store` the tiles keep their factors, as the joinings always do."""

@@ -61,7 +61,16 @@ class Branch:
         return top, lower
 
     def own(self, wiring: Wiring) -> Wiring:
-        """Return as much of a wiring as makes a difference here."""
+        """Return as much of a wiring as makes a difference here, with its poles in a set order."""
+        first, second = sorted(self._within(wiring))
+        return first, second
+
+    def swaps(self, wiring: Wiring) -> bool:
+        """Whether `own` exchanges the poles, which are the last two nodes of the ring."""
+        first, second = self._within(wiring)
+        return first > second
+
+    def _within(self, wiring: Wiring) -> Wiring:
         is_here = self.pieces.__contains__
         return tuple(filter(is_here, wiring[0])), tuple(filter(is_here, wiring[1]))
 
@@ -153,7 +162,7 @@ def _halve(
     box = slice(rows[0].start, rows[-1].stop), slice(columns[0].start, columns[-1].stop)
     if len(rows) == len(columns) == 1:
         tiles.append(tile := new_tile(box))
-        pieces = frozenset(np.unique(tile.focal.pieces).tolist())
+        pieces = frozenset([] if tile.is_empty else np.unique(tile.focal.pieces).tolist())
         return Branch(first, first + 1, box, [], pieces, tile)
     if len(rows) >= len(columns):
         halves = [(part, columns) for part in (rows[: len(rows) // 2], rows[len(rows) // 2 :])]
