@@ -3,7 +3,7 @@
     python -m benchmarks.streaming [PART ...] [--millions 48 100]
 
 The landscape is synthetic: mirror images of Zion. Each job is allowed 12 GB for every 100 million
-cells, or 6 GB for 48 million, and needs about 300 bytes a cell in the temporary folder.
+cells, 6 GB for 48 million and at least 2 GB, and needs about 300 bytes a cell in the temporary folder.
 """
 
 from __future__ import annotations
@@ -95,7 +95,7 @@ def resistances(out: Path) -> np.ndarray:
 
 def run_size(folder: Path, millions: float, parts: list[str]) -> list[bool]:
     write_inputs(folder, millions * 1e6)
-    allowed, met, tables = max(min(millions / 8, 6), 0.12 * millions, 1.2), [], []
+    allowed, met, tables = max(min(millions / 8, 6), 0.12 * millions, 2), [], []
     for part in parts:
         command = [sys.executable, "-m", "conservai_geo", *COMMANDS[part]]
         with watching_disk(folder / "out") as sizes:

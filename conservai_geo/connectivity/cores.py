@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import geopandas as gpd
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from conservai_geo.cache import Arrays, cache_key, cached, read_entry, write_entry
 from conservai_geo.connectivity.core_cells import burn_cores, pair_table
 from conservai_geo.connectivity.layers import like, map_shape, resistance_grid
-from conservai_geo.connectivity.pairwise.cost import CORES_MAPS, cores_estimate
+from conservai_geo.connectivity.pairwise.cost import CORES_BYTES, CORES_MAPS, cores_estimate
 from conservai_geo.connectivity.pairwise.focal import FocalProblem
 from conservai_geo.connectivity.pairwise.focal_cells import Focals
 from conservai_geo.connectivity.pairwise.landscape import Landscape
@@ -32,6 +33,7 @@ _LINKS = Neighbourhood(mean_resistance=True)
 _VERSION = 1
 
 _Mask = NDArray[np.bool_]
+_Run = partial(FocalRun, other_maps=CORES_MAPS, other_bytes=CORES_BYTES)
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,7 @@ def _solve_ideal(known: _Mask, focals: Focals, problem: FocalProblem, cache: Pat
     if cache is not None and (found := read_entry(cache, key)) is not None:
         return found
     ground, outputs = Landscape(known.astype(float), _LINKS), MapOptions(True, routes=True)
-    run = FocalRun(ground, focals, problem, outputs, folder=cache, other_maps=CORES_MAPS)
+    run = _Run(ground, focals, problem, outputs, folder=cache)
     solved = run.solve()
     found = {"routes": solved.sums.routes, "current": solved.sums.cumulative}
     found["pairs"] = solved.resistances
@@ -159,7 +161,7 @@ def _solve_real(
 ) -> FocalSolution:
     """Solve on the real ground. A streamed solution is kept, as it took long and may be resumed."""
     outputs = MapOptions(True, dissipation=True, routes=True)
-    run = FocalRun(landscape, focals, problem, outputs, folder=cache, other_maps=CORES_MAPS)
+    run = _Run(landscape, focals, problem, outputs, folder=cache)
     if cache is None or not run.resources.is_streamed:
         return run.solve()
 

@@ -14,8 +14,8 @@ from conservai_geo.resources import available_memory, core_count
 
 Streaming = Literal["never", "if need be", "on the cluster"]
 
-# The whole maps that `connect_cores` holds at most.
-CORES_MAPS = 9
+# What `connect_cores` holds at most: whole maps, and the libraries and buffers of a study round it.
+CORES_MAPS, CORES_BYTES = 9, 450e6
 
 _FLOPS = 4e10
 _DISK_BYTES_A_SECOND = 5e8
@@ -66,6 +66,7 @@ class JobSize:
     maps_each: int = 0
     is_sorted: bool = False
     other_maps: int = 5
+    other_bytes: float = 0
     summed_maps: int = 1
     has_routes: bool = False
     regions: int = 0
@@ -111,6 +112,7 @@ class JobSize:
 
         scratch = min(cells, (TILE + 1) ** 2) * (1200 + 16 * min(self._batch(resources), 200))
         fixed = PROGRAM_BYTES + 40 * dense**2 + _FOCAL_BYTES * self.focal_cells + 3 * cells
+        fixed += self.other_bytes
         maps = 8 * cells * (self.other_maps + self._batch(resources) * self.maps_each)
         if not resources.is_streamed:
             is_stored = resources.store_tiles and sweeps
@@ -285,6 +287,7 @@ def cores_estimate(
         cases=pairs if has_outlines else 2 * cores,
         is_sorted=not has_outlines,
         other_maps=CORES_MAPS,
+        other_bytes=CORES_BYTES,
         summed_maps=3,
         has_routes=True,
         regions=cores,

@@ -37,7 +37,8 @@ class FocalRun:
 
     If it is streamed, it works within `folder` and resumes from what it finds there, until it is
     told to `discard` that. With no folder it works in a temporary one, and uses no cluster.
-    `other_maps` counts the whole maps that the caller holds at most, the sums among them.
+    `other_maps` counts the whole maps that the caller holds at most, the sums among them, and
+    `other_bytes` is what else it holds.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class FocalRun:
         lean: bool = False,
         folder: Path | None = None,
         other_maps: int = 5,
+        other_bytes: float = 0,
     ) -> None:
         self._problem, self._outputs = problem, outputs
         if problem.is_complete and (problem.mode != "pairwise" or focals.count == 2):
@@ -66,6 +68,7 @@ class FocalRun:
             maps_each=outputs.maps_each,
             is_sorted=is_sorted,
             other_maps=other_maps,
+            other_bytes=other_bytes,
             summed_maps=outputs.summed_maps,
             has_routes=outputs.routes,
             regions=focals.count if problem.mode == "pairwise" else 0,
