@@ -3,7 +3,7 @@
     python -m benchmarks.streaming [PART ...] [--millions 48 100]
 
 The landscape is synthetic: mirror images of Zion. Each job is allowed 12 GB for every 100 million
-cells, 6 GB for 48 million and at least 2 GB, and needs about 300 bytes a cell in the temporary folder.
+cells, 6 GB for 48 million and at least 2 GB. It needs about 300 bytes a cell of temporary disk.
 """
 
 from __future__ import annotations

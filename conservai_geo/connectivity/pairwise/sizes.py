@@ -40,7 +40,7 @@ class Level:
 
 def levels(shape: tuple[int, int], terminals: int) -> list[Level]:
     """Return the levels of joinings from the top, for terminals that are spread evenly."""
-    sides, parts, found = [float(length) for length in shape], [1, 1], []
+    sides, parts, found = [float(length) for length in shape], [1, 1], list[Level]()
     while not found or math.prod(max(side / TILE, 1) for side in sides) > 1.5:
         count, cut = math.prod(parts), int(sides[1] > sides[0])
         tiles, pivots = math.prod(max(side / TILE, 1) for side in sides), sides[1 - cut]
