@@ -242,6 +242,17 @@ def test_coarse_cells_average_what_is_known_and_keep_the_edge():
     assert grid_of(coarse) == utm_grid((2, 2), 60)
 
 
+@pytest.mark.parametrize("step", [2, 7])
+def test_coarse_cells_join_across_blocks(step):
+    values = np.random.default_rng(0).random((23, 2101), np.float32)
+    layers = xr.Dataset(
+        {"a": as_layer(np.where(values < 0.5, np.nan, values), utm_grid((23, 2101)))}
+    )
+    coarse = coarsened(layers.chunk(y=10, x=333), step)["a"]
+    expected = layers["a"].coarsen(y=step, x=step, boundary="pad").mean()
+    np.testing.assert_allclose(coarse, expected, rtol=1e-6)
+
+
 def test_survey_that_is_known_only_in_the_run_is_mapped_for_the_last_period(tmp_path, monkeypatch):
     # As with any plugin but `survey`, whose check may not hold what its run returns.
     monkeypatch.setattr("conservai_geo.pipeline.steps.species.known_surveys", lambda *_: None)
