@@ -19,6 +19,7 @@ from conservai_geo.biodiversity.plugin_surfaces import Prepare, raster_surfaces
 from conservai_geo.biodiversity.result import Biodiversity, combine
 from conservai_geo.biodiversity.stations import (
     COLUMNS,
+    SPECIES_LIST,
     SURROUNDINGS_M,
     pool_by_sensor,
     species_seen,
@@ -69,7 +70,7 @@ def estimate_biodiversity(
     method
         ``"kriging"`` leaves the species models out. The Gaussian process then has a mean that is
         linear in up to three `features`. A survey with stations at under 20 places, under 3
-        species or no covariate is always kriged, and the summary says so.
+        species or no covariate in any period is kriged in all, and the summary says so.
     covariates
         Each period's layers for the species models, in any units. By default, the `features`.
 
@@ -190,7 +191,10 @@ def coarsen_biodiversity(
             f"The station table lacks the column {', '.join(missing)}. Give the table of a "
             "finished result, with all its columns."
         )
-    stations = pd.DataFrame(stations).reindex(columns=_STORED)
+    stations = pd.DataFrame(stations).reindex(columns=[*_STORED, "flags"])
+    # This flag is the same at all of a sensor's stations, and so says nothing of their places.
+    is_list = stations.pop("flags").astype("string").str.contains(SPECIES_LIST, na=False)
+    listed = stations["sensor"][is_list]
     stations = stations.astype({column: COLUMNS[column] for column in _STORED} | {"period": str})
     periods = list(dict.fromkeys([*stations["period"], *surfaces]))
     if stations.empty and not any(surfaces.values()):
@@ -201,6 +205,7 @@ def coarsen_biodiversity(
         return cells.averaged(cells.ground.blocked(layer))
 
     merged = cells.merge(stations)
+    merged["flags"] = np.where(merged["sensor"].isin(listed), SPECIES_LIST, "")
     if set(merged["sensor"]) != set(stations["sensor"]):
         raise InputError("No station's cell touches the grid. Give the grid of the same result.")
     mapped = raster_surfaces({period: surfaces.get(period, ()) for period in periods}, prepare)

@@ -54,8 +54,8 @@ def describe(figures: Mapping[str, Any], label: str, shortage: str | None) -> li
         )
     if figures["species_lists"]:
         notes.append(
-            f"No station in {label} has a species twice, so they are taken as lists of species, "
-            "and a station's diversity is the logarithm of its richness."
+            f"In {label}, a station's diversity is the logarithm of its richness, because a survey "
+            "of that kind only lists species: none of its stations has one twice."
         )
     elif figures["low_coverage"]:
         notes.append(

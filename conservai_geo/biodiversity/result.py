@@ -93,11 +93,6 @@ def combine(
     low, high, quantity, units = first.low, first.high, first.quantity, first.units
     notes = [*notes, *(n for own in surfaces.values() for surface in own for n in surface.notes)]
     for kind in zip(*surfaces.values(), strict=True):
-        if len({surface.figures.get("method") for surface in kind}) > 1:
-            notes.append(
-                f"B from the {kind[0].name} survey comes from species models in some periods and "
-                "from kriging in others, so part of its change comes from the method."
-            )
         if len({frozenset(surface.figures.get("features", ())) for surface in kind}) > 1:
             notes.append(
                 f"B from the {kind[0].name} survey uses different features in different "

@@ -50,8 +50,9 @@ def stations_for_b(
 ) -> pd.DataFrame:
     """Return a row for each period, sensor and station.
 
-    With `lists`, a survey that only lists each station's species gets the plain index, since the
-    correction would take every species for a rare one.
+    With `lists`, a survey that only lists each station's species gets the logarithm of richness,
+    since the correction would take every species for a rare one. So do its sensor's other periods,
+    or the change of index would look like change on the ground.
     """
     pooled = {period: pool_by_sensor(own) for period, own in surveys.items()}
     tables = []
@@ -64,14 +65,17 @@ def stations_for_b(
                 "everywhere. Check its `class` and `exclude`, or leave this source out."
             )
         distinct = {survey: station_table(survey) for survey in dict.fromkeys(own.values())}
-        whole = pd.concat(distinct.values())
-        listed = lists and whole["events"].sum() == whole["richness"].sum() >= _LIST_EVENTS
+        listed = lists and any(map(_is_list, [*distinct.values(), pd.concat(distinct.values())]))
         for period, survey in own.items():
             table = distinct[survey].assign(period=period, sensor=sensor, listed=listed)
             table = _with_values(table, richness)
             tables.append(_with_flags(table, ground))
     stations = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
     return stations.reindex(columns=list(COLUMNS)).astype(COLUMNS)
+
+
+def _is_list(table: pd.DataFrame) -> bool:
+    return bool(table["events"].sum() == table["richness"].sum() >= _LIST_EVENTS)
 
 
 def _with_records(surveys: Mapping[str, Survey], sensor: str, period: str) -> Survey:
@@ -87,7 +91,8 @@ def _with_records(surveys: Mapping[str, Survey], sensor: str, period: str) -> Su
 def _with_values(table: pd.DataFrame, richness: int) -> pd.DataFrame:
     ceiling = np.log(richness)
     nothing = (table["events"] == 0) & (table["trap_nights"] >= NIGHTS_FOR_ZERO)
-    index = table["shannon_chao"].mask(table["listed"] & (table["events"] > 0), table["shannon"])
+    plain = np.log(table["richness"].where(table["events"] > 0))
+    index = table["shannon_chao"].mask(table["listed"], plain)
     value = index.clip(0, ceiling).mask(nothing, 0.0)
     variance = bounded_variance(
         table["shannon_variance"].to_numpy(), table["events"].to_numpy(), ceiling

@@ -58,19 +58,27 @@ def survey_surfaces(
 ) -> dict[str, list[Surface]]:
     """Return each period's surface for each sensor. Periods with the same stations share one.
 
-    Without `models`, B is kriged.
+    Without `models`, B is kriged. So are all of a sensor's periods if one has too little for them,
+    since a change of method would look like change on the ground.
     """
     surfaces: dict[str, list[Surface]] = {period: [] for period in features}
     for sensor, rows in stations.groupby("sensor"):
-        for periods, table in _distinct_tables(rows[rows["used"]], list(features)):
-            label = f"the {sensor} records of {' and '.join(map(repr, periods))}"
+        groups = _distinct_tables(rows[rows["used"]], list(features))
+        labels = [f"the {sensor} records of {' and '.join(map(repr, own))}" for own, _ in groups]
+        for (_, table), label in zip(groups, labels, strict=True):
             _check_count(len(table), label)
-            observed, layers, shortage = _observations(table, ground), None, None
-            try:
-                if models:
-                    observed, layers = _for_models(observed, table, periods, ground, models)
-            except _TooLittleError as error:
-                shortage = str(error)
+        prepared: list[tuple[Observations, Covariates | None]] = [
+            (_observations(table, ground), None) for _, table in groups
+        ]
+        shortage = None
+        try:
+            if models:
+                prepared = [_for_models(table, own, ground, models) for own, table in groups]
+        except _TooLittleError as error:
+            shortage = f"{error}{', in every period' if groups[1:] else ''}"
+        for (periods, table), label, (observed, layers) in zip(
+            groups, labels, prepared, strict=True
+        ):
             with progress_bar(f"Fitting B to {label}", 1):
                 if layers is None:
                     own = _mean_over_periods([features[period] for period in periods])
@@ -137,13 +145,10 @@ def _observations(table: pd.DataFrame, ground: Ground) -> Observations:
 
 
 def _for_models(
-    observed: Observations,
-    table: pd.DataFrame,
-    periods: Sequence[str],
-    ground: Ground,
-    models: ModelInputs,
+    table: pd.DataFrame, periods: Sequence[str], ground: Ground, models: ModelInputs
 ) -> tuple[Observations, Covariates]:
     """Give the stations their counts, effort and covariates."""
+    observed = _observations(table, ground)
     if len(np.unique(observed.xy, axis=0)) < _MIN_PLACES:
         raise _TooLittleError(f"stations at {_MIN_PLACES} places or more")
     survey = models.surveys[periods[0]][table["sensor"].iloc[0]]
@@ -225,8 +230,6 @@ def _effort_figures(table: pd.DataFrame) -> dict[str, Any]:
         "pooled_richness": int(table["pooled_richness"].iloc[0]),
         "nothing_seen": int((table["events"] == 0).sum()),
         "low_coverage": int((table["coverage"] < LOW_COVERAGE).sum()),
-        "species_lists": bool(table["flags"].str.contains(SPECIES_LIST).any())
-        if "flags" in table
-        else False,
+        "species_lists": bool(table["flags"].str.contains(SPECIES_LIST).any()),
         "effort_correlation": float(np.corrcoef(ranks.T)[0, 1]) if varied else None,
     }

@@ -129,6 +129,30 @@ def test_too_little_for_the_models_is_kriged_and_says_why(stations, species, spr
     xr.testing.assert_identical(b.layers["now"].compute(), kriged.layers["now"].compute())
 
 
+def two_periods(first, second, forest, **options):
+    layers = dict.fromkeys("ab", dataset(GRID, forest=forest))
+    return estimate_biodiversity({"a": [first], "b": [second]}, GRID, layers, **options)
+
+
+def test_one_period_with_too_little_has_all_kriged():
+    forest, sites, counts = forest_survey(count=22)
+    b = two_periods(survey_of(sites, counts), survey_of(sites[:8], counts[:8]), forest)
+    assert figures(b, "a")["method"] == figures(b, "b")["method"] == "kriging"
+    assert any("20 places or more, in every period" in note for note in b.summary["notes"])
+
+
+def test_lists_in_one_period_and_counts_in_another_show_no_change():
+    forest, sites, counts = forest_survey(count=12)
+    surveys = survey_of(sites, counts.clip(max=1)), survey_of(sites, counts)
+    b = two_periods(*surveys, forest)
+    xr.testing.assert_allclose(b.layers["a"].compute(), b.layers["b"].compute())
+    np.testing.assert_allclose(b.stations["b_value"], np.log(b.stations["richness"]))
+    assert figures(coarsen_biodiversity(b.stations, {}, GRID, {}), "a")["species_lists"]
+
+    kriged = two_periods(*surveys, forest, method="kriging").stations
+    np.testing.assert_allclose(kriged["b_value"], kriged["shannon_chao"].clip(upper=b.high))
+
+
 def test_an_unknown_method_is_refused():
     with pytest.raises(InputError, match='"species" or "kriging"'):
         estimate(survey_of(*forest_survey()[1:]), xr.Dataset(), method="forest")
