@@ -113,7 +113,8 @@ def test_no_station_and_no_withheld_species_is_named(twins):
         assert word not in all_text(public.folder)
     assert "ursus arctos" in all_text(public.folder)
     assert public.manifest["published"]["species_withheld"] == 1
-    assert "0.01°" in (public.folder / "report.html").read_text(encoding="utf-8")
+    report = (public.folder / "report.html").read_text(encoding="utf-8")
+    assert "0.01°" in report and "without any species models" in report
 
 
 def test_surfaces_are_coarsened_and_a_withheld_one_leaves_b(tmp_path, monkeypatch):

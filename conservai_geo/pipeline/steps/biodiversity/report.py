@@ -59,7 +59,7 @@ def _privacy(atlas: Atlas) -> Iterator[str]:
         return
     published = atlas.manifest["published"]
     grid, withheld = f"{published['grid_degrees']:g}°", published["species_withheld"]
-    if atlas.manifest["biodiversity"]:
+    if summary := atlas.manifest["biodiversity"]:
         side = distance(float(f"{published['grid_degrees'] * _METRES_PER_DEGREE:.2g}"))
         yield "It holds no station's name or position."
         yield (
@@ -67,6 +67,12 @@ def _privacy(atlas: Atlas) -> Iterator[str]:
             "south). The wildlife map, its uncertainty, any densities and the habitat index were "
             "rebuilt from those averages, so the figures here differ from the original's."
         )
+        if any(x["kind"] == "survey" for x in summary["periods"][atlas.latest]):
+            yield (
+                "The wildlife map was kriged between those cells, without any species models, "
+                "which could give stations away. It is smoother than the original, and the skill "
+                "given for it is its own."
+            )
     else:
         yield f"The study has no wildlife data, so no layer was coarsened to the grid of {grid}."
     few = {0: "No species is", 1: "One sensitive species is"}

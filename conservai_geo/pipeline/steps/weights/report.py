@@ -76,6 +76,8 @@ def _trust(atlas: Atlas) -> Iterator[Caution]:
         text += " Their AUC was pooled over folds, which can show skill where there is none."
     if validation and "period" not in manifest["learning"]:
         text += " That test was made in another place."
+    elif validation:
+        text += _tested_on_the_original(manifest)
     moves = [
         move["class_changed"]
         for term in manifest["habitat"][atlas.latest]["sensitivity"].values()
@@ -87,6 +89,14 @@ def _trust(atlas: Atlas) -> Iterator[Caution]:
             "into another class."
         )
     yield Caution(text, f"The weights are {manifest['weights']}.")
+
+
+def _tested_on_the_original(manifest: Manifest) -> str:
+    """Say so if the validation is that of another H than this public copy's."""
+    b = manifest["terms"].get("biodiversity")
+    if "published" not in manifest or not b or not b["weight"]:
+        return ""
+    return " That test used the original's wildlife map. This copy's coarser H was not tested."
 
 
 def _left_out(atlas: Atlas) -> Iterator[Caution]:
@@ -146,7 +156,7 @@ def _validation(manifest: Manifest) -> Iterator[Block]:
         verdict = "They show no skill, as they are not clearly better than chance."
     yield Text(
         f"The weights were fitted to {aim}. They were then tested on groups of places left out of "
-        f"the fit, beside simpler predictions. {verdict}",
+        f"the fit, beside simpler predictions. {verdict}{_tested_on_the_original(manifest)}",
         "Validation",
     )
     alone = validation.get("without_effort")
