@@ -68,6 +68,11 @@ def run(run: Run, inputs: Inputs) -> None:
         connection = solved.by_period[run.plan.periods[-1].name] if solved else None
         animals = model.rank_layers(_layers(run, connection), by_animal=True, density=True)
     table = against_control(animals, BLURRED).dropna(subset="auc")
+    if untested := [name for name in tracked if name not in set(table["species"])]:
+        note(
+            f"H and C are not tested on {', '.join(untested)}: that needs two animals with steps "
+            "where H has a value."
+        )
     run.add_rows(TABLE, table)
     by_species = table.set_index("layer").groupby("species", sort=False)["auc"]
     run.record(tracks_auc={name: own.to_dict() for name, own in by_species})
