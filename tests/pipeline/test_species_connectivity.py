@@ -2,10 +2,16 @@
 
 import numpy as np
 import pytest
+import xarray as xr
+from geopandas import GeoSeries
 from shapely import box
 
 import conservai_geo as cg
 from conservai_geo.connectivity import resistance_from_habitat
+from conservai_geo.grid import as_layer
+from conservai_geo.habitat.scenarios import edits
+from conservai_geo.pipeline.steps.connectivity.resistance import Surface
+from conservai_geo.study.resistance import Resistance
 from tests.pipeline.test_species import (
     COVER,
     HOSTILE,
@@ -14,7 +20,7 @@ from tests.pipeline.test_species import (
     write_records,
     write_tracks,
 )
-from tests.studies import assert_recomputable, cover_study, write_shapes
+from tests.studies import assert_recomputable, cover_study, utm_grid, write_shapes
 
 pytestmark = pytest.mark.filterwarnings("ignore::conservai_geo.errors.DataWarning")
 
@@ -119,3 +125,12 @@ def test_check_refuses_a_name_that_will_have_no_map(tmp_path, name, message):
 def test_species_needs_its_section(tmp_path):
     with pytest.raises(ValueError, match=r"To use a species' map, add \[species\]"):
         cg.Study(**cover_study(tmp_path, COVER), **driven_by(JAGUAR))
+
+
+def test_cleared_land_is_as_hard_to_cross_as_the_poor_land_of_a_map_from_tracks():
+    grid = utm_grid((4, 4))
+    resistance = as_layer(np.tile(np.float32([1, 10, 800, 800]), (4, 1)), grid).chunk()
+    land = xr.Dataset({"resistance": resistance, "source": 1 / resistance})
+    surface = Surface("[connectivity]", Resistance(**{"from": RHEA}), grid, [], RHEA, {}, 600)
+    everything = GeoSeries([grid.extent.geom], crs=str(grid.crs))
+    assert (surface.edited(land, edits("clear", everything, 0))["resistance"] == 800).all()

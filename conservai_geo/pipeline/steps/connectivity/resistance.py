@@ -107,7 +107,8 @@ class Surface:
         make the same road a weaker barrier on a finer grid.
         """
         cleared = _BARE_RESISTANCE
-        if self.keys.resistance is not None:
+        # Unlike a feature's, these may run far beyond the resistance of bare land.
+        if self.keys.resistance is not None or self.species is not None:
             land = landscape["resistance"]
             for barrier in self.barriers:
                 land = land.where(~barrier.cells(self.grid))

@@ -17,6 +17,9 @@ from conservai_geo.store.manifest import Manifest, Record
 
 _MOST_FINDINGS = 5
 _VERBS = {"restore": "restores", "clear": "clears", "cut": "puts a barrier on", "bridge": "bridges"}
+_SAME_WILDLIFE = (
+    " The wildlife map stays as surveyed, even on cleared land, so its part of H does not change."
+)
 
 
 def summary(manifest: Manifest) -> Iterator[str]:
@@ -81,8 +84,7 @@ def _section(atlas: Atlas) -> Section:
         Text(
             "A scenario restores, clears, cuts or bridges some land, and scores the area again. "
             "Restored land is taken to become like the best tenth of the area. It is a what-if, "
-            "not a forecast"
-            + (", and wildlife stays as surveyed." if atlas.manifest["biodiversity"] else ".")
+            "not a forecast." + (_SAME_WILDLIFE if atlas.manifest["biodiversity"] else "")
         ),
     ]
     if "corridors" in atlas.manifest:
