@@ -111,7 +111,7 @@ def test_project_opens_on_the_latest_habitat_under_styled_shapes(opened):
         "Study area",
         "Patches of change, 2020 to 2024",
         "Habitat index, 2024",
-        "No data",
+        "No data / Core area or no data",
     ]
     assert visible["Habitat index, 2024"]["groups"] == [
         "Habitat index (weights declared, not learned)"
