@@ -16,7 +16,7 @@ import xarray as xr
 from benchmarks import connectivity_jobs as jobs
 from benchmarks.measure import report
 from benchmarks.release import compare
-from conservai_geo.connectivity import Condition, connectivity_index, window_currents
+from conservai_geo import connectivity
 
 Job = Callable[[], dict[str, np.ndarray]]
 
@@ -34,15 +34,17 @@ def omniscape(
 ) -> dict[str, np.ndarray]:
     """Solve the current and the flow potential, with forest as the source."""
     slope = _layer(np.indices(resistance.shape).sum(axis=0, dtype=float))
-    conditions = [Condition(slope, within=(-radius, 5))] if conditional else []
+    conditions = [connectivity.Condition(slope, within=(-radius, 5))] if conditional else []
     layers = _layer(resistance), _layer(1.0 * (resistance == 1))
-    return _maps(window_currents(*layers, radius=radius, block=block, conditions=conditions))
+    return _maps(
+        connectivity.window_currents(*layers, radius=radius, block=block, conditions=conditions)
+    )
 
 
 def index(resistance: np.ndarray, radius: int, block: int | None = None) -> dict[str, np.ndarray]:
     """Compute C from a resistance map, as a study does."""
     layers = _layer(resistance), _layer(np.nan_to_num(1 / resistance))
-    return _maps(connectivity_index(*layers, radius=radius, block=block))
+    return _maps(connectivity.connectivity_index(*layers, radius=radius, block=block))
 
 
 def list_jobs() -> dict[str, tuple[Job, float]]:

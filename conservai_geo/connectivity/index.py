@@ -38,6 +38,8 @@ from conservai_geo.errors import InputError
 from conservai_geo.grid import BLOCK
 
 _LINKS = Neighbourhood(mean_resistance=True)
+# An ideal current below so many amperes is only rounding error, as in a dead end.
+_DEAD_END = 1e-10
 # The centre of a block, and the offset of its ground.
 _Target = tuple[Corner, Corner]
 
@@ -112,7 +114,7 @@ def connectivity_index(
     known = ~da.isnan(da.asarray(cells).rechunk(BLOCK))
     if inside is not None:
         known &= da.asarray(others[1]).rechunk(BLOCK) > 0
-    score = da.minimum(driven / da.where(ideal > 0, ideal, np.inf), 1)
+    score = da.minimum(driven / da.where(ideal > _DEAD_END, ideal, np.inf), 1)
     return xr.Dataset(
         {
             "connectivity": like(resistance, da.where(known, score, np.nan), units="1"),
