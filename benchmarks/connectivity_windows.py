@@ -47,6 +47,12 @@ def index(resistance: np.ndarray, radius: int, block: int | None = None) -> dict
     return _maps(connectivity.connectivity_index(*layers, radius=radius, block=block))
 
 
+def warm_up() -> None:
+    """Import what the jobs need, and load their kernels."""
+    omniscape(np.ones((15, 15)), 4, 3)
+    index(np.ones((15, 15)), 4, 3)
+
+
 def list_jobs() -> dict[str, tuple[Job, float]]:
     """Return each job, with the most that its CPU time may be as a share of the release's."""
     holes = jobs.resistance("frederick")
@@ -74,7 +80,7 @@ def main() -> None:
     met = []
     for name in parser.parse_args().jobs:
         job, limit = every[name]
-        old, new = compare(job)
+        old, new = compare(job, warm_up=warm_up)
         met.append(
             report(f"{name}, CPU time over the release's", new.job_s / old.job_s, at_most=limit)
         )

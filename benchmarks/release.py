@@ -63,15 +63,19 @@ def run(
     job: Callable[[], Any],
     *,
     release: bool = False,
+    warm_up: Callable[[], Any] = lambda: None,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
 ) -> Run:
-    """Run a job. Compiling takes memory too, so run a small one first if the peak matters."""
+    """Run a job. `warm_up` runs first in the same process, and is left out of `job_s`.
+
+    Compiling takes memory too, so run a small job beforehand if the peak matters.
+    """
     code = release_folder() if release else ROOT
     search_path = os.pathsep.join(map(str, [code, code / "plugins", ROOT]))
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "job.pickle"
-        file.write_bytes(cloudpickle.dumps(job))
+        file.write_bytes(cloudpickle.dumps((warm_up, job)))
         command = [sys.executable, "-P", "-m", "benchmarks.release", str(file)]
         cost = measure(command, cwd, {**(env or {}), "PYTHONPATH": search_path})
         result, job_s, compiling_s = pickle.loads(file.read_bytes())
@@ -115,7 +119,8 @@ class _CompileClock(event.Listener):
 def _run_here(file: Path) -> None:
     clock = _CompileClock()
     event.register("numba:compiler_lock", clock)
-    job = pickle.loads(file.read_bytes())
+    warm_up, job = pickle.loads(file.read_bytes())
+    warm_up()
     start, compiled = time.process_time(), clock.seconds
     result = job()
     job_s = time.process_time() - start + compiled
