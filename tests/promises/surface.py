@@ -1,10 +1,12 @@
 """The public surface, as one line for each thing that a user's program may rely on.
 
 A callable's line lists the arguments that it needs, so a new required one changes that line.
-`python -m tests.promises.surface` records new lines in surface.txt, and never removes one.
+`python -m tests.promises.surface` lists new lines in unreleased.txt, where they may still change.
+With `--pin`, for a release, it moves them to surface.txt, from which no line is ever removed.
 """
 
 import inspect
+import sys
 import typing
 from importlib import import_module
 from pathlib import Path
@@ -18,6 +20,7 @@ from conservai_geo.imagery.profiles import Profile, list_profiles
 from conservai_geo.plugin.discovery import find_plugin
 
 RECORD = Path(__file__).with_name("surface.txt")
+UNRELEASED = RECORD.with_name("unreleased.txt")
 PARTS = ("core", "camtrap", "hsa", "secr")
 CORE_MODULES = ("", ".biodiversity", ".connectivity", ".demo", ".habitat", ".imagery", ".plugin")
 CORE_MODULES += (".planning", ".plugin.testing", ".plugin.tools", ".species", ".surveys", ".tables")
@@ -33,8 +36,8 @@ _SHOWN = {
 }
 
 
-def recorded(part):
-    lines = RECORD.read_text("utf-8").splitlines()
+def recorded(part, file=RECORD):
+    lines = file.read_text("utf-8").splitlines()
     return {line.removeprefix(f"{part}: ") for line in lines if line.startswith(f"{part}: ")}
 
 
@@ -128,8 +131,13 @@ def _default(value):
     return f" = {value!r}" if isinstance(value, str | int | float | tuple | None) else ""
 
 
+def _write(file, by_part):
+    lines = (f"{part}: {line}\n" for part, own in by_part.items() for line in sorted(own))
+    file.write_text("".join(lines), "utf-8")
+
+
 if __name__ == "__main__":
-    lines = (
-        f"{part}: {line}\n" for part in PARTS for line in sorted(recorded(part) | current(part))
-    )
-    RECORD.write_text("".join(lines), "utf-8")
+    pin, now = sys.argv[1:] == ["--pin"], {part: current(part) for part in PARTS}
+    if pin:
+        _write(RECORD, {part: recorded(part) | now[part] for part in PARTS})
+    _write(UNRELEASED, {part: now[part] - recorded(part) for part in PARTS})

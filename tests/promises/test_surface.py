@@ -18,7 +18,9 @@ def test_released_names_arguments_flags_and_keys_still_stand(part):
     assert sorted(surface.broken(recorded, current)) == [], (
         "these were released, and must keep working"
     )
-    assert sorted(current - recorded) == [], "to promise these: python -m tests.promises.surface"
+    assert current - recorded == surface.recorded(part, surface.UNRELEASED), (
+        "if these changes are meant: python -m tests.promises.surface"
+    )
 
 
 def test_needing_less_keeps_a_promise_and_needing_more_breaks_it():
