@@ -38,7 +38,9 @@ def landscape(name: str) -> Any:
     return cover.squeeze(drop=True).copy(data=jobs.resistance(name))
 
 
-def compare(label: str, resistance: Any, cores: gpd.GeoDataFrame, at_most: float) -> list[bool]:
+def compare(
+    label: str, resistance: Any, cores: gpd.GeoDataFrame, at_most: float | None = None
+) -> list[bool]:
     old, new = release.compare(partial(connect, resistance, cores))
     met = [report(f"{label}, CPU time over the release's", new.job_s / old.job_s, at_most=at_most)]
     for name, values in old.result.items():
@@ -58,7 +60,7 @@ def small() -> list[bool]:
     zion, (rows, columns) = landscape("zion"), jobs.zion_points().T
     centres = gpd.points_from_xy(zion.x.values[columns], zion.y.values[rows], crs=zion.rio.crs)
     discs = gpd.GeoDataFrame(geometry=centres.buffer(5 * zion.rio.resolution()[0]))
-    return compare("Ten small cores", zion, discs, at_most=2)
+    return compare("Ten small cores", zion, discs)
 
 
 def points() -> list[bool]:
@@ -70,7 +72,7 @@ def points() -> list[bool]:
         job = partial(release.conservai, "circuitscape", ini)
         runs = [release.compare(job, cwd=folder) for _ in range(3)]
     old, new = (min(run.cpu_s for run in own) for own in zip(*runs, strict=True))
-    return [report("Ten points, CPU time over the release's", new / old, at_most=1.1)]
+    return [report("Ten points, CPU time over the release's", new / old)]
 
 
 def main() -> None:

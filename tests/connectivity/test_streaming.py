@@ -118,6 +118,16 @@ def test_other_ground_takes_nothing_from_a_stopped_job(tmp_path, monkeypatch):
     assert_same(solve(tmp_path), solve())
 
 
+@pytest.mark.usefixtures("small_tiles")
+def test_blocks_without_data_and_blocks_that_are_alike(monkeypatch):
+    ground = np.ones(GROUND.shape)
+    ground[:17, 24:] = np.inf
+    monkeypatch.setitem(globals(), "GROUND", ground)
+    expected = solve()
+    stream(monkeypatch)
+    assert_same(solve(), expected)
+
+
 @contextmanager
 def two_workers():
     """Yield a client, and its workers' processes, which nothing restarts."""
