@@ -100,7 +100,9 @@ class Covariates:
                 (nodes // self.step).clip(0, size - 1)
                 for nodes, size in zip((lattice.rows, lattice.columns), coarse.shape, strict=True)
             )
-            part = coarse[down[0] : down[-1] + 1, across[0] : across[-1] + 1]
+            part = coarse[down[0] : down[-1] + 1, across[0] : across[-1] + 1].rechunk(-1)
+            # Given the array itself, dask would copy all that lies behind it for every block.
+            part = part.to_delayed(optimize_graph=False).item()
             task = dask.delayed(_interpolated)(lattice, part, down - down[0], across - across[0])
             block = da.from_delayed(task, (len(rows), len(columns)), np.float32)
             blocks.setdefault(row, []).append(block)

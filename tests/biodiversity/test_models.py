@@ -2,6 +2,7 @@
 
 import json
 
+import dask
 import numpy as np
 import pytest
 import xarray as xr
@@ -104,10 +105,12 @@ def test_coarse_predictions_come_back_in_place_with_no_seam(hill, resolution, st
         return np.stack([table.iloc[:, 0], xy.sum(axis=1)], dtype=np.float32)
 
     inner = np.s_[30:-30, 30:-30]
-    for mapped in covariates.map(evaluate, 2):
-        assert mapped.chunks == layer.chunks
-        np.testing.assert_allclose(mapped.compute()[inner], slope[inner], atol=1.1 * resolution)
-    assert covariates.step == step and max(predicted) < 1.1 * slope.size / step**2
+    maps = covariates.map(evaluate, 2)
+    assert all(mapped.chunks == layer.chunks for mapped in maps)
+    for mapped in dask.compute(*maps):
+        np.testing.assert_allclose(mapped[inner], slope[inner], atol=1.1 * resolution)
+    # Each coarse cell is predicted once, however many blocks and values draw on it.
+    assert covariates.step == step and sum(predicted) < 1.1 * slope.size / step**2
 
 
 @pytest.mark.parametrize(
