@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,8 +11,9 @@ import pandas as pd
 import xarray as xr
 from odc.geo.geobox import GeoBox
 
-from conservai_geo.errors import InputError, suggest, warn
+from conservai_geo.errors import InputError, warn
 from conservai_geo.grid import grid_of
+from conservai_geo.planning.arguments import as_stack, by_feature, number, on_grid, values_of
 from conservai_geo.planning.problem import Flags, Floats
 from conservai_geo.planning.units import Goal, Units, boundary_penalty, choose
 
@@ -92,7 +92,7 @@ def prioritize(
         the least cost that meets the targets.
     target
         The share of each feature to hold: one number, one for each feature in order, or a mapping
-        with every feature's name.
+        by name, in which ``"default"`` is for the others.
     weights
         How much each feature's shortfall counts, given in the same ways. In a mapping, a feature
         that is not named has 1. A weight of 0 leaves a feature out.
@@ -117,7 +117,8 @@ def prioritize(
     Warns
     -----
     DataWarning
-        If a feature is absent, or so much of it is unavailable that no plan can meet its target.
+        If a feature is absent, so much of it is unavailable that no plan can meet its target, or
+        protected cells have no cost.
 
     Examples
     --------
@@ -126,31 +127,37 @@ def prioritize(
     >>> plan.selected.values.tolist(), plan.shortfall
     ([[1.0, 0.0, 0.0, 1.0]], 0.0)
     """
-    stack = _as_stack(features)
+    stack = as_stack(features)
     names, like = (
         list(stack[stack.dims[0]].to_numpy().tolist()),
         stack[0].drop_vars(stack.dims[:1], errors="ignore"),
     )
     goal = Goal(
-        _by_feature(target, names, "target", most=1),
-        _by_feature(weights, names, "weights", default=1),
-        None if budget is None else _number(budget, "budget", most=1, positive=True),
-        _number(compactness, "compactness"),
+        by_feature(target, names, "target", most=1),
+        by_feature(weights, names, "weights", default=1),
+        None if budget is None else number(budget, "budget", most=1, positive=True),
+        number(compactness, "compactness"),
     )
-    seconds = np.inf if time_limit is None else _number(time_limit, "time_limit", positive=True)
-    amounts = _values(stack, "features")
+    seconds = np.inf if time_limit is None else number(time_limit, "time_limit", positive=True)
+    amounts = values_of(stack, "features")
     costs = np.where(np.isnan(amounts).all(axis=0), np.nan, 1)
     if cost is not None:
-        costs = _values(_on_grid(cost, like, "cost"), "cost")
+        costs = values_of(on_grid(cost, like, "cost"), "cost")
     if not np.nansum(costs) > 0:
         raise InputError("No cell has a cost above 0. Check the cost layer, or leave it out.")
     inside = ~np.isnan(costs)
     locked_in, locked_out = (
-        np.zeros(inside.sum(), bool)
+        np.zeros(like.shape, bool)
         if layer is None
-        else _values(_on_grid(layer, like, name), name)[inside] > 0
+        else values_of(on_grid(layer, like, name), name) > 0
         for name, layer in (("protected", protected), ("unavailable", unavailable))
     )
+    if lost := (locked_in & ~inside & (amounts > 0).any(axis=0)).sum():
+        warn(
+            f"{lost:,} protected cell(s) have no cost, so what they hold does not count. "
+            "To count it, give them a cost of 0."
+        )
+    locked_in, locked_out = locked_in[inside], locked_out[inside]
     if both := (locked_in & locked_out).sum():
         warn(f"{both:,} cell(s) are both protected and unavailable, and count as protected.")
     units = Units(
@@ -207,59 +214,6 @@ def held_table(units: Units, goal: Goal, chosen: Flags, names: Sequence[Hashable
     return pd.DataFrame(columns, pd.Index(names, name="feature"))
 
 
-def _as_stack(features: Any) -> xr.DataArray:
-    if isinstance(features, xr.Dataset):
-        features = features.map(_masked).to_dataarray("feature")
-    stack = features if isinstance(features, xr.DataArray) else xr.DataArray(np.asarray(features))
-    stack = stack.expand_dims(feature=[stack.name or 0]) if stack.ndim == 2 else stack
-    if stack.ndim != 3 or not stack.size:
-        raise InputError(
-            f"The features have the dimensions {dict(stack.sizes)}, and must be (feature, y, x). "
-            "Choose one value of any other dimension, as with .sel() or .squeeze()."
-        )
-    stack = stack.transpose(..., *(stack.odc.spatial_dims or ()))
-    described = stack.attrs.get("long_name")  # where rioxarray keeps the names of a file's bands
-    if stack.dims[0] == "band" and isinstance(described, tuple) and len(described) == len(stack):
-        return stack.assign_coords(band=list(described))
-    return stack
-
-
-def _masked(layer: xr.DataArray) -> xr.DataArray:
-    nodata = layer.attrs.get("nodata", layer.attrs.get("_FillValue"))
-    return layer if nodata is None else layer.where(layer != nodata)
-
-
-def _values(layer: xr.DataArray, name: str) -> Floats:
-    values = _masked(layer).to_numpy().astype(float)
-    if (wrong := (values < 0) | np.isinf(values)).any():
-        raise InputError(
-            f"`{name}` holds {values[wrong][0]:g}, and must be finite and not negative. If that "
-            "means no data, replace it with NaN, as with .where()."
-        )
-    return values
-
-
-def _on_grid(layer: Any, like: xr.DataArray, name: str) -> xr.DataArray:
-    if not isinstance(layer, xr.DataArray):
-        layer = xr.DataArray(np.asarray(layer))
-    layer = layer[0] if layer.ndim == 3 and len(layer) == 1 else layer
-    layer = layer.transpose(*like.dims) if set(layer.dims) == set(like.dims) else layer
-    same = layer.shape == like.shape
-    if (
-        same
-        and isinstance(own := grid_of(layer), GeoBox)
-        and isinstance(to := grid_of(like), GeoBox)
-    ):
-        same = (~to.affine @ own.affine).almost_equals(own.affine.identity(), 1e-3)
-        same = same and (own.crs is None or to.crs is None or own.crs == to.crs)
-    if not same:
-        raise InputError(
-            f"`{name}` is not on the grid of the features: it has {layer.shape} cells against "
-            f"{like.shape}, or they lie elsewhere. Use .rio.reproject_match(features) on it."
-        )
-    return layer
-
-
 def _cells(inside: Flags, like: xr.DataArray) -> tuple[Floats, Any, Floats, Floats]:
     """Return the cells' areas, their pairs, and their shared and outer boundaries."""
     grid = grid_of(like)
@@ -273,32 +227,3 @@ def _cells(inside: Flags, like: xr.DataArray) -> tuple[Floats, Any, Floats, Floa
     pairs, shared = pairs[:, real], lengths[real]
     outer = 2 * (width + height) - np.bincount(pairs.ravel(), np.tile(shared, 2), count)
     return np.full(count, width * height), pairs, shared, outer.clip(0)
-
-
-def _number(value: Any, name: str, most: float = np.inf, *, positive: bool = False) -> float:
-    is_number = isinstance(value, Real) and np.isfinite(float(value))
-    if is_number and 0 <= value <= most and (value > 0 or not positive):
-        return float(value)
-    least = "above 0" if positive else "of 0 or more"
-    wanted = (
-        f"a share {least} and up to 1, such as 0.1 for 10%" if most == 1 else f"a number {least}"
-    )
-    raise InputError(f"`{name}` is {value!r}. Give {wanted}.")
-
-
-def _by_feature(
-    given: Any, names: list[Hashable], name: str, most: float = np.inf, default: float | None = None
-) -> Floats:
-    if isinstance(given, Mapping | pd.Series):
-        given = dict(given)
-        for key in given:
-            if key not in names:
-                hint = suggest(str(key), map(str, names))
-                raise InputError(f"`{name}` names {key!r}, which is no feature. {hint}")
-        if default is None and (lacking := [key for key in names if key not in given]):
-            raise InputError(f"`{name}` lacks the feature {lacking[0]!r}. Give one for each.")
-        given = [given.get(key, default) for key in names]
-    values = np.asarray(given, object)
-    if values.ndim and values.shape != (len(names),):
-        raise InputError(f"`{name}` has {values.size} values. Give one, or {len(names)}.")
-    return np.array([_number(value, name, most) for value in np.broadcast_to(values, len(names))])

@@ -24,6 +24,7 @@ Labels = NDArray[np.intp]
 
 #: A budget or a target that is missed by less than this share is met.
 TOLERANCE = 1e-9
+_FAINT = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,9 +110,13 @@ class Problem:
             (np.repeat([1.0, -1.0], edges), (np.tile(np.arange(edges), 2), self.pairs.ravel())),
             (edges, len(self)),
         )
+        # HiGHS drops faint amounts, and a target that takes all of them would be out of its reach.
+        # Counting them as held already can only lower the optimum, so bounds stay true.
+        amounts = np.where(self.amounts < _FAINT, 0, self.amounts)
+        need = self.need - (self.amounts - amounts).sum(axis=0)
         rows = sparse.block_array(
             [
-                [sparse.csr_array(-self.amounts.T), -sparse.eye_array(features), None],
+                [sparse.csr_array(-amounts.T), -sparse.eye_array(features), None],
                 [sparse.csr_array(self.cost[None]), None, None],
                 [step, None, -sparse.eye_array(edges)],
             ],
@@ -123,7 +128,7 @@ class Problem:
             # |d| = 2 max(0, d) − d, which takes one row for an edge and not two.
             np.r_[self.price - self.penalty @ step, self.weights, 2 * self.penalty],
             rows,
-            np.r_[-self.need, limit, np.zeros(edges)],
+            np.r_[-need, limit, np.zeros(edges)],
             np.r_[np.ones(len(self)), np.full(features, 0 if strict else np.inf), np.ones(edges)],
         )
 

@@ -90,7 +90,8 @@ def require_room(protected_cost: float, total_cost: float, budget: float | None)
     if budget is not None and protected_cost > (budget + TOLERANCE) * total_cost:
         raise InputError(
             f"The land that is already protected has {protected_cost / total_cost:.1%} of the "
-            f"total cost, and counts towards the budget of {budget:.1%}. Raise the budget by that."
+            f"total cost, and counts towards the budget of {budget:.1%}. To spend that on new "
+            f"land, give a budget of {min(1, budget + protected_cost / total_cost):.3g}."
         )
 
 
@@ -134,6 +135,8 @@ def choose(units: Units, goal: Goal, seconds: float = np.inf, *, quick: bool = F
         per_length * units.shared[edges] / scale,
     )
     free, chosen = ~(units.protected | units.unavailable), units.protected.copy()
+    if not per_length:
+        free &= amounts.any(axis=1)  # or land that holds nothing would be taken when it is free
     if whole.budget is not None:
         free &= cost <= whole.budget - cost @ chosen + TOLERANCE
     chosen[free], bound = solve(whole.among(free, chosen), deadline, quick=quick)

@@ -133,6 +133,45 @@ def test_order_of_dimensions_and_declared_no_data_do_not_matter():
     assert other.selected.equals(prioritize(features, cost, 0.2).selected)
 
 
+@quiet
+@pytest.mark.parametrize("target", [0.9, 1])
+def test_least_cost_for_a_target_that_needs_even_the_faintest_habitat(target):
+    y, x = np.mgrid[:60, :60]
+    rng = np.random.default_rng(0)
+    ranges = [np.exp(-((x - a) ** 2 + (y - b) ** 2) / 40) for a, b in rng.uniform(0, 60, (5, 2))]
+    cost, closed = rng.uniform(1, 3, x.shape), x < (35 if target < 1 else 0)
+    held = prioritize(ranges, cost, target=target, unavailable=closed).features
+    assert (held["after"] > held["available"].clip(upper=target) - 1e-6).all()
+
+
+def test_masks_and_rounded_no_data_mean_no_data():
+    features, cost = problems.synthetic((8, 8), 3)
+    cost[0] = np.nan
+    expected = prioritize(features, cost, 0.2).selected
+    masked = np.ma.masked_equal(cost.fillna(9999).values, 9999)
+    single = cost.fillna(-3.4e38).astype("float32").assign_attrs(nodata=np.float64(-3.4e38))
+    for other in masked, single:
+        np.testing.assert_array_equal(prioritize(features.values, other, 0.2).selected, expected)
+
+
+def test_targets_go_by_name_and_not_by_order():
+    features = problems.synthetic((4, 4), 3)[0].assign_coords(feature=[*"abc"])
+    named = xr.DataArray([0.1, 0.1, 0.4], {"feature": [*"cba"]}, name="target")
+    for target in named, named.to_dataframe(), {"a": 0.4, "default": 0.1}:
+        assert prioritize(features, target=target).features["target"].tolist() == [0.4, 0.1, 0.1]
+
+
+@pytest.mark.parametrize("budget", [0.5, None])
+def test_free_land_that_holds_nothing_is_not_chosen(budget):
+    plan = prioritize([[1, 1, 0, 0]], [[1, 0, 0, 0]], budget, target=1)
+    assert plan.selected.values.tolist() == [[budget is None, 1, 0, 0]]
+
+
+def test_protected_cells_with_no_cost_are_not_dropped_silently():
+    with pytest.warns(DataWarning, match="1 protected cell"):
+        prioritize([[1, 1, 1]], [[np.nan, 1, 1]], protected=[[1, 0, 0]])
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -140,6 +179,7 @@ def test_order_of_dimensions_and_declared_no_data_do_not_matter():
         (lambda f, c: {"target": [0.1, 0.2]}, "has 2 values. Give one, or 3"),
         (lambda f, c: {"target": {0: 0.1}}, "lacks the feature 1"),
         (lambda f, c: {"weights": {"puma": 2}}, "names 'puma', which is no feature"),
+        (lambda f, c: {"cost": "cost.tif"}, "A str cannot be used as a layer"),
         (lambda f, c: {"weights": 0}, "No feature is present"),
         (lambda f, c: {"cost": c - 9999}, "`cost` holds -999"),
         (lambda f, c: {"cost": c * 0}, "No cell has a cost"),
