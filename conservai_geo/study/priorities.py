@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,6 +12,7 @@ from pydantic import (
     SerializeAsAny,
     TypeAdapter,
     ValidationInfo,
+    model_validator,
 )
 
 from conservai_geo.study.fields import (
@@ -46,8 +47,14 @@ def _one_or_by_name(value: Any) -> Any:
     return TypeAdapter(kind).validate_python(value)
 
 
+class Parcels(VectorFile):
+    """`cost` is the column that holds each whole parcel's cost."""
+
+    cost: str | None = None
+
+
 def _metres_or_parcels(value: Any, info: ValidationInfo) -> Any:
-    kind = VectorFile if isinstance(value, str | Path | dict | VectorFile) else Metres
+    kind = Parcels if isinstance(value, str | Path | dict | Parcels) else Metres
     return TypeAdapter(kind).validate_python(value, context=info.context)
 
 
@@ -61,7 +68,7 @@ class Priorities(Section):
     protected: VectorFile | None = None
     unavailable: VectorFile | None = None
     unit: (
-        Annotated[float | VectorFile, SerializeAsAny(), BeforeValidator(_metres_or_parcels)] | None
+        Annotated[float | Parcels, SerializeAsAny(), BeforeValidator(_metres_or_parcels)] | None
     ) = None
     compactness: Annotated[NonNegative, Field(le=1000)] = 1
     draws: int = Field(20, strict=True, ge=0, le=1000)
@@ -70,6 +77,12 @@ class Priorities(Section):
     spacing: Margin | None = None
     roads: VectorFile | None = None
     reach: Metres = 1000
+
+    @model_validator(mode="after")
+    def _one_cost(self) -> Self:
+        if self.cost and isinstance(self.unit, Parcels) and self.unit.cost:
+            raise ValueError("give either the `cost` raster or the parcels' `cost` column.")
+        return self
 
     @property
     def targets(self) -> dict[str, float]:

@@ -12,6 +12,8 @@ from scipy.spatial.distance import cdist, pdist
 from shapely import LineString, box
 
 import conservai_geo as cg
+from conservai_geo.export.atlas import Atlas
+from conservai_geo.export.labels import place_labels
 from conservai_geo.grid import as_layer
 from conservai_geo.pipeline.area import read_area
 from conservai_geo.pipeline.steps.priorities.land import divide
@@ -136,20 +138,31 @@ def test_manual_names_every_table_and_column(result):
     assert names - named == {"geometry"}
 
 
-def test_public_copy_has_no_new_station_and_no_site_of_a_sensitive_species(result, tmp_path):
-    copy, sites = cg.publish(result, tmp_path, sensitive=JAGUAR), result.table("priority_sites")
-    public, open_sites = copy.table("priority_sites"), sites[sites["species"] == FOX]
-    assert list(public["site"]) == list(open_sites["site"])
-    assert public.union_all().buffer(1).covers(open_sites.union_all())
-    assert not copy.layers[PLAN].values[0][:, 125:].any()
+def test_public_copy_widens_the_sites_and_has_no_new_station(result, tmp_path):
+    copy = cg.publish(result, tmp_path, sensitive=HOSTILE)  # mapped, but no feature of the plan
+    public, sites = copy.table("priority_sites"), result.table("priority_sites")
+    assert list(public) == ["site", "hectares", "species", "geometry"]
+    assert list(public["site"]) == list(sites["site"])
+    assert public.union_all().buffer(1).covers(sites.union_all())
     corners = public.to_crs(4326).get_coordinates() / 0.01
     assert (abs(corners - corners.round()).min(axis=1) < 1e-3).all()
     assert [x for x in copy.manifest["tables"] if "priorit" in x or "new" in x] == [
         "priority_sites"
     ]
     assert not list(copy.folder.rglob("new_stations*"))
+    assert "Where to protect" in words_of(copy)
+
+
+def test_public_copy_has_nothing_of_a_plan_that_a_sensitive_species_shaped(result, tmp_path):
+    copy = cg.publish(result, tmp_path, sensitive=JAGUAR)
+    assert not {"priorities", "priority_sites", PLAN} & {
+        *copy.manifest,
+        *copy.manifest["tables"],
+        *copy.layers,
+    }
     assert not any(JAGUAR.encode() in x.read_bytes() for x in tmp_path.rglob("*") if x.is_file())
-    assert "withheld for sensitive species" in words_of(copy)
+    assert "Where to protect" not in words_of(copy)
+    assert any("Priority sites are left out" in x for x in copy.manifest["warnings"])
 
 
 def test_map_with_no_skill_steers_a_plan_only_with_a_caution(tmp_path):
@@ -193,6 +206,55 @@ def test_plan_for_a_private_corridor_takes_its_inner_band_and_is_not_shared(tmp_
     assert "priority_sites" not in cg.publish(result, tmp_path / "public").manifest["tables"]
 
 
+def test_plan_for_agreeing_corridors_is_not_shared_while_one_animal_is_private(tmp_path):
+    study = woods(tmp_path)
+    sections = {"priorities": Priorities(budget=0.05, layers="corridor_agreement", unit=90)}
+    sections["corridors"] = study.corridors | {"marten": study.corridors["lynx"]}
+    result = cg.run(study.model_copy(update=sections), tmp_path / "out")
+    layers = result.layers.sel(period="2024")
+    assert layers["corridor_agreement"].values[layers[PLAN].values == 1].mean() > 2.5
+    copy = cg.publish(result, tmp_path / "public")
+    assert "corridor_agreement" in copy.layers and PLAN not in copy.layers
+
+
+def test_parcels_cost_what_their_column_says_and_a_part_costs_its_share(tmp_path):
+    strips = [box(left, 0, left + 10, 40) for left in (0, 10, 20, 30)]
+    prices = ["100", "200", "", "8000"]
+    farms = write_shapes(tmp_path / "farms.gpkg", strips, name=[*"ABCD"], price=prices)
+    reserve = write_shapes(tmp_path / "reserve.gpkg", [box(10, 0, 20, 10)])
+    unit = {"path": farms, "cost": "price"}
+    study = small_study(tmp_path, unit=unit, protected=reserve, budget=0.03, target=0.5, draws=0)
+    result = cg.run(study, tmp_path / "out")
+    sites, record = result.table("priority_sites"), result.manifest["priorities"]
+    assert sites.set_index("parcels")["cost"].to_dict() == pytest.approx({"B": 150})
+    assert (record["total_cost"], record["cost_share"]) == pytest.approx((8300, 200 / 8300))
+    assert "The new land costs 150." in words_of(result)
+    assert any("36 ha lie in units with no cost" in x for x in result.manifest["warnings"])
+
+
+def test_many_sites_keep_their_top_numbers_and_an_own_raster_may_be_sensitive(tmp_path):
+    nests = np.zeros(SMALL.shape, np.float32)
+    nests[::4, ::4] = np.arange(1, 101).reshape(10, 10)
+    rasters = {"nests": write_raster(tmp_path / "nests.tif", nests)}
+    settings = {"rasters": rasters, "target": 0.95, "unit": 30, "compactness": 0}
+    study = cover_study(tmp_path, SMALL, priorities=settings, publish={"sensitive": ["Aquila"]})
+    result = cg.run(cg.Study(**study), tmp_path / "out")
+    atlas = Atlas(result)
+    labels = place_labels(atlas, atlas.overlays(atlas.find(PLAN)), 0.015)
+    assert result.manifest["priorities"]["sites"] > 60
+    assert [label.text for label in labels] == [str(site) for site in range(1, 11)]
+    assert PLAN not in cg.publish(result, tmp_path / "public").layers
+
+
+def test_wide_gap_does_not_read_as_a_guarantee(tmp_path):
+    study = small_study(tmp_path, budget=0.1, unit=120, time_limit=1e-6, draws=0)
+    result = cg.run(study, tmp_path / "out")
+    assert result.manifest["priorities"]["gap"] > 0.1
+    words = words_of(result)
+    assert "A better plan may exist. The search stopped at its time limit." in words
+    assert "not proven to be near the best" in words and "proven that no plan" not in words
+
+
 def test_protected_land_that_meets_the_target_needs_no_site(tmp_path):
     reserve = write_shapes(tmp_path / "reserve.gpkg", [box(25, 0, 40, 40)])
     result = cg.run(small_study(tmp_path, protected=reserve, draws=1), tmp_path / "out")
@@ -226,12 +288,15 @@ def test_sums_and_boundaries_are_exact_across_blocks(tmp_path):
         ({"budget": 0.1, "protected": "all.gpkg"}, "all of the land is protected or unavailable"),
         ({"budget": 0.1, "protected": "half.gpkg"}, "has 50.0% of the total cost"),
         ({"cost": "negative.tif"}, "cost: negative.tif holds -5"),
+        ({"unit": {"path": "half.gpkg", "cost": "prise"}}, "Did you mean 'price'"),
+        ({"unit": {"path": "half.gpkg", "cost": "price"}}, "feature 1 costs 'ask'"),
+        ({"unit": {"path": "half.gpkg", "cost": "price"}, "cost": "negative.tif"}, "either"),
     ],
 )
 def test_check_refuses_bad_settings(settings, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_shapes(tmp_path / "all.gpkg", [box(0, 0, 40, 40)])
-    write_shapes(tmp_path / "half.gpkg", [box(0, 0, 20, 40)])
+    write_shapes(tmp_path / "half.gpkg", [box(0, 0, 20, 40)], price=["ask"])
     write_raster(tmp_path / "negative.tif", np.float32(SMALL - 5))
     with pytest.raises(ValueError, match=message):
         cg.check(small_study(tmp_path, **settings))

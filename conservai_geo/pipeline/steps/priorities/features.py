@@ -62,7 +62,10 @@ def check_names(plan: Plan, section: Priorities, others: Sequence[str]) -> None:
     mapped = [name for own in ((inputs and inputs.chosen) or {}).values() for name in own]
     names = [*mapped, *others]
     if repeated := [name for name in others if names.count(name) > 1]:
-        raise InputError(f"[priorities]: two features are named {repeated[0]!r}. Rename one.")
+        hint = "Rename one."
+        if repeated[0] in plan.study.corridors:
+            hint = f"Under `layers`, call the corridors {layer_name(repeated[0], 'corridors')!r}."
+        raise InputError(f"[priorities]: two features are named {repeated[0]!r}. {hint}")
     are_known = plan.study.species is None or (inputs and inputs.chosen is not None)
     if are_known and (problems := list(_unknown(section, names))):
         raise InputError("\n".join(problems))
@@ -132,7 +135,7 @@ def _layers(run: Run, names: Mapping[str, str]) -> Iterator[Feature]:
 
 
 def _without_skill(manifest: Manifest, period: str) -> set[str]:
-    """Name those of B, C and H that rest on a model that has shown no skill."""
+    """Name those of B, C, H and the corridors' agreement that rest on a model with no skill."""
     b, c = manifest["biodiversity"] or {}, manifest["connectivity"] or {}
     models = {
         "biodiversity": b.get("periods", {}).get(period, []),
@@ -141,6 +144,8 @@ def _without_skill(manifest: Manifest, period: str) -> set[str]:
     weak = {x for x, own in models.items() if any(y.get("has_skill") is False for y in own)}
     if any(manifest["terms"][x]["weight"] for x in weak) or "no skill" in manifest["weights"]:
         weak.add("habitat")
+    if any(own["maps_without_skill"] for own in manifest.get("corridors", {}).values()):
+        weak.add(AGREEMENT)
     return weak
 
 

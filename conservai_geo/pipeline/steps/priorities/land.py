@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-import geopandas as gpd
 import numpy as np
 import shapely
 import xarray as xr
@@ -16,14 +15,14 @@ from odc.geo.geobox import GeoBox
 from rasterio.features import rasterize
 from scipy import sparse
 
-from conservai_geo.errors import InputError, note, warn
+from conservai_geo.errors import InputError, note
 from conservai_geo.export.wording import distance
 from conservai_geo.files.crs import parts_of
 from conservai_geo.grid import BLOCK, blocks_of, cell_size, lazy_layers
 from conservai_geo.pipeline.area import Area, names_of, shapes_on
+from conservai_geo.pipeline.steps.priorities.parcels import apart, cost_per_hectare
 from conservai_geo.scheduler import for_each_block
-from conservai_geo.study.fields import VectorFile
-from conservai_geo.study.priorities import Priorities
+from conservai_geo.study.priorities import Parcels, Priorities
 
 Floats = NDArray[np.float64]
 Labels = NDArray[np.intp]
@@ -36,12 +35,16 @@ _LAYERS_AT_ONCE = 16
 
 @dataclass(frozen=True, eq=False)
 class Land:
-    """The units' shapes, which do not overlap. `side` is None for parcels, which have `names`."""
+    """The units' shapes, which do not overlap. `side` is None for parcels, which have `names`.
+
+    `costs` are those that the parcels give, if they do, and NaN for a parcel that has none.
+    """
 
     grid: GeoBox
     shapes: NDArray[Any]
     side: float | None
     names: list[str]
+    costs: Floats | None = None
 
     @cached_property
     def hectares(self) -> Floats:
@@ -111,20 +114,26 @@ def divide(area: Area, section: Priorities, unavailable: Any) -> Land:
     if unavailable.intersection(protected).area >= cell_size(grid) ** 2:
         note("Land that is both protected and unavailable counts as protected.")
     free, side, names = whole.difference(unavailable).difference(protected), None, np.empty(0)
-    if isinstance(section.unit, VectorFile):
+    rates = None
+    if isinstance(section.unit, Parcels):
         parcels = shapes_on(section.unit, grid, {2})
-        names, shapes = np.array(names_of(parcels, section.unit)), _apart(parcels, section.unit)
+        names, uncut = np.array(names_of(parcels, section.unit)), apart(parcels, section.unit)
+        rates = cost_per_hectare(parcels, section.unit) if section.unit.cost else None
     else:
         side = section.unit or _usual_side(whole.area, cell_size(grid))
-        shapes = _squares(grid, side)
-    shapes = _clipped(shapes, free)
+        uncut = _squares(grid, side)
+    shapes = _clipped(uncut, free)
     # Cutting leaves slivers, which would be sites of no size.
     kept = shapely.area(shapes) > 0.01 * cell_size(grid) ** 2
     if not kept.any():
         raise InputError("[priorities]: all of the land is protected or unavailable. Check those.")
     rest = whole.difference(protected).difference(free if side else shapely.union_all(shapes))
     ends = np.array([parts_of(shape, {2}) for shape in (protected, rest)], object)
-    return Land(grid, np.r_[shapes[kept], ends], side, [] if side else names[kept].tolist())
+    costs = None
+    if rates is not None:
+        locked = [np.nansum(rates * shapely.area(_clipped(uncut, shape))) for shape in ends]
+        costs = np.r_[(rates * shapely.area(shapes))[kept], locked] / 1e4
+    return Land(grid, np.r_[shapes[kept], ends], side, [] if side else names[kept].tolist(), costs)
 
 
 def _usual_side(area: float, cell: float) -> float:
@@ -146,20 +155,6 @@ def _squares(grid: GeoBox, side: float) -> NDArray[Any]:
     x = west + side * np.arange(np.ceil((east - west) / side) + 1)
     y = north - side * np.arange(np.ceil((north - south) / side) + 1)[:, None]
     return shapely.box(x[:-1], y[1:], x[1:], y[:-1]).ravel()
-
-
-def _apart(parcels: gpd.GeoDataFrame, file: VectorFile) -> NDArray[Any]:
-    """Give land that two parcels claim to the smaller, so that none is counted twice."""
-    shapes = parcels.geometry.to_numpy().copy()
-    areas, (a, b) = shapely.area(shapes), shapely.STRtree(shapes).query(shapes, "intersects")
-    place = areas.argsort(kind="stable").argsort()
-    a, b = a[place[a] > place[b]], b[place[a] > place[b]]
-    overlap = ~shapely.touches(shapes[a], shapes[b])
-    for larger, smaller in zip(a[overlap], b[overlap], strict=True):
-        shapes[larger] = shapes[larger].difference(shapes[smaller])
-    if count := (shapely.area(shapes) < 0.99 * areas).sum():
-        warn(f"{file.path.name}: {count:,} parcel(s) overlap smaller ones, which keep that land.")
-    return shapes
 
 
 def _clipped(shapes: NDArray[Any], free: Any) -> NDArray[Any]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from conservai_geo.export.legends import INK, NO_CHANGE
 from conservai_geo.pipeline.step import Outputs
 from conservai_geo.store.declarations import Classes, LayerSpec, Mark, Ramp, TableSpec
@@ -13,6 +15,7 @@ FEATURES, BUDGETS = "priority_features", "priority_budgets"
 #: Between the names in one cell of a table.
 SEPARATOR = "; "
 RECOMMENDED, PROTECTED = "#f2b55c", "#2f8662"
+_MOST_NUMBERED = 60
 
 
 def _classes(manifest: Manifest) -> Classes:
@@ -26,6 +29,20 @@ def _classes(manifest: Manifest) -> Classes:
     if record.get("unavailable_hectares"):
         classes.append((3, "#8d96a3", "Unavailable"))
     return Classes(*zip(*classes, strict=True))
+
+
+def _sites(manifest: Manifest) -> TableSpec:
+    """Of more sites than a map can number, the top ten are marked and numbered."""
+    mark = Mark("Priority site", "#8a2d00", 1.1, halo=True, wash=RECOMMENDED)
+    popup = "site", "hectares", "species"
+    spec = TableSpec(
+        SITES, "Priority sites", {"": mark}, label="site", popup=popup, sharing="rebuild"
+    )
+    if manifest.get("priorities", {}).get("sites", 0) <= _MOST_NUMBERED:
+        return spec
+    rest = Mark("Other sites", mark.colour, 0.3, wash=RECOMMENDED)
+    marks = {"top": replace(mark, label="Top ten sites"), "rest": rest}
+    return replace(spec, marks=marks, rank="site")
 
 
 def outputs(manifest: Manifest) -> Outputs:
@@ -58,14 +75,7 @@ def outputs(manifest: Manifest) -> Outputs:
         "Priorities",
         overlays=("stations", STATIONS),
     )
-    yield TableSpec(
-        SITES,
-        "Priority sites",
-        {"": Mark("Priority site", "#8a2d00", 1.1, halo=True, wash=RECOMMENDED)},
-        label="site",
-        popup=("site", "hectares", "species"),
-        sharing="rebuild",
-    )
+    yield _sites(manifest)
     yield TableSpec(
         STATIONS,
         "Proposed stations",

@@ -32,6 +32,7 @@ from conservai_geo.store.manifest import Manifest, Record
 _MOST_ROWS, _MOST_SERVED = 60, 3
 # Land is a firm choice if it is in this share of the plans on draws of the maps.
 _FIRM = 0.75
+_WIDE_GAP = 0.1
 
 
 def summary(manifest: Manifest) -> Iterator[str]:
@@ -40,7 +41,7 @@ def summary(manifest: Manifest) -> Iterator[str]:
         yield (
             f"Priorities: {counted(record['sites'], 'site')} of {hectares(record['hectares'])} ha, "
             f"{record['targets_met']:,} of {counted(record['targets'], 'target')} met, "
-            f"gap {_gap(record)}."
+            f"gap to the best possible at most {_gap(record)}."
         )
     if "stations" in record:
         yield f"New stations: {record['stations']:,}, in tables/{outputs.STATIONS}.gpx."
@@ -48,7 +49,7 @@ def summary(manifest: Manifest) -> Iterator[str]:
 
 def report(atlas: Atlas) -> Iterator[Part]:
     record = atlas.manifest.get("priorities", {})
-    if "sites_withheld" in record:
+    if record and "published" in atlas.manifest:
         yield from _public(atlas, record)
     if "gap" in record:
         yield from _plan(atlas, record, atlas.manifest["study"]["priorities"])
@@ -62,17 +63,21 @@ def _plan(atlas: Atlas, record: Record, settings: Record) -> Iterator[Part]:
     sites, advice = atlas.table(outputs.SITES), _recommendation(record)
     outcome = _outcome(record, features)
     yield Finding(outcome, advice)
-    yield from _cautions(record, features, sites)
+    yield from _cautions(record, settings, features, sites)
     opening = [advice, outcome, _budget(record, settings)]
+    if len(sites) and _has_cost(settings):
+        opening.append(f"The new land costs {figure(sites['cost'].sum())}.")
     if len(sites) > 1:
         first = sites.iloc[0]
         served = _served(first["species"], labels)
         opening.append(f"Start with site 1, of {hectares(first['hectares'])} ha, for {served}.")
     blocks: list[Block] = [Text(" ".join(opening)), Maps([atlas.find(outputs.PLAN)], 1)]
     if len(sites):
-        blocks.append(_site_table(sites, labels, record, has_cost="cost" in settings))
+        blocks.append(_site_table(sites, labels, record, has_cost=_has_cost(settings)))
     blocks += [*_features(features), *_curve(atlas, record, settings)]
-    yield Section("priorities", "Where to protect", [*blocks, *_certainty(atlas, record, sites)])
+    yield Section(
+        "priorities", "Where to protect", [*blocks, *_certainty(atlas, record, settings, sites)]
+    )
     yield Limit(
         "The plan knows only the maps, the costs and the boundaries that it was given. It knows "
         "nothing of threats, tenure or people's rights, nor whether a site is large enough to keep "
@@ -83,9 +88,9 @@ def _plan(atlas: Atlas, record: Record, settings: Record) -> Iterator[Part]:
 
 def _recommendation(record: Record) -> str:
     if not record["sites"]:
-        if record["targets_met"] == record["targets"]:
+        if _meets_all(record):
             return "No more land is needed: what is protected already meets every target."
-        return "No land is recommended: none is worth its cost and its boundary within the budget."
+        return "No land is recommended: the search found none that is worth its cost and boundary."
     share = percent(record["hectares"] / record["area_hectares"])
     more = "more " if record["protected_hectares"] else ""
     sites = counted(record["sites"], f"{more}site")
@@ -109,17 +114,24 @@ def _outcome(record: Record, features: pd.DataFrame) -> str:
 
 
 def _budget(record: Record, settings: Record) -> str:
-    whole = "the total cost" if "cost" in settings else "the area"
+    whole = "the total cost" if _has_cost(settings) else "the area"
     text = "No budget was set, so the search was for the least that meets the targets."
     if "budget" in settings:
         text = f"The budget is {_share(settings['budget'])} of {whole}."
     spent = f"takes {_share(record['cost_share'])} of {whole}."
     if record["protected_hectares"]:
         return f"{text} With the land that is already protected, the plan {spent}"
-    return f"{text} The plan {spent}" if "cost" in settings else text
+    return f"{text} The plan {spent}" if _has_cost(settings) else text
 
 
-def _cautions(record: Record, features: pd.DataFrame, sites: pd.DataFrame) -> Iterator[Caution]:
+def _has_cost(settings: Record) -> bool:
+    unit = settings.get("unit")
+    return "cost" in settings or (isinstance(unit, dict) and "cost" in unit)
+
+
+def _cautions(
+    record: Record, settings: Record, features: pd.DataFrame, sites: pd.DataFrame
+) -> Iterator[Caution]:
     if weak := list(features.loc[~features["has_skill"], "label"]):
         extent = "only on maps" if len(weak) == len(features) else "partly on maps"
         yield Caution(
@@ -148,6 +160,10 @@ def _cautions(record: Record, features: pd.DataFrame, sites: pd.DataFrame) -> It
             f"On {percent(record['extrapolated'])} of the recommended land the species maps are "
             "extrapolated.",
         )
+    # Where a budget meets every target, the gap is in the length of the boundary alone.
+    is_enough = "budget" in settings and _meets_all(record) and not record["timed_out"]
+    if record["gap"] > _WIDE_GAP and not is_enough:
+        yield Caution(_proof(record, settings), "A better plan may exist.")
     if record["draws"] and len(sites) and (kept := _kept(sites)) < 0.5:
         yield Caution(
             f"Plans on other likely versions of the maps keep only {percent(kept)} of this land.",
@@ -218,7 +234,7 @@ def _features(features: pd.DataFrame) -> Iterator[Block]:
 
 
 def _curve(atlas: Atlas, record: Record, settings: Record) -> Iterator[Block]:
-    curve, whole = atlas.table(outputs.BUDGETS), "total cost" if "cost" in settings else "area"
+    curve, whole = atlas.table(outputs.BUDGETS), "total cost" if _has_cost(settings) else "area"
     if len(curve) < 2:
         return
     larger = curve[curve["cost_share"] > record["cost_share"] + 1e-9]
@@ -247,11 +263,32 @@ def _curve(atlas: Atlas, record: Record, settings: Record) -> Iterator[Block]:
     )
 
 
-def _certainty(atlas: Atlas, record: Record, sites: pd.DataFrame) -> Iterator[Block]:
+def _meets_all(record: Record) -> bool:
+    return bool(record["targets_met"] == record["targets"])
+
+
+def _proof(record: Record, settings: Record) -> str:
+    """Say what the gap shows. A wide one proves little, and must not read as a guarantee."""
     stopped = "The search stopped at its time limit. " if record["timed_out"] else ""
-    proof = f"no plan of these units can score more than {_gap(record)} better"
-    proof = "no plan of these units scores better" if record["gap"] < 1e-6 else proof
-    text = f"{stopped}If the maps are right, it is proven that {proof}."
+    if record["gap"] <= _WIDE_GAP:
+        by = "" if record["gap"] < 1e-6 else f" by more than {_gap(record)}"
+        return f"{stopped}On these maps, it is proven that no plan of these units does better{by}."
+    better = "come nearer to the targets, or have a shorter boundary"
+    if "budget" not in settings:
+        better = "cost less, or have a shorter boundary"
+    elif _meets_all(record):
+        better = "have a shorter boundary, but this one already meets every target"
+    return (
+        f"{stopped}This is the best plan that was found, but it is not proven to be near the best "
+        f"possible: the gap is {_gap(record)}. Another might {better}. The gap is the most that "
+        "its score could improve, and says nothing of how good the land is."
+    )
+
+
+def _certainty(
+    atlas: Atlas, record: Record, settings: Record, sites: pd.DataFrame
+) -> Iterator[Block]:
+    text = _proof(record, settings)
     if not (record["draws"] and len(sites)):
         yield Text(f"{text} The plan was not tested against errors in the maps.", "How sure is it?")
         return
@@ -279,8 +316,8 @@ def _method(record: Record, settings: Record) -> str:
     return (
         f"The plan is chosen among {record['units']:,} {units}, as in prioritizr and Marxan. It "
         f"minimises {goal}, plus a penalty on its boundary (compactness "
-        f"{settings['compactness']:g}). It scores {figure(record['objective'], 4)}, and HiGHS "
-        f"proves that none can score under {figure(record['bound'], 4)}. A draw of a map adds its "
+        f"{settings['compactness']:g}). It scores {figure(record['objective'], 4)}, and it is "
+        f"proven that none can score under {figure(record['bound'], 4)}. A draw of a map adds its "
         "standard deviation times a smooth random field."
     )
 
@@ -322,8 +359,6 @@ def _public(atlas: Atlas, record: Record) -> Iterator[Part]:
     advice = f"Protect {counted(len(sites), 'site')}: {hectares(record['hectares'])} ha."
     degrees = atlas.manifest["published"]["grid_degrees"]
     text = f"Their outlines are widened here to a grid of {degrees:g}°."
-    if withheld := record["sites_withheld"]:
-        text += f" The plan has {counted(withheld, 'more site')}, withheld for sensitive species."
     yield Finding(text, advice)
     if not record["has_skill"]:
         yield Caution("Ask the study's authors.", "The plan uses maps that have shown no skill.")

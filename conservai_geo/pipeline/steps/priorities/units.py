@@ -30,6 +30,15 @@ def own_raster(path: Path, key: str, area: Area) -> xr.DataArray:
     return read_raster(path, area.grid, convert=convert, smooth=False)
 
 
+def _costs(land: Land, area: Area, section: Priorities) -> Floats:
+    """Return each unit's cost, or NaN where none is known."""
+    if not section.cost:
+        return land.hectares if land.costs is None else land.costs
+    layer = own_raster(section.cost, "cost", area)
+    totals, known = land.sums([layer, layer.notnull().astype(np.float32)], "Costs").T
+    return totals / np.where(known > 0, known, np.nan) * land.hectares
+
+
 def empty_units(land: Land, area: Area, section: Priorities) -> tuple[Units, Floats]:
     """Return the units with no feature yet, and the hectares that a cell of each stands for."""
     cells, metres = land.boundaries()
@@ -40,17 +49,14 @@ def empty_units(land: Land, area: Area, section: Priorities) -> tuple[Units, Flo
             f"[priorities] unit: {small:,} parcel(s) are too small for the study's cells, and "
             "cannot be chosen. Use a finer resolution, or merge them."
         )
-    cost = land.hectares
-    if section.cost:
-        layer = own_raster(section.cost, "cost", area)
-        totals, known = land.sums([layer, layer.notnull().astype(np.float32)], "Costs").T
-        cost = totals / known.clip(1) * land.hectares
-        if not cost.sum():
-            raise InputError(f"[priorities] cost: {section.cost.name} is 0 everywhere. Check it.")
-        if (lacking := ((known == 0) & ~unavailable)[:PROTECTED]).any():
-            lost = hectares(land.hectares[:PROTECTED] @ lacking)
-            warn(f"[priorities] cost: {lost} ha lie in units with no cost, and cannot be chosen.")
-        unavailable |= known == 0
+    cost = _costs(land, area, section)
+    if not np.nansum(cost):
+        raise InputError("[priorities] cost: no land has a cost above 0. Check the costs.")
+    if (lacking := (np.isnan(cost) & ~unavailable)[:PROTECTED]).any():
+        lost = hectares(land.hectares[:PROTECTED] @ lacking)
+        warn(f"[priorities] cost: {lost} ha lie in units with no cost, and cannot be chosen.")
+    unavailable |= np.isnan(cost)
+    cost = np.nan_to_num(cost)
     unavailable[[PROTECTED, REST]] = False, True
     try:
         require_room(cost[PROTECTED], cost.sum(), section.budget)
