@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from conservai_geo.grid import thin
-from conservai_geo.habitat.change import LARGEST_SHIFT, Change, general_shift
+from conservai_geo.habitat.change import LARGEST_SHIFT, Change
 from conservai_geo.habitat.haze import (
     ColourShift,
     as_colours,
@@ -23,6 +23,7 @@ from conservai_geo.habitat.haze import (
     obscured,
 )
 from conservai_geo.habitat.index import total
+from conservai_geo.habitat.shifts import shift_and_threshold
 
 _SAMPLE = 100_000
 _MOST_REACH = 128  # cells
@@ -51,13 +52,10 @@ def moved_with_the_scene(change: Change, before: xr.DataArray) -> xr.DataArray |
         return False
     difference = change.layers["habitat"]
     sample = thin(xr.Dataset({"before": before, "difference": difference}), _SAMPLE)
-    shift = _shift(sample["before"].values, sample["difference"].values, change.threshold)
+    shift, _ = shift_and_threshold(
+        sample["before"].values, sample["difference"].values, fixed=change.threshold
+    )
     return abs(difference - shift) <= change.threshold
-
-
-def _shift(before: NDArray[Any], differences: NDArray[Any], threshold: float) -> float:
-    known = np.isfinite(differences)
-    return general_shift(before[known], differences[known], threshold)
 
 
 def poorly_seen(
@@ -108,10 +106,11 @@ def _by_colour(change: Change, before: Evidence, after: Evidence) -> xr.DataArra
         for colours, habitat in ((before.colours, before.habitat), (after.colours, after.habitat))
     )
     differences = later[-1] - earlier[-1]
-    steady = abs(differences - _shift(earlier[-1], differences, change.threshold))
+    shift, threshold = shift_and_threshold(earlier[-1], differences)
+    steady = abs(differences - shift) <= threshold
     colours = as_colours(*earlier[:-1]), as_colours(*later[:-1])
     return xr.apply_ufunc(
-        partial(_block_by_colour, colour_shift(*colours, steady <= change.threshold)),
+        partial(_block_by_colour, colour_shift(*colours, steady)),
         change.layers["significant"],
         *before.colours.data_vars.values(),
         *after.colours.data_vars.values(),

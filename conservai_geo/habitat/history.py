@@ -18,7 +18,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from conservai_geo.habitat.change import general_shift, spread, threshold_for
 from conservai_geo.habitat.confirmation import enough_views
 from conservai_geo.habitat.haze import (
     Colours,
@@ -29,6 +28,7 @@ from conservai_geo.habitat.haze import (
     greenness,
     obscured,
 )
+from conservai_geo.habitat.shifts import shift_and_threshold
 
 Cells = NDArray[np.float32]
 
@@ -126,12 +126,9 @@ class Tracker:
         before = base.values[_LEVEL] if base else np.nan * seen.score
         used = np.isfinite(seen.score - before) & (self.first_loss == 0)
         comparisons = len(self.rules.seasons) - len(set(self.rules.seasons.values()))
-        if base is None or not used.any():
-            return Calibration(0, fixed or threshold_for(0))
         differences = (seen.score - before)[used]
-        threshold = fixed or threshold_for(spread(differences)[1], comparisons)
-        shift = general_shift(before[used], differences, threshold)
-        if seen.colours is None:
+        shift, threshold = shift_and_threshold(before[used], differences, comparisons, fixed)
+        if base is None or seen.colours is None or not used.any():
             return Calibration(shift, threshold)
         colours = base.values[_COLOURS][:, used], seen.colours[:, used]
         steady = abs(differences - shift) <= threshold

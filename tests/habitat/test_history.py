@@ -94,6 +94,24 @@ def test_a_wide_fall_is_loss_unless_it_is_small_and_spares_no_land(share, fall, 
     assert (first_loss == 2).mean() == (first_loss > 0).mean() == pytest.approx(lost, abs=0.002)
 
 
+@pytest.mark.parametrize("noise", [0.005, 0.02])
+@pytest.mark.parametrize("share", [0.45, 0.5, 0.55, 0.8, 1])
+def test_a_wide_fire_of_uneven_severity_is_neither_shift_nor_noise(share, noise):
+    random, burnt = np.random.default_rng(0), int(2000 * share)
+    scores = random.normal(0.8, noise, (4, 2000))
+    scores[2:, :burnt] -= random.uniform(0.15, 0.3, burnt)
+    first_loss, _ = follow(mapped(scores))
+    assert (first_loss[:burnt] == 2).mean() > 0.95
+    assert (first_loss[burnt:] > 0).sum() < 10
+
+
+@pytest.mark.parametrize("shift", [0.04, 0.08, 0.12])
+def test_the_tail_of_a_noisy_shift_is_not_taken_for_spared_land(shift):
+    scores = np.random.default_rng(0).normal(0.8, 0.03, (4, 2000))
+    scores[2:] -= shift
+    assert (follow(mapped(scores))[0] > 0).mean() < 0.01
+
+
 def test_ten_years_of_months_keep_seasons_noise_and_a_late_spring_out_of_the_loss():
     random, months = np.random.default_rng(0), np.arange(120)[:, None]
     scores = 0.6 + random.uniform(0, 0.25, 5000) * np.cos(months * np.pi / 6)

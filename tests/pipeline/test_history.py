@@ -17,6 +17,10 @@ def report_of(result):
     return (result.folder / "report.html").read_text("utf-8")
 
 
+def first_finding(result):
+    return report_of(result).split("<h2>Findings</h2>")[1].split("</li>")[0]
+
+
 def test_romanian_road_and_gaps_date_from_the_year_that_true_colour_shows(finished):
     result = finished("romania-yearly")
     files = (result.folder / f"layers/{year}/true_colour.tif" for year in range(2015, 2021))
@@ -119,7 +123,17 @@ def test_two_periods_of_one_scene_confirm_nothing_unless_the_study_says_so(tmp_p
         result = cg.run(study, tmp_path / "out")
     change = result.manifest["change"]["2018_2020"]
     assert change["loss_hectares"] == 0 and change["unconfirmed_loss_hectares"] > 3
-    assert "no change is confirmed" in report_of(result) and "history" not in result.manifest
+    assert "ha may have worsened" in first_finding(result) and "history" not in result.manifest
+    assert "Unconfirmed loss of" in report_of(result)  # a picture, by which to judge it
+
+
+def test_a_history_that_confirms_nothing_leads_with_what_is_unconfirmed(tmp_path):
+    study = Series(seed=2).study(tmp_path, scenes=1, years=[2018, 2020, 2021])
+    with pytest.warns(cg.DataWarning, match="No period has more than 1 scene"):
+        result = cg.run(study, tmp_path / "out")
+    assert result.manifest["history"]["loss_hectares"] == 0
+    assert "ha may have been lost, but this is unconfirmed" in first_finding(result)
+    assert summary_lines(result.manifest)[0].startswith("Perhaps lost, but unconfirmed")
 
 
 def own_study(folder, covers, feature="cover", **sections):

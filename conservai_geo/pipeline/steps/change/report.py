@@ -38,7 +38,9 @@ def report(atlas: Atlas) -> Iterator[Part]:
     if not atlas.whole_span:
         alone = len(atlas.manifest["periods"]) == 1
         reason = "one period" if alone else "no season in two different years"
-        yield Section("change", "Change", [Text(f"The study has {reason}, so it shows no change.")])
+        yield Section(
+            "change", "Change", [Text(f"The study has {reason}, so change is not measured.")]
+        )
         return
     if "history" not in atlas.manifest:  # whose findings take in the first against the last
         yield from _findings(atlas)
@@ -99,15 +101,18 @@ def _findings(atlas: Atlas) -> Iterator[Part]:
         return
     if more := unconfirmed_hectares(change):
         yield Caution(
-            f"{why_unconfirmed(atlas.manifest)} It is mapped, but left out of the findings.",
+            f"{why_unconfirmed(atlas.manifest)} It is mapped, but not counted as clear change.",
             f"{hectares(more)} ha of change is unconfirmed.",
         )
     patches = _confirmed(atlas.rows(PATCHES.name, atlas.whole_span, "pair"))
     if not change["loss_patches"] + change["gain_patches"]:
-        text = f"{hectares(more)} ha may have changed." if more else ""
-        verdict = "is confirmed" if more else "stands out from the noise"
-        yield Finding(text, f"{span}, no change {verdict}.")
+        if more:
+            yield _unconfirmed_finding(atlas, span)
+        else:
+            yield Finding("", f"{span}, no change stands out from the noise.")
         return
+    if more > change["loss_hectares"] + change["gain_hectares"]:
+        yield _unconfirmed_finding(atlas, span)
     text = ""
     if len(patches):  # larger ones that are unconfirmed can crowd them all off the map
         losses = patches[patches["kind"] == "loss"]
@@ -122,6 +127,22 @@ def _findings(atlas: Atlas) -> Iterator[Part]:
         f"{span}, {hectares(change['loss_hectares'])} ha clearly worsened and "
         f"{hectares(change['gain_hectares'])} ha clearly improved.",
     )
+
+
+def _unconfirmed_finding(atlas: Atlas, span: str) -> Finding:
+    """Where most change is unconfirmed, the confirmed hectares alone would read as calm."""
+    change = atlas.manifest["change"][atlas.whole_span]
+    kinds = {"loss": "worsened", "gain": "improved"}
+    areas = {kind: change[f"unconfirmed_{kind}_hectares"] for kind in kinds}
+    amounts = (f"{hectares(x)} ha may have {kinds[kind]}" for kind, x in areas.items() if x)
+    text = "Check it on the ground, or on a sharper image."
+    kind = "loss" if areas["loss"] else "gain"
+    patches = atlas.rows(PATCHES.name, atlas.whole_span, "pair")
+    patches = patches[patches["kind"] == f"unconfirmed {kind}"]
+    for patch in patches.nlargest(1, "hectares").itertuples():
+        place = whereabouts(atlas, patch.geometry)
+        text = f"The largest possible {kind} covers {hectares(patch.hectares)} ha, {place}. {text}"
+    return Finding(text, f"{span}, {' and '.join(amounts)}, but this is unconfirmed.")
 
 
 def _confirmed(patches: pd.DataFrame) -> pd.DataFrame:
@@ -172,14 +193,19 @@ def _section(atlas: Atlas) -> Section:
             ),
             Table("Loss and gain", headers, pairs, note if doubted else ""),
             _patch_table(atlas, patches, span),
-            *([] if "history" in manifest else [_pictures(_confirmed(patches), change)]),
+            *([] if "history" in manifest else [_pictures(patches, change)]),
             Table(f"What moved the average, {span}", ["Term", "Change in mean H"], by_term),
         ],
     )
 
 
 def _pictures(patches: pd.DataFrame, change: Record) -> BeforeAfter:
-    largest = patches.nlargest(_MOST_PICTURES, "hectares") if len(patches) else patches
+    """Unconfirmed patches take the places that are left, since a picture can settle them."""
+    largest = patches
+    if len(patches):
+        confirmed = _confirmed(patches)
+        parts = confirmed, patches.drop(confirmed.index)
+        largest = pd.concat(x.nlargest(_MOST_PICTURES, "hectares") for x in parts)[:_MOST_PICTURES]
     captions = (
         (patch.geometry, f"{capital(patch.kind)} of {hectares(patch.hectares)} ha at {position}")
         for patch, position in zip(largest.itertuples(), positions(largest), strict=True)

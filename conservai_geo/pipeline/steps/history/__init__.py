@@ -83,6 +83,9 @@ def summary(manifest: Manifest) -> Iterator[str]:
     if not (history := manifest.get("history")):
         return
     first, *_, last = history["periods"]
+    if history["unconfirmed_hectares"] > history["loss_hectares"]:
+        area = history["unconfirmed_hectares"]
+        yield f"Perhaps lost, but unconfirmed, {first} to {last}: {area:,.1f} ha"
     line = f"Ever lost, {first} to {last}: {history['loss_hectares']:,.1f} ha"
     if largest := history["largest_patch"]:
         yield f"{line}, of which {history['recovered_hectares']:,.1f} ha has recovered"

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 import pandas as pd
 
 from conservai_geo.export.atlas import Atlas
-from conservai_geo.export.places import positions, whereabouts
+from conservai_geo.export.places import largest_block, positions, whereabouts
 from conservai_geo.export.report.blocks import Caution, Finding, Part
 from conservai_geo.export.wording import decimal, hectares, listed, percent, term_name
 from conservai_geo.habitat.change import LARGEST_SHIFT
+from conservai_geo.habitat.history import Status
 from conservai_geo.pipeline.steps.change.evidence import term_kinds
 from conservai_geo.pipeline.steps.history.outputs import PATCHES, TOTALS
 from conservai_geo.store.manifest import Record
@@ -18,6 +19,7 @@ from conservai_geo.store.manifest import Record
 
 def findings(atlas: Atlas) -> Iterator[Part]:
     history = atlas.manifest["history"]
+    yield from _mostly_unconfirmed(atlas, history)
     yield from (*_loss(atlas, history), *_since(atlas, history), *_standing(atlas, history))
     yield from _whole_area(history)
     if area := history["unconfirmed_hectares"]:
@@ -38,11 +40,33 @@ def largest_patches(atlas: Atlas, most: int) -> pd.DataFrame:
     return atlas.rows(PATCHES.name, scope="history").nlargest(most, "hectares")
 
 
-def _loss(atlas: Atlas, history: Record) -> Iterator[Finding]:
+def _span(history: Record) -> str:
     first, *_, last = history["periods"]
-    span, lost = f"From {first} to {last}", history["loss_hectares"]
+    return f"From {first} to {last}"
+
+
+def _mostly_unconfirmed(atlas: Atlas, history: Record) -> Iterator[Finding]:
+    """Where most loss is unconfirmed, the confirmed hectares alone would read as calm."""
+    if (area := history["unconfirmed_hectares"]) <= history["loss_hectares"]:
+        return
+    text, status = (
+        "Check it on the ground, or on a sharper image.",
+        atlas.find("status", scope="history"),
+    )
+    if block := largest_block(atlas, status, lambda cells: cells == Status.UNCONFIRMED):
+        text = f"Its largest patch lies {whereabouts(atlas, block)}. {text}"
+    yield Finding(
+        text, f"{_span(history)}, {hectares(area)} ha may have been lost, but this is unconfirmed."
+    )
+
+
+def _loss(atlas: Atlas, history: Record) -> Iterator[Finding]:
+    span, lost, kinds = _span(history), history["loss_hectares"], term_kinds(atlas.manifest)
     if not lost:
-        if atlas.sample(atlas.find("status", scope="history")).size:
+        if not kinds.indices + kinds.mapped:
+            text = f"H gives no weight to the land's own cover. {_first_against_last(atlas)}"
+            yield Finding(text, f"{span}, clearing cannot be measured.")
+        elif atlas.sample(atlas.find("status", scope="history")).size:
             yield Finding(_first_against_last(atlas), f"{span}, no land is confirmed as lost.")
         else:
             yield Finding("No land was seen twice.", f"{span}, loss cannot be measured.")
