@@ -111,8 +111,6 @@ def _findings(atlas: Atlas) -> Iterator[Part]:
         else:
             yield Finding("", f"{span}, no change stands out from the noise.")
         return
-    if more > change["loss_hectares"] + change["gain_hectares"]:
-        yield _unconfirmed_finding(atlas, span)
     text = ""
     if len(patches):  # larger ones that are unconfirmed can crowd them all off the map
         losses = patches[patches["kind"] == "loss"]
@@ -122,6 +120,8 @@ def _findings(atlas: Atlas) -> Iterator[Part]:
             f"{whereabouts(atlas, largest.geometry)}, and comes mainly from "
             f"{term_name(atlas.manifest, largest['main_term'])}."
         )
+    if more > change["loss_hectares"] + change["gain_hectares"]:
+        text += f" Another {hectares(more)} ha of possible change is unconfirmed."
     yield Finding(
         text,
         f"{span}, {hectares(change['loss_hectares'])} ha clearly worsened and "
@@ -130,12 +130,12 @@ def _findings(atlas: Atlas) -> Iterator[Part]:
 
 
 def _unconfirmed_finding(atlas: Atlas, span: str) -> Finding:
-    """Where most change is unconfirmed, the confirmed hectares alone would read as calm."""
+    """A study of few scenes can confirm nothing, and must not read as if nothing changed."""
     change = atlas.manifest["change"][atlas.whole_span]
     kinds = {"loss": "worsened", "gain": "improved"}
     areas = {kind: change[f"unconfirmed_{kind}_hectares"] for kind in kinds}
     amounts = (f"{hectares(x)} ha may have {kinds[kind]}" for kind, x in areas.items() if x)
-    text = "Check it on the ground, or on a sharper image."
+    text = "No change is confirmed. Check it on the ground, or on a sharper image."
     kind = "loss" if areas["loss"] else "gain"
     patches = atlas.rows(PATCHES.name, atlas.whole_span, "pair")
     patches = patches[patches["kind"] == f"unconfirmed {kind}"]

@@ -83,9 +83,6 @@ def summary(manifest: Manifest) -> Iterator[str]:
     if not (history := manifest.get("history")):
         return
     first, *_, last = history["periods"]
-    if history["unconfirmed_hectares"] > history["loss_hectares"]:
-        area = history["unconfirmed_hectares"]
-        yield f"Perhaps lost, but unconfirmed, {first} to {last}: {area:,.1f} ha"
     line = f"Ever lost, {first} to {last}: {history['loss_hectares']:,.1f} ha"
     if largest := history["largest_patch"]:
         yield f"{line}, of which {history['recovered_hectares']:,.1f} ha has recovered"
@@ -93,6 +90,8 @@ def summary(manifest: Manifest) -> Iterator[str]:
         yield f"  Most loss: {', '.join(worst)}"
         patch = "  Largest patch: {hectares:,.1f} ha in {first_loss}, at {position}"
         yield patch.format_map(largest)
+    elif history["unconfirmed_hectares"]:
+        yield f"{line} confirmed, but {history['unconfirmed_hectares']:,.1f} ha may have been"
     else:
         yield line
     others = {"standing": "standing but worse", "gain": "gained", "unconfirmed": "unconfirmed loss"}

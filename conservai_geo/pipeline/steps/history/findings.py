@@ -19,7 +19,6 @@ from conservai_geo.store.manifest import Record
 
 def findings(atlas: Atlas) -> Iterator[Part]:
     history = atlas.manifest["history"]
-    yield from _mostly_unconfirmed(atlas, history)
     yield from (*_loss(atlas, history), *_since(atlas, history), *_standing(atlas, history))
     yield from _whole_area(history)
     if area := history["unconfirmed_hectares"]:
@@ -40,30 +39,25 @@ def largest_patches(atlas: Atlas, most: int) -> pd.DataFrame:
     return atlas.rows(PATCHES.name, scope="history").nlargest(most, "hectares")
 
 
-def _span(history: Record) -> str:
-    first, *_, last = history["periods"]
-    return f"From {first} to {last}"
-
-
-def _mostly_unconfirmed(atlas: Atlas, history: Record) -> Iterator[Finding]:
-    """Where most loss is unconfirmed, the confirmed hectares alone would read as calm."""
-    if (area := history["unconfirmed_hectares"]) <= history["loss_hectares"]:
-        return
-    text, status = (
-        "Check it on the ground, or on a sharper image.",
-        atlas.find("status", scope="history"),
-    )
+def _unconfirmed(atlas: Atlas, span: str, area: float) -> Finding:
+    """A study of few scenes can confirm nothing, and must not read as if nothing was lost."""
+    text = "No loss is confirmed. This may be real, or may be haze, cloud or the weather."
+    status = atlas.find("status", scope="history")
     if block := largest_block(atlas, status, lambda cells: cells == Status.UNCONFIRMED):
-        text = f"Its largest patch lies {whereabouts(atlas, block)}. {text}"
-    yield Finding(
-        text, f"{_span(history)}, {hectares(area)} ha may have been lost, but this is unconfirmed."
+        text += f" Its largest patch lies {whereabouts(atlas, block)}."
+    return Finding(
+        text, f"{span}, {hectares(area)} ha may have been lost, but this is unconfirmed."
     )
 
 
 def _loss(atlas: Atlas, history: Record) -> Iterator[Finding]:
-    span, lost, kinds = _span(history), history["loss_hectares"], term_kinds(atlas.manifest)
+    first, *_, last = history["periods"]
+    span, lost = f"From {first} to {last}", history["loss_hectares"]
+    unconfirmed, kinds = history["unconfirmed_hectares"], term_kinds(atlas.manifest)
     if not lost:
-        if not kinds.indices + kinds.mapped:
+        if unconfirmed:
+            yield _unconfirmed(atlas, span, unconfirmed)
+        elif not kinds.indices + kinds.mapped:
             text = f"H gives no weight to the land's own cover. {_first_against_last(atlas)}"
             yield Finding(text, f"{span}, clearing cannot be measured.")
         elif atlas.sample(atlas.find("status", scope="history")).size:
@@ -84,6 +78,8 @@ def _loss(atlas: Atlas, history: Record) -> Iterator[Finding]:
     zones = atlas.table(TOTALS.name)[1:].set_index("zone")["loss_hectares"]
     if len(zones) > 1 and zones.max():
         text += f" The zone that lost most is {zones.idxmax()}, with {hectares(zones.max())} ha."
+    if unconfirmed > lost:
+        text += f" Another {hectares(unconfirmed)} ha of possible loss is unconfirmed."
     yield Finding(text, f"{span}, {hectares(lost)} ha was cleared or badly damaged.")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -28,7 +29,7 @@ STATUSES = {
 PATCHES = TableSpec(
     "loss_patches",
     "Patches of loss, by date",
-    {"": Mark("Patches of loss", "#3b1f0e", 0.4)},
+    {"": Mark("Patches of loss", LOSS, 0.6, halo=True)},
     popup=("first_loss", "hectares", "recovered_hectares"),
     largest="hectares",
     sharing="rebuild",
@@ -39,11 +40,12 @@ TOTALS = TableSpec("history_totals", "History in total", sharing="rebuild")
 
 def outputs(manifest: Manifest) -> Outputs:
     layer = partial(LayerSpec, scope="history", sharing="rebuild", missing="Not seen twice")
+    dates = _by_period(list(manifest.get("periods", ())))
     yield layer(
         "first_loss",
         "When land was first lost",
         "position of the period, or 0",
-        _by_period(list(manifest.get("periods", ()))),
+        dates,
         overlays=(PATCHES.name,),
         overview=1,
     )
@@ -56,7 +58,18 @@ def outputs(manifest: Manifest) -> Outputs:
     yield layer("trend", "Trend in habitat index", "H a year", fall_or_rise)
     error = Ramp("uncertainty", 0, 0.05, "standard error, a year", above=True)
     yield layer("trend_se", "Uncertainty of the trend", "H a year", error)
-    yield from (PATCHES, BY_PERIOD, TOTALS)
+    yield from (_patches(dates), BY_PERIOD, TOTALS)
+
+
+def _patches(dates: Classes | Ramp) -> TableSpec:
+    """Give each patch the colour that its period has on the map of first loss."""
+    if isinstance(dates, Ramp):
+        return PATCHES
+    marks = {
+        name.lower(): Mark(f"Lost in {name}", colour, 0.6, halo=True, wash=colour)
+        for name, colour in zip(dates.labels[1:], dates.colours[1:], strict=True)
+    }
+    return replace(PATCHES, marks=marks, by="first_loss")
 
 
 def _by_period(periods: list[str]) -> Classes | Ramp:
