@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from conservai_geo.export.atlas import Atlas
-from conservai_geo.export.report.blocks import Caution, Part
+from conservai_geo.export.report.blocks import Caution, Finding, Part
 from conservai_geo.export.wording import counted
 from conservai_geo.pipeline import steps
 from conservai_geo.pipeline.step import Step
@@ -27,6 +27,7 @@ def report_parts(atlas: Atlas) -> list[Part]:
     cautions = [part for own in parts.values() for part in own if isinstance(part, Caution)]
     as_read = (part for step in _as_read() for part in parts.get(step, ()))
     others = [part for part in as_read if not isinstance(part, Caution)]
+    others.sort(key=lambda part: not (isinstance(part, Finding) and part.leads))
     return [*cautions, *_warnings(atlas.manifest), *others]
 
 

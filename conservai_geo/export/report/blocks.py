@@ -122,8 +122,11 @@ class Section:
     blocks: Sequence[Block]
 
 
+@dataclass(frozen=True)
 class Finding(Text):
     """What was found, at the top of the report. The heading is its first sentence."""
+
+    leads: bool = False  # goes before the others, whatever its step's position
 
 
 class Caution(Text):

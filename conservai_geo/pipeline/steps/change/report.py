@@ -142,7 +142,7 @@ def _unconfirmed_finding(atlas: Atlas, span: str) -> Finding:
     for patch in patches.nlargest(1, "hectares").itertuples():
         place = whereabouts(atlas, patch.geometry)
         text = f"The largest possible {kind} covers {hectares(patch.hectares)} ha, {place}. {text}"
-    return Finding(text, f"{span}, {' and '.join(amounts)}, but this is unconfirmed.")
+    return Finding(text, f"{span}, {' and '.join(amounts)}, but this is unconfirmed.", leads=True)
 
 
 def _confirmed(patches: pd.DataFrame) -> pd.DataFrame:
