@@ -23,7 +23,7 @@ from conservai_geo.habitat.haze import (
     obscured,
 )
 from conservai_geo.habitat.index import total
-from conservai_geo.habitat.shifts import shift_and_threshold
+from conservai_geo.habitat.shifts import measure_shift
 
 _SAMPLE = 100_000
 _MOST_REACH = 128  # cells
@@ -52,10 +52,10 @@ def moved_with_the_scene(change: Change, before: xr.DataArray) -> xr.DataArray |
         return False
     difference = change.layers["habitat"]
     sample = thin(xr.Dataset({"before": before, "difference": difference}), _SAMPLE)
-    shift, _ = shift_and_threshold(
+    shift = measure_shift(
         sample["before"].values, sample["difference"].values, fixed=change.threshold
     )
-    return abs(difference - shift) <= change.threshold
+    return abs(difference - shift.size) <= change.threshold
 
 
 def poorly_seen(
@@ -105,9 +105,7 @@ def _by_colour(change: Change, before: Evidence, after: Evidence) -> xr.DataArra
         thin(colours.assign(habitat=habitat), _SAMPLE).to_dataarray().values
         for colours, habitat in ((before.colours, before.habitat), (after.colours, after.habitat))
     )
-    differences = later[-1] - earlier[-1]
-    shift, threshold = shift_and_threshold(earlier[-1], differences)
-    steady = abs(differences - shift) <= threshold
+    steady = measure_shift(earlier[-1], later[-1] - earlier[-1]).steady
     colours = as_colours(*earlier[:-1]), as_colours(*later[:-1])
     return xr.apply_ufunc(
         partial(_block_by_colour, colour_shift(*colours, steady)),

@@ -28,7 +28,7 @@ from conservai_geo.habitat.haze import (
     greenness,
     obscured,
 )
-from conservai_geo.habitat.shifts import shift_and_threshold
+from conservai_geo.habitat.shifts import measure_shift
 
 Cells = NDArray[np.float32]
 
@@ -127,11 +127,10 @@ class Tracker:
         used = np.isfinite(seen.score - before) & (self.first_loss == 0)
         comparisons = len(self.rules.seasons) - len(set(self.rules.seasons.values()))
         differences = (seen.score - before)[used]
-        shift, threshold = shift_and_threshold(before[used], differences, comparisons, fixed)
-        if base is None or seen.colours is None or not used.any():
+        shift, threshold, steady = measure_shift(before[used], differences, comparisons, fixed)
+        if base is None or seen.colours is None or not steady.any():
             return Calibration(shift, threshold)
         colours = base.values[_COLOURS][:, used], seen.colours[:, used]
-        steady = abs(differences - shift) <= threshold
         return Calibration(shift, threshold, colour_shift(*colours, steady))
 
     def add(self, number: int, seen: Observation, calibration: Calibration) -> tuple[Mask, Mask]:

@@ -6,7 +6,7 @@ measured on the land that it spared.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,25 +17,30 @@ _LEAST_SHARE_SPARED = 0.1
 _LEAST_SHARE_FALLEN = 0.2  # less than this hardly moves the median or the spread
 
 
-def shift_and_threshold(
-    before: NDArray[Any],
-    differences: NDArray[Any],
-    comparisons: int = 1,
-    fixed: float | None = None,
-) -> tuple[float, float]:
-    """Return the general shift, and the least change that counts unless that is `fixed`."""
-    known = np.isfinite(differences)
-    before, differences, least = before[known], differences[known], threshold_for(0)
+class Shift(NamedTuple):
+    size: float
+    threshold: float  # the least change that counts
+    steady: NDArray[np.bool_]  # the cells that moved with the scene, and no further
+
+
+def measure_shift(
+    before: NDArray[Any], change: NDArray[Any], comparisons: int = 1, fixed: float | None = None
+) -> Shift:
+    """Measure a sample of cells. A `fixed` threshold replaces the one from their noise."""
+    known, least = np.isfinite(change), threshold_for(0)
+    before, differences = before[known], change[known]
     if not differences.size:
-        return 0, fixed or least
+        return Shift(0, fixed or least, known)
     if spared := _spared_land(before, differences):
-        return spared[0], fixed or threshold_for(spared[1], comparisons)
+        size, threshold = spared[0], fixed or threshold_for(spared[1], comparisons)
+        return Shift(size, threshold, abs(change - size) <= threshold)
     median, noise = spread(differences)
     threshold = fixed or threshold_for(noise, comparisons)
-    shift = general_shift(before, differences, threshold)
-    if median < -3 * least and not fixed:  # the spread is that of the damage
-        threshold = min(threshold, -median / 3)
-    return shift, threshold
+    size = general_shift(before, differences, threshold)
+    if median < -3 * least:
+        # The spread is that of the damage, and the least damaged land is not steady.
+        return Shift(size, fixed or min(threshold, -median / 3), np.zeros_like(known))
+    return Shift(size, threshold, abs(change - size) <= threshold)
 
 
 def _spared_land(before: NDArray[Any], differences: NDArray[Any]) -> tuple[float, float] | None:

@@ -105,6 +105,14 @@ def test_a_wide_fire_of_uneven_severity_is_neither_shift_nor_noise(share, noise)
     assert (first_loss[burnt:] > 0).sum() < 10
 
 
+def test_the_lightest_burns_of_a_fire_over_all_the_land_are_no_shift_of_colour():
+    forest, burnt = (np.float32(LOOKS[look])[:, None] for look in "fb")
+    severity = np.linspace(0.2, 0.7, 500, dtype=np.float32)
+    looks = (forest + (burnt - forest) * severity * is_burnt for is_burnt in (0, 0, 1))
+    first_loss, _ = follow([Observation(x[0], 0 * x[0], 5 + 0 * x[0], x[1:]) for x in looks])
+    assert (first_loss == 2).mean() > 0.9
+
+
 @pytest.mark.parametrize("shift", [0.04, 0.08, 0.12])
 def test_the_tail_of_a_noisy_shift_is_not_taken_for_spared_land(shift):
     scores = np.random.default_rng(0).normal(0.8, 0.03, (4, 2000))
