@@ -8,7 +8,6 @@ import pytest
 from shapely import LineString, box
 
 import conservai_geo as cg
-from conservai_geo.pipeline.steps.corridors.land import _parts_cut_off
 from tests.pipeline.test_species import JAGUAR, study_of
 from tests.studies import cover_study, write_shapes
 
@@ -129,10 +128,22 @@ def test_cores_keep_their_names_as_they_change(result):
     assert areas("lynx", scenario="motorway") == pytest.approx(divided)
 
 
-def test_separate_blocks_of_a_core_stay_one_core():
-    inside, lost = np.zeros((2, 3, 12), bool)
-    inside[:, :7] = inside[:, 9:] = lost[:, 2] = True
-    assert _parts_cut_off(inside, lost)[0].tolist() == [1, 1] + [0] * 10
+def test_scenarios_rows_agree_with_their_change(result):
+    for name, change in result.manifest["corridors"]["dormouse"]["scenarios"].items():
+        for side, scenario in ("before", ""), ("after", name):
+            row = rows(result, "networks", "dormouse", scenario=scenario)
+            assert row["connected_hectares"].item() == change[f"hectares_{side}"]
+
+
+def test_crossings_are_sought_where_a_road_runs_through_a_core(tmp_path):
+    park = write_shapes(tmp_path / "park.gpkg", [WEST, box(30, 5, 58, 25)], name=["W", "Park"])
+    study = woods(tmp_path, lynx={"cores": park}, dormouse={"cores": park})
+    result = cg.run(study, tmp_path / "out")
+    for animal in "lynx", "dormouse":
+        assert set(rows(result, "corridor_cores", animal)["core"]) == {"W", "Park", "Park (part 2)"}
+    best = rows(result, "crossings", "lynx").iloc[0]
+    assert (best["core_a"], best["core_b"]) == ("Park", "Park (part 2)")
+    assert "each side counts as a core: Park" in page(result)
 
 
 def test_scenarios_lead_with_the_connections(result):
@@ -140,6 +151,9 @@ def test_scenarios_lead_with_the_connections(result):
     assert len(headings) == 4
     assert headings[0].startswith("Scenario “bridge” would raise the connected area for lynx by")
     assert "For dormouse, cores 2 and 3 become one." in page(result)
+    assert re.search(
+        r"For lynx, the chance of getting between .*? rises from \d+% to", page(result)
+    )
 
 
 def test_public_copy_holds_only_the_animals_marked_public(result, tmp_path):

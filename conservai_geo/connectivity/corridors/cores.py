@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import count
 from typing import Any
 
 import geopandas as gpd
@@ -21,6 +22,10 @@ from conservai_geo.connectivity.corridors.search import NO_CORE, Labels
 from conservai_geo.connectivity.corridors.terrain import metres_in_unit
 from conservai_geo.connectivity.layers import like, on_one_grid, resistance_grid
 from conservai_geo.errors import InputError, warn
+
+_AROUND = np.ones((3, 3))
+# A part that is cut off a core is too small to count if it is under both.
+_SLIVER_SHARE, _SLIVER_CELLS = 0.01, 100
 
 
 def find_cores(
@@ -67,10 +72,10 @@ def find_cores(
     is_good = values.astype(np.float32) >= np.float32(min_score)
     if edge and (is_poor := ~is_good & ~np.isnan(values)).any():
         is_good &= ndimage.distance_transform_edt(~is_poor, sides) > edge
-    blocks, count = ndimage.label(is_good, np.ones((3, 3)))
+    blocks, found = ndimage.label(is_good, _AROUND)
     hectares = np.bincount(blocks.ravel(), minlength=1)[1:] * sides.prod() / 1e4
     kept = np.argsort(-hectares, kind="stable")[: (hectares >= min_hectares * (1 - 1e-9)).sum()]
-    numbers = np.zeros(count + 1)
+    numbers = np.zeros(found + 1)
     numbers[kept + 1] = np.arange(kept.size) + 1
     return like(score, numbers[blocks])
 
@@ -96,6 +101,29 @@ def label_cores(
     return core, names
 
 
+def divide_cores(
+    core: Labels, names: list[Any], lost: NDArray[np.bool_]
+) -> tuple[Labels, list[Any], list[Any]]:
+    """Take land from cores, and make a core of each part that this cuts off, but for slivers.
+
+    Return the cores, their names, and the names of those that were divided.
+    """
+    core, names, divided = core.copy(), names.copy(), []
+    boxes = ndimage.find_objects(core + 1)
+    for own in np.unique(core[lost & (core != NO_CORE)]):
+        cells, gone = core[boxes[own]], lost[boxes[own]]
+        inside = cells == own
+        parts, least = _parts_cut_off(inside, gone), _SLIVER_SHARE * inside.sum()
+        cells[inside & gone | (parts > 0)] = NO_CORE
+        kept = np.flatnonzero(np.bincount(parts.ravel())[1:] >= min(least, _SLIVER_CELLS)) + 1
+        titles = (f"{names[own]} (part {number})" for number in count(2))
+        for part in kept:
+            cells[parts == part] = len(names)
+            names.append(next(title for title in titles if title not in names))
+        divided += [names[own]] if kept.size else []
+    return core, names, divided
+
+
 def outlines(labels: NDArray[Any], mask: NDArray[np.bool_], affine: Affine) -> dict[int, Any]:
     """Return a valid multipolygon for each label among the masked cells."""
     parts = defaultdict(list)
@@ -103,6 +131,19 @@ def outlines(labels: NDArray[Any], mask: NDArray[np.bool_], affine: Affine) -> d
         shell, *holes = map(np.array, outline["coordinates"])
         parts[int(label)].append(shapely.Polygon(shell, holes))
     return {label: shapely.MultiPolygon(own) for label, own in parts.items()}
+
+
+def _parts_cut_off(inside: NDArray[np.bool_], lost: NDArray[np.bool_]) -> Labels:
+    """Number what is left of each block of a core, except for its largest part."""
+    blocks, _ = ndimage.label(inside, _AROUND)
+    parts, found = ndimage.label(inside & ~lost, _AROUND)
+    block_of = np.zeros(found + 1, int)
+    block_of[parts[parts > 0]] = blocks[parts > 0]
+    largest_first = 1 + np.argsort(-np.bincount(parts.ravel())[1:], kind="stable")
+    cut_off = np.delete(largest_first, np.unique(block_of[largest_first], return_index=True)[1])
+    numbers = np.zeros(found + 1, np.int32)
+    numbers[cut_off] = np.arange(cut_off.size) + 1
+    return numbers[parts]
 
 
 def _from_raster(values: NDArray[Any]) -> tuple[Labels, list[Any]]:

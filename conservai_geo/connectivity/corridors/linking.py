@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable
 from itertools import combinations
 from typing import Any, Literal
@@ -40,10 +41,11 @@ def link_cores(
     ----------
     resistance
         In a projected CRS. Infinity is a barrier, and NaN unknown land that is not crossed either.
-        It is loaded into memory.
+        Such cells make a wall even if they touch only at their corners. It is loaded into memory.
     cores
-        Shapes in any CRS, named by the index, or a layer on the same grid that numbers the cores
-        from 1. A shape takes the cells whose centres it covers, or else any that it touches.
+        Shapes in any CRS, named by the index, as after ``cores.set_index("core_id")``. Or a layer
+        on the same grid that numbers the cores from 1. A shape takes the cells whose centres it
+        covers, or else any that it touches.
     pairs
         "neighbours" links the cores whose cost-allocation zones touch, unless the link runs
         through a third core. "all", or a list of pairs of names, links just those, by any way.
@@ -97,12 +99,32 @@ def network_estimate(shape: tuple[int, int], cores: int) -> Estimate:
 
 
 def _checked_terrain(resistance: xr.DataArray, cores: gpd.GeoDataFrame | xr.DataArray) -> Terrain:
+    if not isinstance(resistance, xr.DataArray):
+        raise InputError("resistance must be a DataArray, as rioxarray.open_rasterio gives.")
+    if not isinstance(cores, gpd.GeoDataFrame | gpd.GeoSeries | xr.DataArray):
+        raise InputError(
+            "cores must be shapes, as geopandas.read_file gives, or a DataArray that numbers them."
+        )
+    if isinstance(cores, gpd.GeoDataFrame):
+        _warn_of_unused_ids(cores)
     shape, grid, job = map_shape(resistance), resistance_grid(resistance), "Linking these cores"
     metres_in_unit(grid)
     network_estimate(shape, 0).require(job, "Use coarser cells or a smaller area.")
     core, names = label_cores(cores, resistance)
     network_estimate(shape, len(names)).require(job, "Keep fewer and larger cores.")
     return terrain_of(resistance, core, names)
+
+
+def _warn_of_unused_ids(cores: gpd.GeoDataFrame) -> None:
+    """Row numbers from 0 are easily taken for a file's own numbers from 1."""
+    for column, ids in cores.select_dtypes("number").items():
+        is_id = re.search(r"(^|_)(f?id|core)$", str(column).lower())
+        if is_id and cores.index.name is None and (ids != cores.index).any():
+            warn(
+                f"Cores are named by the index, and not by their column {column!r}. To use that, "
+                f"give cores.set_index({column!r})."
+            )
+            return
 
 
 def terrain_of(resistance: xr.DataArray, core: Labels, names: list[Any]) -> Terrain:

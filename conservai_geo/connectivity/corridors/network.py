@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.corridors import sites
 from conservai_geo.connectivity.corridors.bands import draw_bands
-from conservai_geo.connectivity.corridors.cores import outlines
+from conservai_geo.connectivity.corridors.cores import divide_cores, outlines
 from conservai_geo.connectivity.corridors.flow import corridor_flow
 from conservai_geo.connectivity.corridors.importance import Importance, importance
 from conservai_geo.connectivity.corridors.search import NO_CORE
@@ -260,6 +261,11 @@ class CoreNetwork:
             warn(
                 "The roads are no harder to cross than most land, so a crossing only restores the "
                 "land around it. Give them a resistance, as with `barriers` in a study."
+            )
+        if divided := divide_cores(terrain.core, terrain.names, on_road)[2]:
+            warn(
+                f"Roads run through these cores: {listed(divided)}. Moving within a core costs "
+                "nothing, so no crossing is sought there. Split the cores along the roads."
             )
         work = sites.crossing(terrain, on_road, length, restored)
         return sites.rank_sites(terrain, self._costs, self.dispersal, work, count)

@@ -67,7 +67,7 @@ def spread(
         for move in range(8):
             other = cell + ground.offsets[move]
             new, old = so_far + _move_cost(ground, cell, move), cost[other]
-            if new < (old if old else np.inf):
+            if new < (old if old else np.inf) and not _is_shut(ground, cell, move):
                 cost[other] = new
                 size = _push(keys, cells, size, new, other)
     return first // ground.width, last // ground.width, left, right
@@ -101,9 +101,10 @@ def touching(ground: Ground, cost: Floats, zone: Labels, count: int) -> NDArray[
     """Mark the pairs of zones between which there is a move."""
     touch = np.zeros((count, count), np.bool_)
     for cell in np.flatnonzero(cost):
-        for offset in ground.offsets[4:]:
-            a, b = zone[cell], zone[cell + offset]
-            if a != b and min(a, b) != NO_CORE and cost[cell + offset]:
+        for move in range(4, 8):
+            other = cell + ground.offsets[move]
+            a, b = zone[cell], zone[other]
+            if a != b and min(a, b) != NO_CORE and cost[other] and not _is_shut(ground, cell, move):
                 touch[min(a, b), max(a, b)] = True
     return touch
 
@@ -115,6 +116,16 @@ def _move_cost(ground: Ground, cell: int, move: int) -> float:
 
 
 @step
+def _is_shut(ground: Ground, cell: int, move: int) -> bool:
+    """Return whether a diagonal move would slip between the corners of two impassable cells."""
+    if move not in (0, 2, 5, 7):
+        return False
+    turn = cell + (ground.width if move > 3 else -ground.width)
+    other_turn = cell + ground.offsets[move] - (turn - cell)
+    return bool(min(ground.resistance[turn], ground.resistance[other_turn]) == np.inf)
+
+
+@step
 def _came_from(ground: Ground, cost: Floats, cell: int) -> int:
     """Return the neighbour on the cheapest way back, or for a seed the cell itself."""
     best, least = cell, np.inf
@@ -122,7 +133,7 @@ def _came_from(ground: Ground, cost: Floats, cell: int) -> int:
         other = cell + ground.offsets[move]
         if 0 < cost[other] < cost[cell]:
             through = cost[other] + _move_cost(ground, cell, move)
-            if through < least:
+            if through < least and not _is_shut(ground, cell, move):
                 best, least = other, through
     return best
 

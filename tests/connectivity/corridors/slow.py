@@ -39,7 +39,9 @@ def cost_fields(resistance, labels, dx=CELL, dy=CELL):
     a, b = (np.concatenate([side[end].ravel() for side in sides]) for end in (0, 1))
     metres = np.concatenate([np.full(side[0].size, side[2]) for side in sides])
     cost = (resistance.ravel()[a] + resistance.ravel()[b]) / 2 * metres
-    ok = np.isfinite(cost)
+    is_open = np.isfinite(resistance)
+    (row_a, column_a), (row_b, column_b) = (np.divmod(x, resistance.shape[1]) for x in (a, b))
+    ok = np.isfinite(cost) & (is_open[row_a, column_b] | is_open[row_b, column_a])
     graph = sparse.csr_matrix((cost[ok], (a[ok], b[ok])), shape=(index.size,) * 2)
     starts = [index[(labels == k + 1) & np.isfinite(resistance)] for k in range(int(labels.max()))]
     found = [sparse.csgraph.dijkstra(graph, False, cells, min_only=True) for cells in starts]

@@ -4,6 +4,7 @@ import pytest
 import shapely
 
 from conservai_geo.connectivity import find_cores, focal_currents, link_cores
+from conservai_geo.connectivity.corridors.cores import divide_cores
 from conservai_geo.errors import DataWarning, InputError
 from tests.connectivity.corridors import slow
 from tests.connectivity.corridors.slow import landscape, layer
@@ -125,6 +126,26 @@ def test_cores_with_no_way_between_them():
     assert (asked["cost_distance"], asked["probability"], asked.geometry) == (np.inf, 0, None)
 
 
+@pytest.mark.parametrize("wall", [np.inf, np.nan])
+@pytest.mark.parametrize("turned", [np.asarray, np.fliplr])
+def test_no_link_slips_between_the_corners_of_a_diagonal_wall(wall, turned):
+    resistance, labels = np.where(np.eye(9), wall, 1), np.zeros((9, 9))
+    labels[6, 2], labels[2, 6] = 1, 2
+    cores = layer(turned(labels))
+    assert link_cores(layer(turned(resistance)), cores).links.empty
+    resistance[0, 0] = 1
+    (line,) = link_cores(layer(turned(resistance)), cores).links.geometry
+    assert line.bounds[3] == 850
+
+
+def test_dividing_a_core_keeps_its_separate_blocks_and_drops_slivers():
+    core, lost = np.zeros((1, 300), np.int32), np.zeros((1, 300), bool)
+    core[0, 290], lost[0, [1, 50]] = -1, True
+    left, names, divided = divide_cores(core, ["W", "W (part 2)"], lost)
+    assert (names[2:], divided) == (["W (part 3)"], ["W"])
+    assert left[0, [0, 2, 49, 50, 51, 299]].tolist() == [-1, 2, 2, -1, 0, 0]
+
+
 def test_core_on_unknown_land_is_named():
     resistance, labels = landscape(0)
     with pytest.warns(DataWarning, match="get no link: 3"):
@@ -142,6 +163,14 @@ def test_feet_become_metres():
     assert found.connected_hectares == pytest.approx(plain.connected_hectares)
 
 
+def test_ids_in_a_column_are_not_passed_over_in_silence():
+    boxes = [shapely.box(0, 0, 100, 100), shapely.box(300, 300, 400, 400)]
+    cores, ground = gpd.GeoDataFrame({"core_id": [1, 2]}, geometry=boxes), layer(np.ones((6, 6)))
+    with pytest.warns(DataWarning, match=r"set_index\('core_id'\)"):
+        link_cores(ground, cores)
+    assert link_cores(ground, cores.set_index("core_id")).cores["core"].tolist() == [1, 2]
+
+
 def test_core_inside_another_keeps_its_cells():
     boxes = [shapely.box(100, 100, 200, 200), shapely.box(0, 0, 400, 400)]
     cores = gpd.GeoDataFrame(geometry=boxes, index=["small", "large"])
@@ -155,6 +184,8 @@ def test_core_inside_another_keeps_its_cells():
     [
         ({"pairs": "al"}, "Did you mean 'all'"),
         ({"pairs": [(1, 99)]}, r"\(1, 99\) does not name two"),
+        ({"cores": "cores.gpkg"}, "geopandas.read_file"),
+        ({"resistance": np.ones((40, 50))}, "must be a DataArray"),
         ({"dispersal": 0}, "dispersal is 0"),
         ({"cores": layer(np.ones((40, 50)))}, "at least two"),
         ({"cores": layer(np.full((40, 50), 0.5))}, "find_cores"),

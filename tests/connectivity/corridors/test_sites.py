@@ -98,3 +98,10 @@ def test_roads_that_are_absent_from_the_resistance_or_the_map():
         found.crossings(ROAD)
     with pytest.raises(InputError, match="No road lies"):
         found.crossings(ROAD.translate(1e5))
+
+
+def test_road_through_a_core_is_named():
+    resistance, labels = np.ones((40, 50)), np.zeros((40, 50))
+    resistance[:, 25], labels[5:9, 2:6], labels[20:30, 20:30] = 300, 1, 2
+    with pytest.warns(DataWarning, match="Roads run through these cores: 2"):
+        link_cores(layer(resistance), layer(labels)).crossings(ROAD)

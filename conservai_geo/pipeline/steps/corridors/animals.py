@@ -11,6 +11,7 @@ from conservai_geo.connectivity.core_cells import burn_cores
 from conservai_geo.connectivity.corridors.linking import network_estimate
 from conservai_geo.errors import InputError, suggest, warn
 from conservai_geo.grid import cell_size
+from conservai_geo.habitat.scenarios import Edit, edits
 from conservai_geo.imagery.indices import INDICES
 from conservai_geo.pipeline.area import shapes_on
 from conservai_geo.pipeline.plan import Plan
@@ -44,6 +45,14 @@ class Animal:
     @property
     def grid(self) -> GeoBox:
         return self.surface.grid
+
+    @property
+    def dividers(self) -> list[Edit]:
+        """The barriers and roads. No core spans one, or crossing it there would cost nothing."""
+        if self.roads is None:
+            return self.surface.barriers
+        hairline = cell_size(self.grid) / 1000
+        return [*self.surface.barriers, *edits("cut", self.roads.explode(), hairline)]
 
 
 def check_animal(plan: Plan, name: str) -> Animal:

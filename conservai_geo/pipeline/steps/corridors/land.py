@@ -8,14 +8,15 @@ from itertools import count
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from conservai_geo.connectivity import find_cores
+from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.corridors.changes import counterparts
-from conservai_geo.connectivity.corridors.cores import label_cores
+from conservai_geo.connectivity.corridors.cores import divide_cores, label_cores
 from conservai_geo.connectivity.corridors.linking import network_estimate, terrain_of
 from conservai_geo.connectivity.corridors.search import NO_CORE, Labels
 from conservai_geo.connectivity.corridors.terrain import Terrain
+from conservai_geo.errors import note
 from conservai_geo.files.rasters import read_raster
 from conservai_geo.files.vectors import covered
 from conservai_geo.habitat.scenarios import Edit
@@ -26,8 +27,6 @@ from conservai_geo.pipeline.steps.corridors.animals import Animal
 from conservai_geo.plugin import Period
 from conservai_geo.store.geotiff import write_scratch
 from conservai_geo.study.corridors import DerivedCores
-
-_AROUND = np.ones((3, 3))
 
 
 def read_terrain(
@@ -40,7 +39,7 @@ def read_terrain(
         core = _derived(run, animal, rule, period, edits)
         names = _names(core, named_as)
     else:
-        core, names = _without_lost_land(*label_cores(animal.drawn, resistance), animal, edits)
+        core, names = _drawn(animal, resistance, edits)
     estimate = network_estimate(animal.grid.shape.yx, len(names))
     estimate.require(f"{animal.place}: linking {len(names):,} cores", "Keep fewer and larger ones.")
     return terrain_of(resistance, core, names)
@@ -52,7 +51,7 @@ def _derived(
     """Restored land is habitat. Barriers divide it, and a bridge over one is a link, not a core."""
     score, grid = _score(run, animal, rule.from_, period), animal.grid
     is_good = score.astype(np.float32) >= np.float32(rule.min_score)
-    for edit in (*edits, *animal.surface.barriers):
+    for edit in (*edits, *animal.dividers):
         if edit.action != "bridge":
             is_good = is_good.where(~edit.cells(grid), edit.action == "restore")
     counts = score.notnull() & covered(run.area.boundary.geometry, grid)
@@ -81,33 +80,26 @@ def _names(core: Labels, named_as: Terrain | None) -> list[str]:
     return [free.pop(was.get(k, NO_CORE), None) or next(fresh) for k in range(core.max() + 1)]
 
 
-def _without_lost_land(
-    core: Labels, names: list[str], animal: Animal, edits: Sequence[Edit]
+def _drawn(
+    animal: Animal, resistance: xr.DataArray, edits: Sequence[Edit]
 ) -> tuple[Labels, list[str]]:
-    """Take cleared and cut land from drawn cores. A part that it cuts off is a core of its own."""
-    lost = np.zeros(core.shape, bool)
+    """Existing lines divide the cores first, so that their parts keep their names in scenarios."""
+    core, names = label_cores(animal.drawn, resistance)
+    walls = _under(animal.dividers, animal)
+    # A core that lies wholly on a line, such as a point, would vanish.
+    walls &= np.isin(core, np.unique(core[~walls]))
+    core, names, divided = divide_cores(core, names, walls)
+    if divided:
+        note(
+            f"{animal.place}: barriers or roads run through these cores, and each side counts as "
+            f"a core: {listed(divided)}."
+        )
+    lost = _under([edit for edit in edits if edit.action in ("clear", "cut")], animal)
+    return divide_cores(core, names, lost)[:2]
+
+
+def _under(edits: Sequence[Edit], animal: Animal) -> NDArray[np.bool_]:
+    cells = np.zeros(animal.grid.shape.yx, bool)
     for edit in edits:
-        if edit.action in ("clear", "cut"):
-            lost |= edit.cells(animal.grid).values
-    boxes = ndimage.find_objects(core + 1)
-    for own in np.unique(core[lost & (core != NO_CORE)]):
-        cells = core[boxes[own]]
-        parts = _parts_cut_off(cells == own, lost[boxes[own]])
-        cells[(cells == own) & lost[boxes[own]]] = NO_CORE
-        for number in range(1, parts.max() + 1):
-            cells[parts == number] = len(names)
-            names.append(f"{names[own]} (part {number + 1})")
-    return core, names
-
-
-def _parts_cut_off(inside: NDArray[np.bool_], lost: NDArray[np.bool_]) -> Labels:
-    """Number what is left of each block of a core, except for its largest part."""
-    blocks, _ = ndimage.label(inside, _AROUND)
-    parts, found = ndimage.label(inside & ~lost, _AROUND)
-    block_of = np.zeros(found + 1, int)
-    block_of[parts[parts > 0]] = blocks[parts > 0]
-    largest_first = 1 + np.argsort(-np.bincount(parts.ravel())[1:], kind="stable")
-    cut_off = np.delete(largest_first, np.unique(block_of[largest_first], return_index=True)[1])
-    numbers = np.zeros(found + 1, np.int32)
-    numbers[cut_off] = np.arange(cut_off.size) + 1
-    return numbers[parts]
+        cells |= edit.cells(animal.grid).values
+    return cells

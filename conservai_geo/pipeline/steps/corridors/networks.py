@@ -66,13 +66,22 @@ class _Mapper:
     def change(self, before: _Case, after: _Case) -> Record:
         sides = before.terrain, before.paths, after.terrain, after.paths
         change = asdict(compare(*sides, self.last.network.dispersal))
+        if after.scenario and change["hectares_before"]:
+            # Every scenario of a period then starts from that period's own figure.
+            own = before.network.connected_hectares
+            ratio = change["hectares_after"] / change["hectares_before"]
+            change |= {"hectares_before": own, "hectares_after": own * ratio}
         return change | {
             "cores_before": before.terrain.core_count,
             "cores_after": after.terrain.core_count,
         }
 
-    def draw(self, case: _Case) -> tuple[xr.Dataset, Record]:
-        """Add a case's rows, and return its layers and its totals."""
+    def draw(self, case: _Case, change: Record | None = None) -> tuple[xr.Dataset, Record]:
+        """Add a case's rows, and return its layers and its totals.
+
+        A scenario's connected area is that of its `change`. On its own links alone, restoring land
+        could lower it, by parting two neighbours.
+        """
         network, name = case.network, self.animal.name
         corridors = network.corridors(self.cutoff, max_cost=self.max_cost)
         in_core = case.terrain.core[1:-1, 1:-1] != NO_CORE
@@ -90,14 +99,15 @@ class _Mapper:
             points = flow.pinch_points[inside].assign(rank=np.arange(inside.sum()) + 1)
             self._add(outputs.PINCH_POINTS, case, points)
         cells = np.count_nonzero(grade * ~in_core)
+        connected = change["hectares_after"] if change else network.connected_hectares
         totals = {
             "cores": case.terrain.core_count,
             "core_hectares": case.terrain.hectares.sum(),
             "links": len(network.links),
             "corridors": int((network.links["cost_distance"] <= self.max_cost).sum()),
             "corridor_hectares": cells * case.terrain.cell_metres**2 / 1e4,
-            "pc": network.pc,
-            "connected_hectares": network.connected_hectares,
+            "pc": network.pc * (connected / (network.connected_hectares or 1)) ** 2,
+            "connected_hectares": connected,
         }
         self._add(outputs.NETWORKS, case, pd.DataFrame([totals]))
         named = {outputs.layer_name(name, kind): values for kind, values in layers.items()}
@@ -157,8 +167,8 @@ def map_animal(run: Run, animal: Animal, advance: Advance) -> tuple[Record, dict
         for name, land in run.plan.inputs.get(scenarios.STEP, {}).items():
             if land.period == period:
                 edited = mapper.case(period, name)
-                layers[name], _ = mapper.draw(edited)
-                record["scenarios"][name] = mapper.change(case, edited)
+                record["scenarios"][name] = change = mapper.change(case, edited)
+                layers[name], _ = mapper.draw(edited, change)
                 advance(1)
     mapper.rank_sites()
     advance(1)

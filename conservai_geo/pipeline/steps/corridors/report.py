@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import inf
 from typing import Any
 
 import pandas as pd
@@ -23,7 +24,6 @@ from conservai_geo.export.report.blocks import (
     Text,
 )
 from conservai_geo.export.wording import (
-    UNKNOWN,
     capital,
     counted,
     dated,
@@ -36,7 +36,12 @@ from conservai_geo.export.wording import (
 )
 from conservai_geo.pipeline.steps.corridors import outputs
 from conservai_geo.pipeline.steps.corridors.outputs import layer_name, spoken
-from conservai_geo.pipeline.steps.scenarios.networks import area_change, both_cores, link_change
+from conservai_geo.pipeline.steps.scenarios.networks import (
+    area_change,
+    both_cores,
+    chance,
+    link_change,
+)
 from conservai_geo.store.manifest import Manifest, Record
 
 _PLACE = "Latitude, longitude"
@@ -168,11 +173,13 @@ def _animal_blocks(atlas: Atlas, animal: str, record: Record) -> Iterator[Block]
     if length := record["crossing_length_m"]:
         shown = _shown(corridors, "Road crossings", outputs.ROADS, outputs.CROSSINGS)
         work = f"a crossing of up to {distance(max(length, 3 * record['resolution_m']))}"
-        yield from _sites(_rows(atlas, outputs.CROSSINGS, animal), shown, "crossing sites", work)
+        sites = _rows(atlas, outputs.CROSSINGS, animal)
+        yield from _sites(sites, record["dispersal"], shown, "crossing sites", work)
     across = max(2 * record["barrier_radius_m"], 3 * record["resolution_m"])
     work = f"fully restoring a circle {distance(across)} across"
     shown = _shown(corridors, "Barriers to remove", outputs.BARRIERS)
-    yield from _sites(_rows(atlas, outputs.BARRIERS, animal), shown, "barriers to remove", work)
+    sites = _rows(atlas, outputs.BARRIERS, animal)
+    yield from _sites(sites, record["dispersal"], shown, "barriers to remove", work)
 
 
 def _settings(record: Record) -> str:
@@ -191,7 +198,8 @@ def _settings(record: Record) -> str:
         f"most {figure(record['cutoff'])} more."
     )
     if (change := record.get("change")) and change["largest"]:
-        text += f" From the first period to the last: {link_change(change)}"
+        largest = link_change(change["largest"], record["dispersal"])
+        text += f" From the first period to the last, {largest}"
     return text
 
 
@@ -229,7 +237,7 @@ def _links(links: pd.DataFrame) -> Table:
     ]
     return Table(
         "The links that matter most",
-        ["Cores", "Length", "Cost", "Probability", "Share of movement", "Importance"],
+        ["Cores", "Length", "Cost", "Chance", "Share of movement", "Importance"],
         rows,
         "A busy link has little importance if a way round it is nearly as good.",
     )
@@ -249,7 +257,9 @@ def _pinch_points(points: pd.DataFrame) -> Table:
     )
 
 
-def _sites(sites: pd.DataFrame, layer: Layer | None, what: str, work: str) -> Iterator[Block]:
+def _sites(
+    sites: pd.DataFrame, dispersal: float, layer: Layer | None, what: str, work: str
+) -> Iterator[Block]:
     if sites.empty:
         yield Text(f"No {what} were found: nowhere would {work} connect the cores better.")
         return
@@ -258,7 +268,8 @@ def _sites(sites: pd.DataFrame, layer: Layer | None, what: str, work: str) -> It
         [
             str(site["rank"]),
             _ends(site),
-            *(figure(site[x]).replace(UNKNOWN, "no link") for x in ("cost_before", "cost_after")),
+            chance(site["cost_before"], dispersal) if site["cost_before"] < inf else "no link",
+            chance(site["cost_after"], dispersal),
             _gain(site["gain_hectares"]),
             place,
         ]
@@ -267,10 +278,10 @@ def _sites(sites: pd.DataFrame, layer: Layer | None, what: str, work: str) -> It
     yield Maps([layer], 1)
     yield Table(
         f"The best {what}",
-        ["Number", "Cores", "Cost now", "Cost after", "Connected area gained, ha", _PLACE],
+        ["Number", "Cores", "Chance now", "Chance after", "Connected area gained, ha", _PLACE],
         rows,
         f"Each gain is for {work} at that site alone. Sites on one link are alternatives, so "
-        "their gains do not add up.",
+        "their gains do not add up. The chance is that of getting between the two cores.",
         names=2,
     )
 

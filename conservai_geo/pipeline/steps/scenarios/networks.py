@@ -6,7 +6,7 @@ from typing import Any
 
 from conservai_geo.export.atlas import Atlas
 from conservai_geo.export.report.blocks import Block, Maps, Table
-from conservai_geo.export.wording import capital, counted, figure, hectares, listed
+from conservai_geo.export.wording import capital, counted, figure, hectares, listed, percent
 from conservai_geo.store.manifest import Manifest, Record
 
 _LEAST_HECTARES = 0.05
@@ -14,7 +14,10 @@ _LEAST_HECTARES = 0.05
 
 def network_changes(manifest: Manifest, scenario: str) -> dict[str, Record]:
     animals = manifest.get("corridors", {}).items()
-    return {name.replace("_", " "): own["scenarios"][scenario] for name, own in animals}
+    return {
+        name.replace("_", " "): own["scenarios"][scenario] | {"dispersal": own["dispersal"]}
+        for name, own in animals
+    }
 
 
 def connected_areas(changes: dict[str, Record]) -> str:
@@ -49,13 +52,21 @@ def both_cores(link: Any) -> str:
     return f"cores {names}" if names[0].isdigit() else names
 
 
-def link_change(change: Record) -> str:
+def chance(cost: float, dispersal: float) -> str:
+    """Write the share of dispersing animals that get as far as a cost."""
+    return percent(max(0.5 ** (cost / dispersal), 1e-6))  # only no way at all is 0%
+
+
+def link_change(link: Record, dispersal: float) -> str:
     """Return a sentence on the link that changes most. A cost of None means that there is no way.
 
-    >>> link_change({"largest": {"core_a": "W", "core_b": "E", "before": 900, "after": None}})
+    >>> link_change({"core_a": "W", "core_b": "E", "before": 900, "after": None}, 900)
     'the link between W and E is lost.'
+    >>> link_change({"core_a": "W", "core_b": "E", "before": 90_000, "after": 900}, 900)
+    'the chance of getting between W and E rises from <1% to 50%.'
+    >>> link_change({"core_a": "W", "core_b": "E", "before": 9000, "after": 90_000}, 900)
+    'the way between W and E gets harder, but the chance of getting across stays at <1%.'
     """
-    link = change["largest"]
     cores, before, after = both_cores(link), link["before"], link["after"]
     if after == 0:
         return f"{cores} become one."
@@ -63,15 +74,20 @@ def link_change(change: Record) -> str:
         return f"{cores} gain a link."
     if after is None:
         return f"the link between {cores} is lost."
-    verb = "falls" if after < before else "rises"
-    return f"the cost between {cores} {verb} from {figure(before)} to {figure(after)}."
+    old, new = chance(before, dispersal), chance(after, dispersal)
+    verb, way = ("rises", "easier") if after < before else ("falls", "harder")
+    if old == new:
+        return (
+            f"the way between {cores} gets {way}, but the chance of getting across stays at {new}."
+        )
+    return f"the chance of getting between {cores} {verb} from {old} to {new}."
 
 
 def link_changes(changes: dict[str, Record]) -> list[str]:
     sentences = []
     for animal, change in changes.items():
-        if change["largest"]:
-            sentences.append(f"For {animal}, {link_change(change)}")
+        if link := change["largest"]:
+            sentences.append(f"For {animal}, {link_change(link, change['dispersal'])}")
         elif change["cores_after"] != change["cores_before"]:
             cores = counted(change["cores_before"], "core")
             sentences.append(f"For {animal}, the {cores} become {change['cores_after']:,}.")
@@ -96,8 +112,7 @@ def network_blocks(atlas: Atlas) -> list[Block]:
         "Connected area under each scenario, in hectares",
         ["Scenario", "Animal", "As it is", "After", "Change", "Links easier", "Links harder"],
         rows,
-        "Both sides count the links that either has, so “As it is” can differ a little between "
-        "scenarios.",
+        "A link counts as easier or harder if its cost changes by more than 1%.",
         names=2,
     )
     maps = (Maps([x for x in atlas.of("scenario", name) if x.spec.subject]) for name in scenarios)
