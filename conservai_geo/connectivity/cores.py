@@ -128,7 +128,7 @@ def connect_cores(
     score = _score(ideal.pop("routes"), real.sums.routes, passable, in_core)
     del landscape, real
     pinch = find_pinch_points(current, ideal.pop("current"), restoration, passable & ~in_core, grid)
-    maps = {
+    maps: dict[str, tuple[NDArray[Any], str]] = {
         "current": (current, "A"),
         "restoration": (restoration, "1"),
         "connectivity": (score, "1"),

@@ -21,7 +21,7 @@ def _as_array(given: Any) -> xr.DataArray:
     if isinstance(given, xr.DataArray):
         return given
     try:
-        values = np.ma.asarray(given, float).filled(np.nan)
+        values: Floats = np.ma.asarray(given, float).filled(np.nan)
     except (TypeError, ValueError):
         raise InputError(
             f"A {type(given).__name__} cannot be used as a layer. Give an array of numbers, such "

@@ -119,8 +119,8 @@ class JobSize:
             # Fresh memory is slow to come by, so storing tiles repays itself only over many sweeps.
             work += tiling * (2.5 if is_stored else sweeps)
             factor = sum(level.factor_bytes * copies for level, copies in tree)
-            meshes = max(level.mesh_bytes * min(copies, 8) for level, copies in tree[:4])
-            fronts = factor + meshes * (2.2 if self.has_routes else 1.5)
+            widest = max(level.mesh_bytes * min(copies, 8) for level, copies in tree[:4])
+            fronts = factor + widest * (2.2 if self.has_routes else 1.5)
             memory = maps + fronts + _TILE_BYTES * cells * bool(is_stored)
             seconds = work / min(resources.threads, 8) ** 0.8
             return Estimate(1 + seconds, int(fixed + memory + resources.threads * scratch))

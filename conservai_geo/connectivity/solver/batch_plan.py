@@ -115,7 +115,7 @@ def shape_of(panels: Panels, panel: int) -> tuple[int, int, int]:
 @inline_step
 def _column_of(panels: Panels, panel: int, node: int) -> int:
     columns = panels.columns[panels.first_column[panel] : panels.first_column[panel + 1]]
-    return np.searchsorted(columns, node)
+    return int(np.searchsorted(columns, node))
 
 
 @kernel

@@ -26,7 +26,7 @@ def connected_areas(changes: dict[str, Record]) -> str:
     >>> connected_areas({"lynx": {"hectares_before": 200, "hectares_after": 250}})
     'raise the connected area for lynx by 50 ha (25%)'
     """
-    parts = []
+    parts: list[str] = []
     for animal, change in changes.items():
         before, rise = change["hectares_before"], _rise(change)
         area = f"{'it' if parts else 'the connected area'} for {animal}"
