@@ -31,6 +31,8 @@ Detector = Annotated[
 Results = Annotated[Path | None, Option(help="A MegaDetector or SpeciesNet result file.")]
 Cache = Annotated[Path | None, Option(help="A folder that keeps features for later trainings.")]
 Clock = Annotated[Path | None, Option(help="A table of folder, camera_time and true_time.")]
+Times = Annotated[Path | None, Option(help="A table of file and timestamp, in place of EXIF.")]
+Corrections = Annotated[Path | None, Option(help="The reviewed labels, saved by review.html.")]
 Level = Annotated[int, Option(help="Which level of folders names the station; 0 for IMAGES.")]
 Crs = Annotated[str | None, Option(help="The deployments' CRS, if they are not in degrees.")]
 Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
@@ -62,6 +64,7 @@ def train(
     scheduler: Scheduler = None,
     seed: Seed = 0,
     date_order: DateOrder = None,
+    corrections: Corrections = None,
 ) -> None:
     """Train a species classifier, on whole frames or on a detector's crops."""
     print(camtrap.train(**locals()))
@@ -87,11 +90,14 @@ def run(
     scheduler: Scheduler = None,
     columns: Columns = None,
     date_order: DateOrder = None,
+    times: Times = None,
+    corrections: Corrections = None,
 ) -> None:
-    """Label a folder of images. Run it again to resume."""
+    """Label a folder of images and videos. Run it again to resume."""
     table = camtrap.run(**locals() | _headers(columns))
     _print_counts(table["label"].fillna("(failed)"))
     print(f"Wrote {out / 'predictions.csv'}")
+    print(f"Review the labels in {out / 'review.html'}")
 
 
 @app.command()
@@ -167,6 +173,7 @@ def identify(
     device: Device = "auto",
     scheduler: Scheduler = None,
     date_order: DateOrder = None,
+    times: Times = None,
 ) -> None:
     """Match images to individuals, known or new, and write a sheet for review."""
     table = camtrap.identify(**locals())

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from conservai_camtrap.frames import some
 from conservai_camtrap.labels import name_key
+from conservai_camtrap.paths import some
 from conservai_geo import InputError, warn
 from conservai_geo.surveys import Survey
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -11,7 +10,10 @@ import pandas as pd
 from conservai_camtrap.clocks import correct_clocks
 from conservai_camtrap.images import find_images, time_and_camera
 from conservai_camtrap.options import DateOrder
-from conservai_geo import InputError, progress_bar, warn
+from conservai_camtrap.paths import some
+from conservai_camtrap.times import read_times, time_in_name
+from conservai_camtrap.videos import is_video
+from conservai_geo import InputError, note, progress_bar, warn
 
 SEQUENCE_GAP_S = 5
 
@@ -22,8 +24,9 @@ def ingest(
     clock: str | Path | None = None,
     station_level: int = 1,
     date_order: DateOrder | None = None,
+    times: str | Path | None = None,
 ) -> pd.DataFrame:
-    """List a folder's images with their stations, times and trigger sequences.
+    """List a folder's images and videos with their stations, times and trigger sequences.
 
     Parameters
     ----------
@@ -34,18 +37,21 @@ def ingest(
     station_level
         Which level of folders names the station. 0 makes `images` itself the one station.
     date_order
-        How to read 03/04/2020 in `clock`, if its dates do not settle it: "dmy" or "mdy".
+        How to read 03/04/2020 in a table, if its dates do not settle it: "dmy" or "mdy".
+    times
+        A table of ``file`` and ``timestamp``. A file that it lacks has the time in its EXIF or
+        video metadata, or else in its name.
 
     Returns
     -------
     pandas.DataFrame
         ``file`` (relative to `images`), ``path``, ``station``, ``camera``, ``timestamp`` (NaT
-        where EXIF has none) and ``sequence``, sorted by file.
+        where there is none) and ``sequence``, sorted by file.
 
     Raises
     ------
     InputError
-        If the folder holds no image, or a clock check cannot be used.
+        If the folder holds no image, or a table cannot be used.
 
     Examples
     --------
@@ -70,13 +76,16 @@ def ingest(
     frames = pd.DataFrame({"file": files, "path": paths})
     folders = [(top, *PurePosixPath(file).parts[:-1]) for file in files]
     frames["station"] = [parts[min(station_level, len(parts) - 1)] for parts in folders]
+    if times is not None:
+        frames["timestamp"] = read_times(frames["file"], Path(times), date_order)
     frames = with_exif(frames)
     if clock is not None:
         frames["timestamp"] = correct_clocks(frames, Path(clock), date_order)
     if (untimed := frames["timestamp"].isna()).any():
         warn(
             f"No EXIF time in {some(frames['file'][untimed])}. Such images are classified "
-            "without temporal context, and cannot be records of a survey."
+            "without temporal context, and cannot be records of a survey. Give their times in a "
+            "table of file and timestamp, as --times."
         )
     return with_sequences(frames)
 
@@ -92,8 +101,22 @@ def with_exif(frames: pd.DataFrame) -> pd.DataFrame:
     timestamps = pd.Series(np.array(times, dtype="datetime64[s]"), index=frames.index)
     if "timestamp" in frames:
         timestamps = frames["timestamp"].astype("datetime64[s]").fillna(timestamps)
+    named = frames["path"][timestamps.isna().to_numpy()].map(time_in_name).dropna()
+    if len(named):
+        note(f"Times are taken from the file names of {some(frames['file'][named.index])}.")
+        timestamps = timestamps.fillna(named.astype("datetime64[s]"))
     camera_numbers = frames.groupby([frames["station"], np.array(cameras)]).ngroup()
     return frames.assign(camera=camera_numbers, timestamp=timestamps)
+
+
+def without_videos(frames: pd.DataFrame, source: str | Path) -> pd.DataFrame:
+    """Keep the photographs, for work that must know which picture shows the animal."""
+    videos = frames["path"].map(is_video).astype(bool)
+    if videos.all():
+        raise InputError(f"{source} has no photographs, and this command cannot use videos.")
+    if videos.any():
+        warn(f"This command cannot use videos, so it leaves out {some(frames['file'][videos])}.")
+    return frames[~videos]
 
 
 def with_sequences(frames: pd.DataFrame) -> pd.DataFrame:
@@ -102,14 +125,3 @@ def with_sequences(frames: pd.DataFrame) -> pd.DataFrame:
     follows = ordered["timestamp"].diff() <= pd.Timedelta(SEQUENCE_GAP_S, "s")
     starts = ~(follows & (ordered["camera"] == ordered["camera"].shift()))
     return frames.assign(sequence=starts.cumsum())
-
-
-def some(names: Iterable[object], shown: int = 3) -> str:
-    """Name the first few of many things.
-
-    >>> some("abcde")
-    'a, b, c and 2 more'
-    """
-    listed = list(map(str, names))
-    more = f" and {len(listed) - shown:,} more" if len(listed) > shown else ""
-    return ", ".join(listed[:shown]) + more

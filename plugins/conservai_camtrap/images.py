@@ -11,19 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from conservai_camtrap.videos import VIDEO_SUFFIXES, is_video, video_time
 from conservai_geo import InputError, warn
 from conservai_geo.plugin.tools import read_exif
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
-_VIDEO_SUFFIXES = (".avi", ".mp4", ".mov", ".mkv", ".m4v", ".wmv")
-_SYSTEM_FOLDERS = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir")
+_SUFFIXES = (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)
+STILLS = "review-stills"
+_SYSTEM_FOLDERS = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", STILLS)
 
 
 def find_images(root: Path) -> list[str]:
-    """List the images under a folder, as sorted relative paths with forward slashes."""
+    """List the images and videos under a folder, as sorted relative paths with forward slashes."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Give the folder that holds the images.")
-    files, videos, visited = [], 0, set()
+    files, visited = [], set()
     for folder, children, names in os.walk(root, onerror=_warn_unlisted, followlinks=True):
         if (real := Path(folder).resolve()) in visited:
             children.clear()
@@ -32,12 +34,9 @@ def find_images(root: Path) -> list[str]:
         children[:] = sorted(c for c in children if c[0] != "." and c not in _SYSTEM_FOLDERS)
         relative = Path(folder).relative_to(root)
         shown = [name for name in names if not name.startswith(".")]
-        files += [(relative / n).as_posix() for n in shown if n.lower().endswith(IMAGE_SUFFIXES)]
-        videos += sum(name.lower().endswith(_VIDEO_SUFFIXES) for name in shown)
-    if videos:
-        warn(f"{root}: videos are not read, so {videos:,} were left out.")
+        files += [(relative / n).as_posix() for n in shown if n.lower().endswith(_SUFFIXES)]
     if not files:
-        raise InputError(f"{root} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
+        raise InputError(f"{root} holds no images or videos ({', '.join(_SUFFIXES)}).")
     return sorted(files)
 
 
@@ -62,6 +61,8 @@ def time_and_camera(path: str | Path) -> tuple[datetime | None, str]:
     The file's own date, and EXIF's date of last change, are never used: copying or editing
     sets them.
     """
+    if is_video(str(path)):
+        return video_time(str(path)), ""
     tags = read_exif(path)
     camera = " ".join(str(tags.get(name, "")) for name in ("Make", "Model", "BodySerialNumber"))
     taken = _exif_time(tags.get("DateTimeOriginal")) or _exif_time(tags.get("DateTimeDigitized"))

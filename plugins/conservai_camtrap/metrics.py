@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 
-from conservai_camtrap.frames import some
-from conservai_camtrap.labels import match_files, name_key, read_labels
+from conservai_camtrap.labels import name_key, read_labels
+from conservai_camtrap.paths import match_files, some
 from conservai_camtrap.taxonomy import EMPTY_LABELS
 from conservai_geo import InputError, warn
 from conservai_geo.tables import read_table

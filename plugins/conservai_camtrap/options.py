@@ -21,5 +21,7 @@ class CamtrapOptions(SurveyOptions):
     temperature: float | None = Field(None, description="Divides the log odds of boxes")
     tau: float = Field(0.8, description="The probability that a species needs")
     clock: Path | None = Field(None, description="A table of clock checks")
+    times: Path | None = Field(None, description="A table of each file's time")
+    corrections: Path | None = Field(None, description="The reviewed labels, from review.html")
     station_level: int = Field(1, ge=0, description="Which level of folders names the station")
     device: str = Field("auto", description="auto, cpu, mps, cuda or cuda:N")

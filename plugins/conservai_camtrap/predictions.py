@@ -20,14 +20,14 @@ from conservai_camtrap.boxes import (
 from conservai_camtrap.classifier.fitting import classify
 from conservai_camtrap.classifier.model import Classifier
 from conservai_camtrap.formats.results import Classification, Result
-from conservai_camtrap.frames import some
 from conservai_camtrap.inference.observing import Observations
 from conservai_camtrap.labels import name_key
+from conservai_camtrap.paths import some
 from conservai_camtrap.taxonomy import EMPTY_LABELS, UNKNOWN, Tree
 from conservai_geo import warn
 
 ANSWER = ["label", "rank", "confidence", "best_label", "best_confidence", "taxon"]
-COLUMNS = ["file", *ANSWER, "count", "station", "timestamp", "sequence", "failure"]
+COLUMNS = ["file", *ANSWER, "count", "station", "timestamp", "sequence", "failure", "reviewed"]
 
 Row = dict[str, Any]
 
@@ -60,7 +60,7 @@ def predict(
     animals = [0 if b is None else len(confident(b, threshold, ANIMAL)) for b in seen.boxes]
     answers = pd.concat(parts).reindex(columns=[*ANSWER, "presence", "boxes"])
     table = frames.assign(failure=seen.failures, count=animals).join(answers)
-    table["kind"] = list(map(_kind, table["label"], table["taxon"]))
+    table["kind"] = list(map(kind_of, table["label"], table["taxon"]))
     is_animal = table["kind"] == "animal"
     # An animal's label with no lineage, such as a species code, has to stand for its taxon.
     unplaced = is_animal & (table["taxon"] == "")
@@ -118,7 +118,7 @@ def _by_species(labels: Sequence[Sequence[Classification]], boxes: Boxes, tau: f
         row = _labelled(labels[i], tau) if labels[i] else _any_animal(boxes[i])
         rows.setdefault(row["label"], row | {"boxes": {}})["boxes"][i] = row["confidence"]
     # A classifier may find that an "animal" is a person, or nothing.
-    animals = [r for r in rows.values() if _kind(r["label"], r["taxon"]) in ("animal", UNKNOWN)]
+    animals = [r for r in rows.values() if kind_of(r["label"], r["taxon"]) in ("animal", UNKNOWN)]
     return animals or [min(rows.values(), key=lambda row: row["label"] == "empty")]
 
 
@@ -149,7 +149,7 @@ def _row(label: str, rank: str, confidence: float, taxon: str) -> Row:
     return dict(zip(ANSWER, values, strict=True)) | {"presence": confidence}
 
 
-def _kind(label: object, taxon: str) -> str:
+def kind_of(label: object, taxon: str) -> str:
     if not isinstance(label, str):
         return "failed"
     if name_key(label) in EMPTY_LABELS:

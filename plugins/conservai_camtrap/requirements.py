@@ -1,4 +1,4 @@
 """The libraries of the camtrap extra."""
 
-REQUIRES = ("torch", "torchvision", "transformers", "timm", "effdet", "safetensors")
+REQUIRES = ("torch", "torchvision", "transformers", "timm", "effdet", "safetensors", "av")
 INSTALL = 'pip install "conservai-geo[camtrap]"'

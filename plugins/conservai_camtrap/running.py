@@ -11,6 +11,8 @@ import pandas as pd
 
 from conservai_camtrap.boxes import Boxes
 from conservai_camtrap.classifier.model import Classifier
+from conservai_camtrap.clips import merge_videos, sample_videos
+from conservai_camtrap.corrections import gather, keep
 from conservai_camtrap.deployments import place
 from conservai_camtrap.formats.camtrap_dp import write_package
 from conservai_camtrap.formats.megadetector import write_megadetector
@@ -23,6 +25,9 @@ from conservai_camtrap.inference.store import Store
 from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import claim, staging
 from conservai_camtrap.predictions import COLUMNS, predict
+from conservai_camtrap.review.applying import correct
+from conservai_camtrap.review.names import Names
+from conservai_camtrap.review.page import PAGE, write_page
 from conservai_geo import InputError, note, warn
 from conservai_geo.surveys import read_deployments
 from conservai_geo.tables import write_csv
@@ -64,6 +69,13 @@ class Labeller:
             options |= {"spotter": tuple(model.head.spotter.tolist()), "skip_empty": True}
         return Engine(self.detection.recipe(**options))
 
+    def names(self, predictions: pd.DataFrame) -> Names:
+        """Return the labels and taxa from which a reviewer chooses."""
+        if self.classifier:
+            tree = self.classifier.tree
+            return Names(zip(tree.labels, tree.lineages, strict=True), predictions)
+        return Names(self.detection.results.lineages if self.detection.results else (), predictions)
+
     def label(
         self,
         frames: pd.DataFrame,
@@ -72,10 +84,12 @@ class Labeller:
         cache: Path,
         scheduler: str | None = None,
     ) -> tuple[pd.DataFrame, list[Boxes | None]]:
+        files, (frames, results) = frames, sample_videos(frames, results)
         with closing(Store(cache)) as store:
             seen = observe(frames, engine, store, results, scheduler)
             threshold = self.detection.threshold
-            return predict(frames, seen, self.classifier, results, threshold, self.tau), seen.boxes
+            table = predict(frames, seen, self.classifier, results, threshold, self.tau)
+        return merge_videos(files, table, seen.boxes)
 
 
 def run(
@@ -98,12 +112,14 @@ def run(
     scheduler: str | None = None,
     columns: dict[str, Any] | str | Path | None = None,
     date_order: DateOrder | None = None,
+    times: str | Path | None = None,
+    corrections: str | Path | None = None,
 ) -> pd.DataFrame:
-    """Label a folder of images, and write the results to `out`.
+    """Label a folder of images and videos, and write the results to `out`.
 
     Parameters
     ----------
-    images, clock, station_level
+    images, clock, station_level, times
         As for `ingest`.
     out
         The output folder. It also holds the cache from which a second run resumes.
@@ -130,6 +146,9 @@ def run(
         The deployments' unusual headers, as for `conservai_geo.read_survey`.
     date_order
         How to read 03/04/2020 in any table, if its dates do not settle it: "dmy" or "mdy".
+    corrections
+        A table of ``file`` and ``label``, as review.html saves it. `out` keeps the corrections,
+        and they hold in later runs too.
 
     Returns
     -------
@@ -146,15 +165,23 @@ def run(
     detection = Detection.of(detector, results, threshold, temperature)
     labeller, folder = Labeller.of(model, detection, tau), Path(out)
     engine = labeller.engine(device, batch_size)
-    frames = ingest(images, clock=clock, station_level=station_level, date_order=date_order)
+    frames = ingest(
+        images, clock=clock, station_level=station_level, date_order=date_order, times=times
+    )
+    reviewed = gather(list(frames["file"]), Path(corrections) if corrections else None, folder)
     placed = None
     if deployments:
         stations = read_deployments(deployments, columns=columns, crs=crs, date_order=date_order)
         placed = place(frames, stations, Path(deployments))
     elif columns or crs or utc_offset is not None:
         warn("columns, crs and utc_offset have no effect without deployments.")
-    claim(folder, [PREDICTIONS, MEGADETECTOR, *([PACKAGE] if placed else [])])
-    table, boxes = labeller.label(frames, detection.results_for(frames), engine, folder, scheduler)
+    claim(folder, [PREDICTIONS, MEGADETECTOR, PAGE, *([PACKAGE] if placed else [])])
+    predicted, found = labeller.label(
+        frames, detection.results_for(frames), engine, folder, scheduler
+    )
+    known, threshold = labeller.names(predicted), detection.threshold
+    table, boxes = correct(predicted, found, reviewed, known, threshold)
+    keep(reviewed, folder)
     names = {"detector": detection.name, "classifier": model and short_name(model)}
     names = {role: name for role, name in names.items() if name}
     recommended = {"detector_metadata": {"typical_detection_threshold": detection.threshold}}
@@ -163,6 +190,7 @@ def run(
         write_megadetector(
             draft / MEGADETECTOR, table, boxes, names | (recommended if detection.name else {})
         )
+        write_page(draft / PAGE, folder, Path(images), predicted, found, reviewed, known, threshold)
     if placed:
         with staging(folder) as draft:
             write_package(

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from conservai_camtrap.corrections import corrections_for
 from conservai_camtrap.deployments import place, species_records
 from conservai_camtrap.frames import ingest
 from conservai_camtrap.inference.detection import Detection
 from conservai_camtrap.options import CamtrapOptions
+from conservai_camtrap.review.applying import correct
 from conservai_camtrap.running import Labeller
 from conservai_geo import InputError
 from conservai_geo.surveys import Survey, only_wildlife
@@ -23,7 +25,8 @@ class ImageSource:
             raise InputError("Give only one of `detector`, `detector_folder` and `results`.")
         self.options, detector = options, options.detector or options.detector_folder
         detection = Detection.of(detector, options.results, options.threshold, options.temperature)
-        if options.model is None and detection.results and not detection.results.has_labels:
+        unlabelled = detection.results and not detection.results.has_labels
+        if options.model is None and options.corrections is None and unlabelled:
             raise InputError(f"B needs species, and {options.results} has none. Add a `model`.")
         self._labeller = Labeller.of(options.model, detection, options.tau)
         self._engine = self._labeller.engine(options.device, None)
@@ -33,14 +36,21 @@ class ImageSource:
             clock=options.clock,
             station_level=options.station_level,
             date_order=options.date_order,
+            times=options.times,
         )
+        self._corrections = None
+        if options.corrections:
+            self._corrections = corrections_for(list(self._frames["file"]), options.corrections)
         self._placed = place(self._frames, deployments, options.deployments)
         self._results = detection.results_for(self._frames)
         self._survey: Survey | None = None
 
     def survey(self, cache: Path) -> Survey:
         if self._survey is None:
-            table, _ = self._labeller.label(self._frames, self._results, self._engine, cache)
+            table, boxes = self._labeller.label(self._frames, self._results, self._engine, cache)
+            if self._corrections is not None:
+                names, threshold = self._labeller.names(table), self._labeller.detection.threshold
+                table, _ = correct(table, boxes, self._corrections, names, threshold)
             placed = self._placed.with_images(table[table["kind"] != "failed"])
             survey = placed.survey(species_records(table, self.options.exclude))
             self._survey = only_wildlife(survey, include=self.options.include)

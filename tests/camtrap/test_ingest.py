@@ -3,7 +3,8 @@ from datetime import timedelta
 import conservai_camtrap as camtrap
 import pandas as pd
 import pytest
-from conservai_camtrap.labels import labelled_frames, match_files, read_labels
+from conservai_camtrap.labels import labelled_frames, read_labels
+from conservai_camtrap.paths import match_files
 
 from conservai_geo import DataWarning, InputError
 from tests.camtrap.scenes import START, save, station
@@ -37,12 +38,11 @@ def test_station_level_picks_the_folder(tmp_path, level, name):
     assert list(camtrap.ingest(tmp_path / "survey", station_level=level)["station"]) == [name]
 
 
-def test_litter_is_skipped_and_videos_are_reported(tmp_path):
+def test_litter_is_skipped(tmp_path):
     save(tmp_path / "A/1.jpg", "empty", START)
-    for name in ("._1.jpg", "Thumbs.db", "2.AVI"):
+    for name in ("._1.jpg", "Thumbs.db"):
         (tmp_path / "A" / name).write_bytes(b"x")
-    with pytest.warns(DataWarning, match="videos are not read, so 1 "):
-        assert list(camtrap.ingest(tmp_path)["file"]) == ["A/1.jpg"]
+    assert list(camtrap.ingest(tmp_path)["file"]) == ["A/1.jpg"]
 
 
 def test_unset_clock_and_date_of_editing_are_no_time(tmp_path):

@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from conservai_camtrap.classifier.fitting import CALIBRATION_FOLDS, Fit, Trainer, held_out_groups
 from conservai_camtrap.classifier.head import Design
 from conservai_camtrap.classifier.model import Classifier
-from conservai_camtrap.frames import some
+from conservai_camtrap.corrections import training_frames
 from conservai_camtrap.inference.detection import Detection, short_name
 from conservai_camtrap.inference.observing import Observations, observe
-from conservai_camtrap.labels import labelled_frames
 from conservai_camtrap.learning import DEFAULT_BACKBONE, training_engine, training_store
 from conservai_camtrap.model_folder import BACKBONE, card
 from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import staging
+from conservai_camtrap.paths import some
 from conservai_camtrap.taxonomy import Lineage, Tree, place_labels
 from conservai_geo import InputError, progress_bar, warn
 
@@ -43,6 +43,7 @@ def train(
     scheduler: str | None = None,
     seed: int = 0,
     date_order: DateOrder | None = None,
+    corrections: str | Path | None = None,
 ) -> str:
     """Train and calibrate a species classifier, and return its card.
 
@@ -69,6 +70,9 @@ def train(
         The seed for anything random.
     date_order
         How to read 03/04/2020 in `labels`, if its dates do not settle it: "dmy" or "mdy".
+    corrections
+        The reviewed labels of a run. They replace those of the same images in `labels`, and
+        other images are added.
 
     Returns
     -------
@@ -82,7 +86,7 @@ def train(
         lost.
     """
     detection, table = Detection.of(detector, results), Path(labels)
-    frames = labelled_frames(table, images, date_order=date_order)
+    frames = training_frames(table, images, corrections, date_order)
     lineages = place_labels(frames, table, Path(taxonomy) if taxonomy else None)
     _tree(frames, lineages, table)
     engine = training_engine(detection, backbone, side, device, summary_only=False)

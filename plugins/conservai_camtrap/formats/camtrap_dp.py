@@ -9,6 +9,8 @@ from pathlib import Path
 import pandas as pd
 
 from conservai_camtrap.deployments import Placed, species_records
+from conservai_camtrap.taxonomy import RANKS
+from conservai_camtrap.videos import is_video
 from conservai_geo.surveys import write_camtrap_dp
 from conservai_geo.tables import write_csv
 
@@ -31,7 +33,7 @@ def write_package(
         "timestamp": stamps,
         "filePath": frames["file"],
         "filePublic": "false",
-        "fileMediatype": [mimetypes.guess_type(f)[0] or "image/webp" for f in frames["file"]],
+        "fileMediatype": frames["file"].map(_media_type),
     }
     _refill(folder / "media.csv", pd.DataFrame(shared | media).drop_duplicates("mediaID"))
     animal = frames["kind"] == "animal"
@@ -44,18 +46,24 @@ def write_package(
         "observationType": frames["kind"].replace("failed", "unclassified"),
         "scientificName": frames["taxon"].where(animal),
         "count": frames["count"],
-        "classificationMethod": "machine",
-        "classifiedBy": model,
-        "classificationProbability": frames["confidence"].round(4),
+        "classificationMethod": frames["reviewed"].map({True: "human", False: "machine"}),
+        "classifiedBy": frames["reviewed"].map({False: model}),
+        "classificationProbability": frames["confidence"].round(4).mask(frames["reviewed"]),
     }
     _refill(folder / "observations.csv", pd.DataFrame(shared | observations))
     package = json.loads(descriptor.read_bytes())
     package["project"]["observationLevel"] = ["media"]
     package["taxonomic"] = [
-        {"scientificName": taxon} | ({} if rank == "unranked" else {"taxonRank": rank})
+        {"scientificName": taxon} | ({} if rank not in RANKS else {"taxonRank": rank})
         for taxon, rank in frames[animal].groupby("taxon")["rank"].first().items()
     ]
     descriptor.write_text(json.dumps(package, indent=2) + "\n", "utf-8")
+
+
+def _media_type(file: str) -> str:
+    suffix = Path(file).suffix.lower()
+    usual = f"{'video' if is_video(file) else 'image'}/{suffix[1:]}"
+    return mimetypes.guess_type(f"media{suffix}")[0] or usual
 
 
 def _refill(path: Path, table: pd.DataFrame) -> None:

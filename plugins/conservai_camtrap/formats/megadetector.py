@@ -58,4 +58,6 @@ def _entry(rows: Sequence[Any], boxes: Boxes | None, codes: Mapping[str, str]) -
             for position, score in scores.items():
                 answer = [codes[row.label], round(float(score), 4)]
                 detections[position]["classifications"] = [answer]
+    if pd.notna(getattr(first, "video_frame", None)):
+        detections = [one | {"frame_number": int(first.video_frame)} for one in detections]
     return {"file": first.file, "detections": detections}

@@ -7,17 +7,19 @@ from __future__ import annotations
 
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from conservai_camtrap.boxes import ANIMAL, ANY_ANIMAL, CATEGORIES, Boxes, as_boxes, category_of
-from conservai_camtrap.frames import some
-from conservai_camtrap.labels import match_files, name_key
+from conservai_camtrap.labels import name_key
+from conservai_camtrap.paths import match_files, some
 from conservai_camtrap.taxonomy import EMPTY_LABELS, RANKS, Lineage, lineage_of
 from conservai_geo import InputError, note, warn
 from conservai_geo.plugin.tools import read_text
@@ -50,6 +52,8 @@ class Result:
     of_image: Sequence[Classification] = ()
     of_boxes: Sequence[Sequence[Classification]] = ()
     failure: str | None = None
+    of_frames: Mapping[int, Result] | None = None
+    """For a video, the result of each frame that has a detection, by the frame's number."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,18 @@ class ResultFile:
 
     @property
     def has_labels(self) -> bool:
-        return any(result.of_image or result.of_boxes for result in self.by_name.values())
+        return bool(self.lineages)
+
+    @cached_property
+    def lineages(self) -> list[tuple[str, Lineage]]:
+        """Every label in the file, with its lineage."""
+        found = {
+            classification.label: classification.lineage
+            for result in self.by_name.values()
+            for one in (result.of_frames or {0: result}).values()
+            for classification in chain(one.of_image, *one.of_boxes)
+        }
+        return list(found.items())
 
     def matching(self, frames: pd.DataFrame) -> list[Result | None]:
         """Return each frame's result, or None where the file has none."""
@@ -150,6 +165,13 @@ class _Parser:
     def megadetector(self, entry: Json) -> Result:
         if entry.get("failure") or entry.get("detections") is None:
             return Result(failure=str(entry.get("failure") or "it has no detections"))
+        frames = defaultdict(list)
+        for found in entry["detections"]:
+            if "frame_number" in found:
+                frames[max(0, int(found["frame_number"]))].append(found)
+        of_frames = {number: self._detections(frames[number]) for number in sorted(frames)}
+        if of_frames:
+            return replace(next(iter(of_frames.values())), of_frames=of_frames)
         return self._detections(entry["detections"])
 
     def speciesnet(self, entry: Json) -> Result:

@@ -21,7 +21,8 @@ from conservai_camtrap.images import crop, square
 from conservai_camtrap.networks.backbone import Backbone
 from conservai_camtrap.networks.runtime import Batcher, choose_device
 from conservai_camtrap.networks.spotter import spot
-from conservai_geo.plugin.tools import ImageError, core_count, read_image
+from conservai_camtrap.videos import read_picture
+from conservai_geo.plugin.tools import ImageError, core_count
 
 _CROP_SOURCE_SIDE = 1024
 _MOST_DETECTIONS = 4
@@ -161,7 +162,7 @@ class Engine:
             _CROP_SOURCE_SIDE if recipe.crops else recipe.side, detector.side if detector else 0
         )
         try:
-            image = read_image(job.path, side)
+            image = read_picture(job.path, side)
             decoded.for_detector = detector.prepare(image) if detector else None
         except ValueError as error:  # A detector may also refuse an image's shape.
             decoded.job.failure = error.reason if isinstance(error, ImageError) else str(error)

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from conservai_camtrap.boxes import Boxes, rescaled
 from conservai_camtrap.formats.results import Result
-from conservai_camtrap.frames import some
 from conservai_camtrap.inference.cluster import work_on_cluster
 from conservai_camtrap.inference.engine import Engine, Job, Recipe
 from conservai_camtrap.inference.store import Store, file_key, key_of
 from conservai_camtrap.networks.pretrained import identity
+from conservai_camtrap.paths import some
 from conservai_geo import InputError, progress_bar, warn
 from conservai_geo.plugin.tools import use_scheduler
 

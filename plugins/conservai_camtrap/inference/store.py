@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from conservai_camtrap.videos import split_frame
 from conservai_geo import InputError
 
 STORE = "camtrap-cache.sqlite"
@@ -88,7 +89,7 @@ def key_of(*parts: object) -> bytes:
 def file_key(path: str) -> bytes:
     """Return a key that changes when the file does."""
     try:
-        status = os.stat(path)  # noqa: PTH116
+        status = os.stat(split_frame(path)[0])  # noqa: PTH116
     except (OSError, ValueError):
         return key_of(path)
     key = key_of(path, status.st_size, status.st_mtime_ns)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from conservai_camtrap.deployments import place
-from conservai_camtrap.frames import some
 from conservai_camtrap.labels import name_key
 from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import staging
+from conservai_camtrap.paths import some
 from conservai_geo import InputError, warn
 from conservai_geo.surveys import Survey, read_deployments
 from conservai_geo.tables import read_table, write_csv

@@ -12,12 +12,12 @@ import pandas as pd
 
 from conservai_camtrap.boxes import ANIMAL, confident
 from conservai_camtrap.formats.results import Result, ResultFile
-from conservai_camtrap.frames import ingest
+from conservai_camtrap.frames import ingest, without_videos
 from conservai_camtrap.inference.detection import Detection
 from conservai_camtrap.inference.engine import Engine
 from conservai_camtrap.inference.observing import Observations, observe
 from conservai_camtrap.inference.store import Store
-from conservai_camtrap.labels import labelled_frames, match_files, name_key
+from conservai_camtrap.labels import labelled_frames, name_key
 from conservai_camtrap.model_folder import (
     BACKBONE,
     Side,
@@ -28,6 +28,7 @@ from conservai_camtrap.model_folder import (
 )
 from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import claim, staging
+from conservai_camtrap.paths import match_files
 from conservai_camtrap.reid.matching import Match, match
 from conservai_camtrap.reid.network import Embedder
 from conservai_camtrap.reid.review import write_review
@@ -54,12 +55,13 @@ def identify(
     device: str = "auto",
     scheduler: str | None = None,
     date_order: DateOrder | None = None,
+    times: str | Path | None = None,
 ) -> pd.DataFrame:
     """Name the individual in each trigger sequence, and write matches.csv and review.html.
 
     Parameters
     ----------
-    images, out, detector, results, clock, station_level, device, scheduler, date_order
+    images, out, detector, results, clock, station_level, device, scheduler, date_order, times
         As for `run`. Without a detector or results, the images must already be crops.
     model
         A folder from `train_reid`.
@@ -96,10 +98,11 @@ def identify(
         summary_only=True,
         device=device,
     )
+    frames = ingest(
+        images, clock=clock, station_level=station_level, date_order=date_order, times=times
+    )
     frames = _of_species(
-        ingest(images, clock=clock, station_level=station_level, date_order=date_order),
-        predictions,
-        species,
+        without_videos(frames, images).reset_index(drop=True), predictions, species
     )
     known = labelled_frames(Path(gallery), None, "identity", date_order) if gallery else None
     claim(folder, [MATCHES, REVIEW])

@@ -1,0 +1,1 @@
+"""Reviewing a run by eye: the page, and what its corrections change."""
