@@ -38,11 +38,7 @@ def check_crs(crs: Any, bounds: Sequence[float], path: Path) -> None:
     fix = "Assign its true one, for example with Assign Projection in QGIS, and save it again."
     if not crs:
         raise InputError(f"{path} has no coordinate system. {fix}")
-    try:
-        own = pyproj.CRS(crs.to_wkt())
-        _transformer(crs.to_wkt(), "EPSG:4326")
-    except pyproj.exceptions.ProjError:
-        own = None
+    own = _usable(crs.to_wkt())
     if own is None or not (own.is_geographic or own.is_projected):
         raise InputError(f"{path} has a coordinate system that is not tied to the Earth. {fix}")
     # The outer cells of a world-wide raster may be centred on the poles.
@@ -51,6 +47,15 @@ def check_crs(crs: Any, bounds: Sequence[float], path: Path) -> None:
             f"{path} has a coordinate system in degrees, but its coordinates are too large for "
             f"longitude and latitude. {fix}"
         )
+
+
+@lru_cache(64)
+def _usable(wkt: str) -> pyproj.CRS | None:
+    try:
+        _transformer(wkt, "EPSG:4326")
+        return pyproj.CRS(wkt)
+    except pyproj.exceptions.ProjError:
+        return None
 
 
 @lru_cache(64)

@@ -15,6 +15,7 @@ from rasterio.enums import Resampling
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.warp import reproject
 
+from conservai_geo.files import aligned
 from conservai_geo.files.crs import LATTICE_STEPS, Points, full_turn, is_torn, lattice, locate
 from conservai_geo.grid import BLOCK, crs_of
 
@@ -30,6 +31,8 @@ _COARSER = 1.5
 _SKIPS_CELLS = 1.01
 # GDAL cannot warp over the edge of a world map. A block there is halved down to this side.
 _SMALLEST_SIDE = 16
+# Source cells round a block, which interpolation needs.
+_MARGIN = 2
 
 # rasterio hides this about its own in-memory datasets, in a way that fails between threads.
 warnings.filterwarnings(
@@ -39,13 +42,14 @@ warnings.filterwarnings(
 
 def resample(source: GeoBox, read: Read, block: GeoBox, smooth: bool) -> Cells:
     """Return a block's cells, reading only the part of the source that lies under it."""
+    shift = _whole_cell_shift(block, source)
+    if shift is not None:
+        return _copied(source, read, block, *shift)
     result = np.full(block.shape.yx, np.nan, np.float32)
     columns, rows = footprint = _in_cells(lattice(block, crs_of(source).proj), source)
     if np.isnan(rows).all():
         return result
-    shift = _whole_cell_shift(block, source)
-    margin = 2 if shift is None else 0
-    across, down = _span(columns, margin), _span(rows, margin)
+    across, down = _span(columns), _span(rows)
     top, bottom = max(down[0], 0), min(down[1], source.height)
     if bottom <= top:
         return result
@@ -67,13 +71,22 @@ def resample(source: GeoBox, read: Read, block: GeoBox, smooth: bool) -> Cells:
         for (first, last, _), values in zip(pieces, parts, strict=True):
             cells[:, first - left : last - left] = values
 
-    if shift is not None:
-        result[top - shift[1] : bottom - shift[1], left - shift[0] : right - shift[0]] = cells
+    if np.isnan(cells).all():
         return result
     if ((left, right), (top, bottom)) == (across, down) and cells.min() == cells.max():
         return np.full_like(result, cells[0, 0])
     part = GeoBox(cells.shape, source.affine @ Affine.translation(left, top), source.crs)
     return _warp(cells, part, block, _scale(footprint, block), smooth)
+
+
+def _copied(source: GeoBox, read: Read, block: GeoBox, column: int, row: int) -> Cells:
+    result = np.full(block.shape.yx, np.nan, np.float32)
+    top, bottom = max(row, 0), min(row + block.height, source.height)
+    left, right = max(column, 0), min(column + block.width, source.width)
+    if top < bottom and left < right:
+        cells = read(slice(top, bottom), slice(left, right))
+        result[top - row : bottom - row, left - column : right - column] = cells
+    return result
 
 
 def _in_cells(points: Points, source: GeoBox) -> Points:
@@ -102,9 +115,9 @@ def _pieces(left: int, right: int, source: GeoBox) -> list[tuple[int, int, int]]
     return [piece for piece in pieces if piece[0] < piece[1]]
 
 
-def _span(positions: NDArray[Any], margin: int) -> tuple[int, int]:
+def _span(positions: NDArray[Any]) -> tuple[int, int]:
     first, last = math.floor(np.nanmin(positions) + 1e-4), math.ceil(np.nanmax(positions) - 1e-4)
-    return first - margin, last + margin
+    return first - _MARGIN, last + _MARGIN
 
 
 def _scale(footprint: Points, block: GeoBox) -> float:
@@ -119,8 +132,8 @@ def _scale(footprint: Points, block: GeoBox) -> float:
 def _whole_cell_shift(block: GeoBox, source: GeoBox) -> tuple[int, int] | None:
     """Return the block's first column and row in the source, if their cells coincide."""
     a, b, column, d, e, row = (~source.affine @ block.affine)[:6]
-    same_cells = np.allclose([a, b, d, e], [1, 0, 0, 1], rtol=0, atol=1e-8)
-    on_corner = np.allclose([column, row], np.round([column, row]), rtol=0, atol=1e-5)
+    same_cells = max(map(abs, (a - 1, b, d, e - 1))) <= 1e-8
+    on_corner = max(abs(x - round(x)) for x in (column, row)) <= 1e-5
     if same_cells and on_corner and block.crs == source.crs and not crs_of(source).geographic:
         return round(column), round(row)
     return None
@@ -154,7 +167,16 @@ def _from_points(source: GeoBox, read: Read, block: GeoBox, scale: float) -> Cel
 
 
 def _warp(cells: Cells, source: GeoBox, block: GeoBox, scale: float, smooth: bool) -> Cells:
+    steps, shape, same_crs = ~source.affine @ block.affine, block.shape.yx, block.crs == source.crs
+
     def warp(values: NDArray[Any], resampling: Resampling) -> Cells:
+        if same_crs and steps.b == steps.d == 0 and not crs_of(source).geographic:
+            if resampling == Resampling.nearest:
+                return aligned.nearest(values, steps, shape)
+            if resampling == Resampling.bilinear:
+                return aligned.bilinear(values, steps, shape)
+            if aligned.nests(source.shape.yx, steps, shape):
+                return aligned.average(values, steps, shape)
         result = np.full(block.shape.yx, np.nan, np.float32)
         reproject(
             values.astype(np.float32, copy=False),
@@ -181,7 +203,6 @@ def _warp(cells: Cells, source: GeoBox, block: GeoBox, scale: float, smooth: boo
         return warp(cells, resampling)
     result = warp(np.where(barrier, np.nan, cells), resampling)
     # A line of barriers covers 1 / scale of a cell, or half that where it straddles two.
-    steps = np.array((~source.affine @ block.affine)[:6])
-    is_nested = block.crs == source.crs and np.allclose(steps, steps.round(), rtol=0, atol=1e-5)
+    is_nested = same_crs and np.allclose(steps[:6], np.round(steps[:6]), rtol=0, atol=1e-5)
     result[warp(barrier, resampling) >= min((0.9 if is_nested else 0.45) / scale, 0.5)] = np.inf
     return result
