@@ -8,8 +8,9 @@ Importing this module gives every layer the `odc` and `rio` accessors.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import dask.array as da
@@ -17,6 +18,7 @@ import numpy as np
 import pyproj
 import rasterio.env
 import rioxarray  # noqa: F401  (adds the `rio` accessor)
+import shapely
 import xarray as xr
 from dask.base import tokenize
 from numpy.typing import NDArray
@@ -27,6 +29,8 @@ from odc.geo.xr import xr_coords
 from conservai_geo.errors import InputError
 
 BLOCK = 1024
+#: Some of a grid's blocks, by their row and column among the blocks.
+BlockSet = frozenset[tuple[int, ...]]
 
 
 def _use_own_proj_data() -> None:
@@ -96,6 +100,17 @@ def as_layer(values: Any, grid: GeoBox, **attrs: Any) -> xr.DataArray:
     return layer
 
 
+def as_layers(
+    values: Mapping[str, Any], grid: GeoBox, attrs: Mapping[str, Any] | None = None
+) -> xr.Dataset:
+    """Do `as_layer` for several arrays, with each one's attributes. Nothing has to be aligned."""
+    variables = {
+        name: xr.Variable(("y", "x"), own, attrs and attrs[name], {"grid_mapping": "spatial_ref"})
+        for name, own in values.items()
+    }
+    return xr.Dataset(variables, _coordinates(grid, str(grid.crs)))
+
+
 @lru_cache(16)
 def _coordinates(grid: GeoBox, crs_as_written: str) -> xr.Coordinates:
     """Build a grid's coordinates once, as that takes longer than reading a small layer."""
@@ -115,8 +130,33 @@ def cell_centres(grid: GeoBox) -> tuple[NDArray[np.float64], NDArray[np.float64]
 
 def blocks_of(grid: GeoBox) -> dict[tuple[int, ...], GeoBox]:
     """Return each block's grid, by its row and column among the blocks."""
+    if max(grid.shape) <= BLOCK:
+        return {(0, 0): grid}
     tiles: Any = GeoboxTiles(grid, (BLOCK, BLOCK))
     return {(i, j): tiles[i, j] for i, j in np.ndindex(tiles.shape.yx)}
+
+
+def blocks_under(shape: Any, grid: GeoBox) -> BlockSet:
+    """Return the blocks that a shapely shape, in the grid's CRS, reaches into."""
+    blocks = blocks_of(grid)
+    boxes = [block.extent.geom for block in blocks.values()]
+    # A shape that only touches a block's edge holds none of its cells.
+    within = shapely.buffer(boxes, -cell_size(grid) / 100, quad_segs=1)
+    return frozenset(compress(blocks, shapely.intersects(shape, within)))
+
+
+def lazy_cells(compute: Callable[[GeoBox], NDArray[Any]], grid: GeoBox) -> da.Array:
+    """Build one lazy array from a function that takes a block's grid and returns (y, x)."""
+    name = f"block-{tokenize(compute, grid.shape, grid.affine, str(grid.crs))}"
+    tasks = {(name, *index): (compute, block) for index, block in blocks_of(grid).items()}
+    chunks = da.core.normalize_chunks(BLOCK, grid.shape.yx)
+    return da.Array(tasks, name, chunks, meta=np.empty((0, 0), np.float32))
+
+
+def share_of(chosen: BlockSet, grid: GeoBox) -> float:
+    """Return the share of a grid's cells that lie in some of its blocks."""
+    blocks = blocks_of(grid)
+    return sum(blocks[x].width * blocks[x].height for x in chosen) / (grid.width * grid.height)
 
 
 def lazy_layers(
@@ -127,12 +167,14 @@ def lazy_layers(
     tasks = {(name, 0, *index): (compute, block) for index, block in blocks_of(grid).items()}
     chunks = da.core.normalize_chunks((-1, BLOCK, BLOCK), (len(names), *grid.shape.yx))
     stack = da.Array(tasks, name, chunks, dtype=np.float32)
-    return xr.Dataset({label: as_layer(stack[k], grid) for k, label in enumerate(names)})
+    return as_layers({label: stack[k] for k, label in enumerate(names)}, grid)
 
 
 def thin(layers: xr.Dataset, most: int = 1_000_000) -> xr.Dataset:
     """Load a regular sample of about `most` cells, for statistics such as a median."""
     step = max(1, int(np.ceil((layers.sizes["y"] * layers.sizes["x"] / most) ** 0.5)))
+    if step == 1:
+        return layers.compute()
     sampled = layers.isel(y=slice(None, None, step), x=slice(None, None, step))
     # A strided view would keep its whole block alive.
     return sampled.map(_copy_blocks).compute()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from distributed import Client
 
 Consume = Callable[[int, int, Sequence[NDArray[Any]]], None]
+
+# One block from a graph this shallow takes less time than starting threads does.
+_FEW_STEPS = 3
 
 
 @contextmanager
@@ -78,7 +81,12 @@ def current_client() -> Client | None:
         return None
 
 
-def for_each_block(arrays: Sequence[da.Array], consume: Consume, description: str) -> None:
+def for_each_block(
+    arrays: Sequence[da.Array],
+    consume: Consume,
+    description: str,
+    only: Container[tuple[int, int]] | None = None,
+) -> None:
     """Compute arrays block by block, so that no whole raster is gathered anywhere.
 
     Parameters
@@ -90,13 +98,21 @@ def for_each_block(arrays: Sequence[da.Array], consume: Consume, description: st
         process, one call at a time and in no set order.
     description
         The label of the progress bar.
+    only
+        The blocks to compute, by their row and column among the blocks. By default, all.
     """
+    is_trivial = all(x.numblocks == (1, 1) and len(x.dask.layers) <= _FEW_STEPS for x in arrays)
+    if is_trivial and current_client() is None:
+        with progress_bar(description, 1):
+            consume(0, 0, dask.compute(*arrays, scheduler="synchronous", optimize_graph=False))
+        return
     tops, lefts = (np.cumsum([0, *sizes[:-1]]).tolist() for sizes in arrays[0].chunks)
     delayed = [array.to_delayed(optimize_graph=False) for array in arrays]
     blocks = [
         dask.delayed(_located)(top, left, *(layer[i, j] for layer in delayed))
         for i, top in enumerate(tops)
         for j, left in enumerate(lefts)
+        if only is None or (i, j) in only
     ]
     lock = threading.Lock()
     with progress_bar(description, len(blocks)) as advance:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import io
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -88,6 +89,10 @@ class Atlas:
         #: In the order of their declarations, and then of time.
         self.layers = [self._layer(path) for path in self.manifest["layers"]]
         self.layers.sort(key=lambda layer: declared.layers.index(layer.spec))
+        self._counts = Counter(layer.spec for layer in self.layers)
+        self._by_member: dict[tuple[Scope, str], list[Layer]] = {}
+        for layer in self.layers:
+            self._by_member.setdefault((layer.spec.scope, layer.member), []).append(layer)
         self.tables = [spec for spec in declared.tables if spec.name in self.manifest["tables"]]
         self._legends: dict[tuple[object, ...], Legend] = {}
         self._read: dict[object, pd.DataFrame] = {}
@@ -102,7 +107,11 @@ class Atlas:
         return next((layer for layer in layers if layer.spec.name == name), None)
 
     def of(self, scope: Scope, member: str) -> list[Layer]:
-        return [x for x in self.layers if (x.spec.scope, x.member) == (scope, member)]
+        return list(self._by_member.get((scope, member), ()))
+
+    def has_several(self, spec: LayerSpec) -> bool:
+        """Say whether more than one member has a declaration's layer."""
+        return self._counts[spec] > 1
 
     def select(self, name: str, **members: str | int | None) -> list[Layer]:
         """Return what a user asked for: one member's layer, or that of every period."""

@@ -112,6 +112,11 @@ def find_band(path: Path, band: int | str | None) -> Band:
     return Band(path.resolve(), path.stat().st_mtime_ns, dataset, index, grid)
 
 
+def own_band(path: Path, grid: GeoBox) -> Band:
+    """Return the first band of a file that a run wrote on a grid, without opening it."""
+    return Band(path, path.stat().st_mtime_ns, str(path), 1, grid)
+
+
 #: A band's name, dataset and index there, and whether it holds data, as an alpha band does not.
 _Listed = tuple[str, str, int, bool]
 

@@ -14,7 +14,7 @@ from odc.geo.geobox import GeoBox
 
 from conservai_geo.files.bands import Band, Convert, find_band
 from conservai_geo.files.resampling import Cells, resample
-from conservai_geo.grid import BLOCK, as_layer, grid_of, lazy_layers
+from conservai_geo.grid import BLOCK, as_layer, grid_of, lazy_cells, lazy_layers
 
 
 def raster_grid(path: Path, band: int | str | None = 1) -> GeoBox:
@@ -40,8 +40,16 @@ def read_raster(
     read by nearest neighbour. Infinite cells are barriers: a coarser cell is one if it holds
     enough of them to cross it.
     """
-    reader = partial(read_block, find_band(path, band), convert, smooth)
-    return lazy_layers(reader, grid, ["layer"])["layer"]
+    return as_layer(lazy_band(find_band(path, band), grid, convert, smooth), grid).rename("layer")
+
+
+def lazy_band(band: Band, grid: GeoBox, convert: Convert | None = None, smooth: bool = True) -> Any:
+    """Do `read_raster` for a band that is already found, and return the bare dask array."""
+    return lazy_cells(partial(_cells, band, convert, smooth), grid)
+
+
+def _cells(band: Band, convert: Convert | None, smooth: bool, block: GeoBox) -> Cells:
+    return read_block(band, convert, smooth, block)[0]
 
 
 def read_block(band: Band, convert: Convert | None, smooth: bool, block: GeoBox) -> Cells:

@@ -97,7 +97,8 @@ def habitat_change(
     require_one_grid({f"{x} {when}": own[x] for when, own in periods.items() for x in weighted})
     parts = contributions(after, terms) - contributions(before, terms)
     difference = total(parts)
-    sampled = thin(parts)
+    earlier, later = (contributions(thin(own[weighted]), terms) for own in (before, after))
+    sampled = later - earlier
     cells = total(sampled).values
     median, noise = spread(cells[np.isfinite(cells)])
     if threshold is None:

@@ -77,7 +77,7 @@ def outline_patches(
     patches = _join(traced, terms, seams)
     patches = patches[patches["/cells"] >= smallest]
     patches = patches.sort_values("/cells", ascending=False, kind="stable", ignore_index=True)
-    outlines = gpd.GeoSeries(patches["/outline"].to_numpy(), crs=crs_of(grid).wkt)
+    outlines = gpd.GeoSeries(patches["/outline"].to_numpy(), crs=crs_of(grid).proj)
     facts = {"value": patches["/value"], "cells": patches["/cells"]}
     facts["hectares"] = patches["/cells"] * (cell_size(grid) ** 2 / 1e4)
     placed = outlines.affine_transform(grid.affine.to_shapely())

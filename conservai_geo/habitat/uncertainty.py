@@ -68,7 +68,7 @@ def weight_sensitivity(
     top 10% of the land that is unchanged.
     """
     weighted = {name: term for name, term in terms.items() if term.weight}
-    sampled = thin(scores(layers, weighted), 250_000).to_dataarray().values
+    sampled = scores(thin(layers[list(weighted)], 250_000), weighted).to_dataarray().values
     cells = sampled.reshape(len(weighted), -1)
     cells = cells[:, np.isfinite(cells).all(axis=0)]
     if not cells.size:

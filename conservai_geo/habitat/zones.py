@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from odc.geo.roi import roi_from_points
 
 from conservai_geo.files.vectors import burn
-from conservai_geo.grid import cell_size, grid_of
+from conservai_geo.grid import BlockSet, cell_size, grid_of
 from conservai_geo.scheduler import for_each_block
 
 WHOLE_AREA = "Whole area"
@@ -35,11 +35,13 @@ def hectares_by_class(
     inside: xr.DataArray,
     zones: gpd.GeoDataFrame | None,
     breaks: Sequence[float],
+    only: BlockSet | None = None,
 ) -> pd.DataFrame:
     """Return `zone`, `habitat_class`, `hectares` and `mean_habitat`, for cells that are `inside`.
 
     A cell belongs to each zone that holds its centre, so zones may overlap. Cells where H is
     unknown form a class of their own, so that a zone's rows add up to its area in every period.
+    `only` may name the blocks that hold every cell inside.
     """
     grid = grid_of(habitat)
     names = [WHOLE_AREA, *([] if zones is None else zones["zone"])]
@@ -65,7 +67,7 @@ def hectares_by_class(
             if values[window].size:
                 add(zone + 1, values[window][within[window] & burn(shape, block[window])])
 
-    for_each_block([habitat.data, inside.data], count, "Counting hectares")
+    for_each_block([habitat.data, inside.data], count, "Counting hectares", only)
     return pd.DataFrame(
         {
             "zone": np.repeat(names, len(classes)),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import geopandas as gpd
 import xarray as xr
@@ -11,7 +12,7 @@ from odc.geo.geobox import GeoBox
 from conservai_geo.errors import InputError, note, suggest, warn
 from conservai_geo.files.crs import near, project
 from conservai_geo.files.vectors import covered, read_shapes
-from conservai_geo.grid import cell_size, crs_of
+from conservai_geo.grid import BlockSet, blocks_under, cell_size, crs_of
 from conservai_geo.habitat.zones import WHOLE_AREA
 from conservai_geo.pipeline.projection import choose_grid
 from conservai_geo.study import sections
@@ -30,9 +31,14 @@ class Area:
     boundary: gpd.GeoDataFrame
     zones: gpd.GeoDataFrame | None
 
-    @property
+    @cached_property
     def inside(self) -> xr.DataArray:
         return covered(self.boundary.geometry, self.grid)
+
+    @cached_property
+    def blocks(self) -> BlockSet:
+        """The blocks that may hold a cell inside."""
+        return blocks_under(self.boundary.union_all(), self.grid)
 
 
 def read_area(section: sections.Area) -> Area:

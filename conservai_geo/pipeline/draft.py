@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import uuid
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from conservai_geo.grid import BLOCK, as_layers
 from conservai_geo.habitat.index import Term
 from conservai_geo.pipeline.area import Area
+from conservai_geo.progress import progress_bar
 from conservai_geo.store.declarations import FOLDERS, Declarations, LayerSpec, Scope, place_of
-from conservai_geo.store.geotiff import described, write_layers
+from conservai_geo.store.geotiff import described, write_layers, write_tile
 from conservai_geo.store.manifest import RESULT_FORMAT, Manifest, as_json
+from conservai_geo.store.precision import rounded
 from conservai_geo.store.result import StoredResult
 from conservai_geo.store.tables import write_tables
+from conservai_geo.store.tiles import TILE
 
 _LAYERS_AT_ONCE = 16
+# A study whose periods have no more cells than this, all together, keeps its layers in memory.
+_MOST_CELLS_HELD = 2_000_000
 
 
 def _about(spec: LayerSpec) -> dict[str, str]:
@@ -28,6 +38,20 @@ def _about(spec: LayerSpec) -> dict[str, str]:
 
 def _described(layers: xr.Dataset, specs: list[LayerSpec]) -> xr.Dataset:
     return xr.Dataset({spec.name: described(layers[spec.name], **_about(spec)) for spec in specs})
+
+
+def _storable(cells: Any, inside: Any, spec: LayerSpec) -> Any:
+    """Mask and round a NumPy or a dask array."""
+    if isinstance(cells, da.Array) or isinstance(inside, da.Array):
+        blocks = da.asarray(cells).rechunk(BLOCK)
+        return da.map_blocks(_storable, blocks, inside, spec=spec, meta=np.empty((0, 0), "f4"))
+    cells = np.asarray(cells, np.float32)
+    return np.where(inside & np.isfinite(cells), rounded(cells, spec.precision), np.float32("nan"))
+
+
+def _one_block(cells: Any) -> da.Array:
+    name = f"held-{uuid.uuid4().hex}"
+    return da.Array({(name, 0, 0): cells}, name, [(x,) for x in cells.shape], meta=cells[:0, :0])
 
 
 def _batches(specs: list[LayerSpec]) -> list[list[str]]:
@@ -78,26 +102,58 @@ class Draft:
         """Give layers the quantity and the units of their declarations."""
         return _described(layers, self._specs(scope, member, layers))
 
+    def at_hand(self, layers: xr.Dataset) -> xr.Dataset:
+        """Load a small study's layers, whose arithmetic takes less time than planning it would."""
+        if not self._is_small:
+            return layers
+        # Without coordinates, no operation has to align them.
+        arrays = [layers.variables[name].data for name in layers]
+        values = dask.compute(*arrays, optimize_graph=False, scheduler="synchronous")
+        return xr.Dataset({name: (("y", "x"), x) for name, x in zip(layers, values, strict=True)})
+
+    def as_stored(self, period: str, names: Iterable[str]) -> xr.Dataset:
+        """Return some of a period's layers with the very values that their files will hold."""
+        layers = self.at_hand(self.layers[period][list(names)])
+        specs = self._specs("period", period, layers)
+        return layers.copy(data={x.name: _storable(layers[x.name].data, True, x) for x in specs})
+
     def store(self, scope: Scope, member: str, layers: xr.Dataset, doing: str) -> xr.Dataset:
         """Write the layers that are new, masked to the study area, and return those as stored."""
-        inside, files, folder = self.area.inside, {}, f"{FOLDERS[scope]}/{member}"
+        folder, tag, grid = f"{FOLDERS[scope]}/{member}", self.manifest["weights"], self.area.grid
         layers = layers[[x for x in layers if f"{folder}/{x}.tif" not in self.manifest["layers"]]]
         if not layers.data_vars:
             return layers
-        masked = layers.map(lambda layer: layer.where(inside & np.isfinite(layer)))
-        specs = self._specs(scope, member, layers)
+        specs, files, attrs = self._specs(scope, member, layers), {}, {}
         for spec in specs:
             path = f"{folder}/{spec.name}.tif"
             files[spec.name] = self.folder / path, spec.categorical
-            self.manifest["layers"][path] = _about(spec)
-        masked = _described(masked, specs)
+            self.manifest["layers"][path] = about = _about(spec)
+            attrs[spec.name] = {"long_name": about["quantity"], "units": about["units"]}
+        if self._is_small:
+            with progress_bar(doing, len(files)) as advance:
+                arrays = self._masked(self.at_hand(layers), specs)
+                for name, (target, _) in files.items():
+                    write_tile(arrays[name], grid, target, attrs[name], tag)
+                    advance(1)
+            return as_layers({name: _one_block(x) for name, x in arrays.items()}, grid, attrs)
+        masked = as_layers(self._masked(layers, specs), grid, attrs)
         stored: dict[Any, xr.DataArray] = {}
         for names in _batches(specs):
             own = {name: files[name] for name in names}
-            stored |= write_layers(
-                masked[names], own, self.scratch, self.manifest["weights"], doing
-            )
+            stored |= write_layers(masked[names], own, self.scratch, tag, doing, self.area.blocks)
         return xr.Dataset(stored)
+
+    def _masked(self, layers: xr.Dataset, specs: list[LayerSpec]) -> dict[str, Any]:
+        return {x.name: _storable(layers.variables[x.name].data, self._inside, x) for x in specs}
+
+    @cached_property
+    def _is_small(self) -> bool:
+        height, width = self.area.grid.shape.yx
+        return max(height, width) <= TILE and height * width * len(self.layers) <= _MOST_CELLS_HELD
+
+    @cached_property
+    def _inside(self) -> Any:
+        return self.area.inside.values if self._is_small else self.area.inside.data
 
     def _specs(self, scope: Scope, member: str, layers: xr.Dataset) -> list[LayerSpec]:
         declared = self.declare(self.manifest)
@@ -106,7 +162,8 @@ class Draft:
     def store_periods(self, doing: str) -> None:
         """Write those of the periods' layers that are not yet written."""
         for period, layers in self.layers.items():
-            self.add_layers(period, self.store("period", period, layers, f"{doing} for {period}"))
+            if stored := self.store("period", period, layers, f"{doing} for {period}"):
+                self.add_layers(period, stored)
 
     def finish(self) -> StoredResult:
         """Write all that remains but the manifest, which declares what was written."""

@@ -15,6 +15,7 @@ from typing import Literal
 Scope = Literal["period", "pair", "scenario", "history"]
 #: What a public copy does with an output. To "rebuild" it is up to the step's `publish`.
 Sharing = Literal["withhold", "copy", "rebuild"]
+Precision = Literal["exact", "six decimals", "four digits"]
 
 FOLDERS: dict[Scope, str] = {
     "period": "layers",
@@ -90,6 +91,7 @@ class LayerSpec:
     aliases: tuple[str, ...] = ()  # other names by which `plot` and `explore` find it
     subject: str = ""  # such as a species: its layers go together, with its rows of their overlays
     caution: str = ""  # a few words that stand on the map itself, and in its name
+    precision: Precision = "exact"  # how far it is rounded on disk: see `store.precision`
 
     @property
     def categorical(self) -> bool:

@@ -56,7 +56,7 @@ def test_killed_runs_leave_the_earlier_result_and_the_next_one_finishes(demo):
 
 @pytest.mark.parametrize("kilobytes", [100, 250])
 def test_file_that_cannot_be_written_whole_stops_the_run_and_loses_nothing(tmp_path, kilobytes):
-    study, out = cg.Study(**cover_study(tmp_path, np.full((20, 20), 50))), tmp_path / "out"
+    study, out = cg.Study(**cover_study(tmp_path, np.full((20, 200), 50))), tmp_path / "out"
     before = digests(cg.run(study, out).folder)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     # One tile takes 256 kB, and GDAL writes its end only as it closes the file.

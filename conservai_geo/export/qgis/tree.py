@@ -96,7 +96,7 @@ def _raster(atlas: Atlas, layer: Layer, shown: bool = False) -> Entry:
     about = f"{layer.label}{f' ({legend.caption})' if legend.caption else ''}."
     is_picture = layer.spec.is_picture
     style = styles.picture_style(*atlas.stretch) if is_picture else styles.raster_style(legend)
-    is_series = layer.spec.scope == "period" and sum(x.spec == layer.spec for x in atlas.layers) > 1
+    is_series = layer.spec.scope == "period" and atlas.has_several(layer.spec)
     period = layer.member if is_series else ""
     return Entry(
         layer.label,

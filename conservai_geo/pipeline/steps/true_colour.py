@@ -57,8 +57,8 @@ def run(run: Run, _: bool) -> None:
         colours = open_layers({band: files[key] for band, key in KEYS.items()}, run.area.grid)
         known = run.area.inside & colours.to_dataarray().notnull().all("variable")
         bands, path = colours.where(known).map(as_bytes), _path(run.manifest, period)
-        doing = f"{_TITLE} for {period}"
-        write_picture(bands, run.folder / path, run.scratch, run.manifest["weights"], doing)
+        doing, tag = f"{_TITLE} for {period}", run.manifest["weights"]
+        write_picture(bands, run.folder / path, run.scratch, tag, doing, run.area.blocks)
         about = {"quantity": _TITLE, "units": _UNITS, "bands": ", ".join(BANDS)}
         run.manifest["layers"][path] = about
 

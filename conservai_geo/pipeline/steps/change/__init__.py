@@ -46,7 +46,8 @@ def publish(copy: Copy) -> None:
 
 
 def _compare(draft: Draft, pairs: Pairs) -> None:
-    layers, threshold = draft.layers, draft.manifest["change_settings"]["threshold"]
+    layers = {period: draft.at_hand(own) for period, own in draft.layers.items()}
+    threshold = draft.manifest["change_settings"]["threshold"]
     changes = {
         (a, b): habitat_change(layers[a], layers[b], draft.terms, threshold=threshold)
         for a, b in pairs.values()
@@ -68,11 +69,16 @@ def _store(draft: Draft, pair: str, periods: tuple[str, str], changes: Changes) 
     for key in ("median", "noise", "threshold", "mean_by_term"):
         record[key] = getattr(change, key)
     for layer, prefix in (("significant", ""), (name, "unconfirmed ")):
+        keys = {kind: f"{prefix}{kind}".replace(" ", "_") for kind in ("loss", "gain")}
+        for key in keys.values():
+            record |= {f"{key}_hectares": 0.0, f"{key}_patches": 0}
+        # Most pairs of a long series have no change, and an empty table is slow to build.
+        if not (abs(draft.at_hand(stored[[layer]])[layer]) > 0).any():
+            continue
         marked = stored.drop_vars(name).assign(significant=stored[layer])
         patches = change_patches(marked, draft.manifest["change_settings"]["min_hectares"])
-        for kind in ("loss", "gain"):
-            areas = patches.loc[patches["kind"] == kind, "hectares"]
-            key = f"{prefix}{kind}".replace(" ", "_")
+        for kind, areas in patches.groupby("kind")["hectares"]:
+            key = keys[str(kind)]
             record |= {f"{key}_hectares": float(areas.sum()), f"{key}_patches": len(areas)}
         kinds = [prefix + kind for kind in patches["kind"]]
         draft.add_rows(PATCHES.name, patches.assign(kind=kinds), pair=pair)

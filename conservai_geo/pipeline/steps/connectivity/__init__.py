@@ -41,6 +41,7 @@ _LAYERS = (
         "0 to 1",
         Ramp("connectivity", 0, 1, "0 is cut off, 1 is fully connected"),
         overview=2,
+        precision="six decimals",
     ),
     _layer(
         "current",
@@ -48,6 +49,7 @@ _LAYERS = (
         "amperes",
         Ramp("current", caption="darker carries more movement", above=True),
         quantity="Current",
+        precision="four digits",
     ),
     _layer(
         "restoration", "Gain from restoration", _SHARE, Ramp("current", caption=_SHARE, above=True)

@@ -40,7 +40,7 @@ _TABLES = (
 def outputs(manifest: Manifest) -> Outputs:
     yield from (HABITAT, *_TABLES)
     ramp = Ramp("uncertainty", 0, 0.15, "standard deviation of H", above=True)
-    spread = partial(_layer, style=ramp, group="Uncertainty")
+    spread = partial(_layer, style=ramp, group="Uncertainty", precision="four digits")
     yield spread(
         "habitat_sd",
         "Uncertainty of H",
@@ -57,6 +57,7 @@ def outputs(manifest: Manifest) -> Outputs:
             style=Ramp("habitat", 0, largest, "points of H"),
             group="Parts of H",
             quantity=f"Part of H from {term['quantity']}",
+            precision="six decimals",
         )
 
 
@@ -90,13 +91,14 @@ def assess(draft: Draft) -> None:
     """Compute H from a run's terms or a public copy's, and store them with it."""
     terms, breaks = draft.terms, tuple(draft.manifest["classes"]["breaks"])
     covariance = pd.DataFrame(draft.manifest["weight_covariance"], dtype=float)
-    for period, layers in draft.layers.items():
+    for period, own in draft.layers.items():
+        layers = draft.as_stored(period, [x for x in (*terms, "biodiversity_sd") if x in own])
         parts = contributions(layers, terms)
         habitat = total(parts).clip(0, 1)
         spread = uncertainty(layers, terms, covariance).where(habitat.notnull())
         parts = parts.rename({name: f"contribution_{name}" for name in parts})
-        draft.add_layers(period, {"habitat": habitat, **spread, **parts})
-    draft.store_periods("Habitat")
+        own = own.assign({**layers, "habitat": habitat, **spread, **parts})
+        draft.add_layers(period, draft.store("period", period, own, f"Habitat for {period}"))
 
     totals = {}
     for period, layers in draft.layers.items():
@@ -106,7 +108,7 @@ def assess(draft: Draft) -> None:
                 f"H has no value in period {period}: no cell has data in all of its weighted "
                 "terms. Check that their rasters overlap."
             )
-        totals[period]["sensitivity"] = weight_sensitivity(layers, terms, breaks)
+        totals[period]["sensitivity"] = weight_sensitivity(draft.at_hand(layers), terms, breaks)
     draft.record(habitat=totals)
     table = pd.DataFrame(draft.manifest["terms"]).T.infer_objects().rename_axis("term")
     draft.add_rows("terms", table.reset_index().assign(weights=draft.manifest["weights"]))
@@ -117,7 +119,9 @@ def count_hectares(
 ) -> dict[str, Any]:
     """Add a map of H to the table of hectares, and return its totals."""
     breaks = tuple(draft.manifest["classes"]["breaks"])
-    table = hectares_by_class(habitat, draft.area.inside, draft.area.zones, breaks)
+    table = hectares_by_class(
+        habitat, draft.area.inside, draft.area.zones, breaks, draft.area.blocks
+    )
     draft.add_rows("hectares", table, period=period, scenario=scenario)
     whole = table[table["zone"] == WHOLE_AREA].set_index("habitat_class")
     known = whole.drop(NO_DATA)

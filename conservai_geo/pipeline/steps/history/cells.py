@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 from odc.geo.geobox import GeoBox
 
-from conservai_geo.files.bands import Band, find_band
+from conservai_geo.files.bands import Band, find_band, own_band
 from conservai_geo.files.rasters import read_block
 from conservai_geo.grid import lazy_layers, thin
 from conservai_geo.habitat.haze import as_colours
@@ -109,7 +109,7 @@ def middle(period: Any) -> date:
 
 
 def _period(draft: Draft, name: str, kinds: TermKinds) -> _Period:
-    band = partial(_band, draft.folder / FOLDERS["period"] / name)
+    band = partial(_band, draft.area.grid, draft.folder / FOLDERS["period"] / name)
     picture = true_colour.file_of(draft, name) if kinds.indices else None
     return _Period(
         band("habitat"),
@@ -122,12 +122,12 @@ def _period(draft: Draft, name: str, kinds: TermKinds) -> _Period:
 
 
 def _pair(draft: Draft, name: str, kinds: TermKinds) -> _Pair:
-    band = partial(_band, draft.folder / FOLDERS["pair"] / name)
+    band = partial(_band, draft.area.grid, draft.folder / FOLDERS["pair"] / name)
     return _Pair(band("significant"), band("habitat"), [*map(band, kinds.surroundings)])
 
 
-def _band(folder: Path, name: str) -> Band:
-    return find_band(folder / f"{name}.tif", 1)
+def _band(grid: GeoBox, folder: Path, name: str) -> Band:
+    return own_band(folder / f"{name}.tif", grid)
 
 
 def _sum(bands: list[Band], block: GeoBox) -> Cells:
@@ -143,14 +143,20 @@ def _calibrate(periods: dict[int, _Period], grid: GeoBox, rules: Rules) -> dict[
     tracker, found = None, {}
     with progress_bar("Measuring each period's noise", len(periods)) as advance:
         for number, period in periods.items():
-            layers = lazy_layers(period.read, grid, [*map(str, range(period.rows))])
-            seen = _observed(thin(layers, _SAMPLE).to_dataarray().values)
+            seen = _observed(_sample(period, grid))
             # The cells of a sample do not touch, and so make no patches.
             tracker = tracker or Tracker(seen.score.shape, replace(rules, smallest_cells=0))
             found[number] = tracker.calibrate(number, seen)
             tracker.add(number, seen, found[number])
             advance(1)
     return found
+
+
+def _sample(period: _Period, grid: GeoBox) -> Cells:
+    if grid.width * grid.height <= _SAMPLE:
+        return period.read(grid)
+    layers = lazy_layers(period.read, grid, [*map(str, range(period.rows))])
+    return thin(layers, _SAMPLE).to_dataarray().values
 
 
 def _follow(series: _Series, block: GeoBox) -> Cells:

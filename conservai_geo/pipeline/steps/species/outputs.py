@@ -58,7 +58,9 @@ def display_name(name: str, species: Record) -> str:
 def _layers(name: str, species: Record, model: Record) -> Outputs:
     quantity, caution = QUANTITIES[model["kind"]], CAUTIONS[species["verdict"]]
     title = display_name(name, species)
-    layer = partial(LayerSpec, units="0 to 1", group="Species maps", subject=name)
+    layer = partial(
+        LayerSpec, units="0 to 1", group="Species maps", subject=name, precision="six decimals"
+    )
     # A rare species is seldom detected anywhere, so a survey's map takes its own scale.
     top = None if model["kind"] == "survey" else 1
     yield layer(
