@@ -109,6 +109,12 @@ class Covariates:
         return da.block(list(blocks.values()))
 
 
+def reach_of_stations(uncertainty: float) -> float:
+    """Return the most metres from a station or a cell at which B reads a feature."""
+    # The widest radius, the station's own disc, and a few coarse cells.
+    return 25 * max(uncertainty, SURROUNDINGS_M)
+
+
 def _radii(stations: Observations, cell: float) -> Floats:
     """Run from 100 m to 2 km, or less in a small survey, and from no less than a position's error.
 

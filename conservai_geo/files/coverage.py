@@ -19,7 +19,7 @@ from conservai_geo.files.crs import lattice
 from conservai_geo.files.rasters import Convert
 from conservai_geo.files.resampling import resample
 from conservai_geo.files.vectors import burn
-from conservai_geo.grid import blocks_of, cell_size
+from conservai_geo.grid import blocks_of, blocks_under, cell_size
 from conservai_geo.resources import core_count
 
 # Often no data, but sometimes a measurement, so they are warned of and never masked.
@@ -35,16 +35,19 @@ def check_raster(
     band: int | str | None = None,
     convert: Convert | None = None,
     ends: tuple[float, float] | None = None,
+    within: Any = None,
 ) -> float:
     """Read every cell that a run will, and report gaps and suspect values within the boundary.
 
     `convert` is that of `read_raster`, so that its errors are raised now. `ends` are the values
     that score 0 and 1. The boundary is in the grid's CRS, and is by default the whole grid.
-    Returns the share of it that has no data.
+    Returns the share of it that has no data. If a run reads only `within` a shape, so does this.
     """
     scan = _Scan(find_band(path, band), boundary, convert, ends)
+    blocks = blocks_of(grid)
+    wanted = [blocks[x] for x in (blocks if within is None else blocks_under(within, grid))]
     with ThreadPoolExecutor(core_count()) as pool:
-        whole, known, suspect = np.sum(list(pool.map(scan.count, blocks_of(grid).values())), axis=0)
+        whole, known, suspect = np.sum(list(pool.map(scan.count, wanted)), axis=0)
     if not scan.reached:
         raise InputError(
             f"The study area ({_degrees(grid)}) lies outside {path} ({_degrees(scan.band.grid)}). "

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from conservai_geo.errors import InputError
-from conservai_geo.grid import BLOCK, cell_size
+from conservai_geo.grid import BLOCK, cell_size, share_of
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.step import Cost
 from conservai_geo.resources import core_count
@@ -17,6 +17,7 @@ from conservai_geo.resources import core_count
 _START_SECONDS, _START_BYTES = 8, 500e6
 _SECONDS_PER_LAYER, _SECONDS_PER_LAYER_CELL = 0.05, 8e-8
 _COPIES_OF_A_BLOCK = 6
+_SHARE_ON_DISK = 0.55  # of a layer's float32 cells, overviews included
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Estimate:
 def estimate(plan: Plan) -> Estimate:
     """Add up the steps' own costs, and that of writing the layers that they declare."""
     grid, periods = plan.area.grid, len(plan.periods)
-    cells, cores = grid.width * grid.height, core_count()
+    cells, cores = grid.width * grid.height * share_of(plan.area.blocks, grid), core_count()
     each = Counter(spec.scope for spec in plan.outputs.layers)
     layers = each["period"] * periods + each["pair"] * (periods - 1)
     layers += each["scenario"] * len(plan.study.scenarios) + each["history"]
@@ -58,7 +59,7 @@ def estimate(plan: Plan) -> Estimate:
         seconds=layers * (_SECONDS_PER_LAYER + cells * _SECONDS_PER_LAYER_CELL / min(cores, 4)),
         memory_bytes=min(cells, BLOCK**2 * cores) * 4 * each["period"] * _COPIES_OF_A_BLOCK,
         # The result, and one period's layers before compression.
-        disk_bytes=cells * 4 * (0.7 * layers + each["period"]),
+        disk_bytes=cells * 4 * (_SHARE_ON_DISK * layers + each["period"]),
     )
     costs = [writing, *(step.cost(plan, inputs) for step, inputs in plan.inputs.items())]
     return Estimate(

@@ -8,6 +8,7 @@ from pathlib import Path
 import xarray as xr
 from odc.geo.geobox import GeoBox
 from pyproj.exceptions import CRSError
+from shapely.geometry.base import BaseGeometry
 
 from conservai_geo.cache import cache_key
 from conservai_geo.grid import as_layer
@@ -35,6 +36,7 @@ def composite(
     cloud_buffer: float = 40,
     cache: str | Path | None = None,
     true_colour: bool = False,
+    within: BaseGeometry | None = None,
 ) -> xr.Dataset:
     """Compute indices from each band's median over the clear observations, lazily.
 
@@ -52,6 +54,9 @@ def composite(
         A folder for finished blocks. A block is reused for as long as its inputs stay the same.
     true_colour
         Also return ``red``, ``green`` and ``blue``, as median reflectance from 0 to 1.
+    within
+        A shapely shape in the grid's CRS. The blocks that it does not reach are not read, and hold
+        no data.
 
     Returns
     -------
@@ -85,7 +90,7 @@ def composite(
     """
     names = tuple(dict.fromkeys(indices))
     folder = None if cache is None else Path(cache).absolute()
-    blocks = plan_blocks(scenes, grid, names, cloud_buffer, folder, true_colour)
+    blocks = plan_blocks(scenes, grid, names, cloud_buffer, folder, true_colour, within)
     token = cache_key([task.key for _, task in blocks], names, repr(grid), str(folder))
     quantities = {name: INDICES[name].quantity for name in names}
     if true_colour:
@@ -107,6 +112,7 @@ def plan_blocks(
     cloud_buffer: float,
     folder: Path | None,
     true_colour: bool = False,
+    within: BaseGeometry | None = None,
 ) -> list[tuple[Piece, Block]]:
     """Return each piece of a grid that some scene reaches, with the task that computes it."""
     bands, colours = bands_for(names, true_colour), tuple(COLOURS) if true_colour else ()
@@ -135,7 +141,10 @@ def plan_blocks(
         key = cache_key("composite", _VERSION, place, names + colours, buffer.reach, inputs)
         return Block(part, tile, seen, names, buffer, folder, key, colours)
 
-    return [(piece, task) for piece in cut(grid, scenes) if (task := block(piece)).passes]
+    pieces = cut(grid, scenes)
+    if within is not None:
+        pieces = [x for x in pieces if within.intersects(grid[x.rows, x.columns].extent.geom)]
+    return [(piece, task) for piece in pieces if (task := block(piece)).passes]
 
 
 def ordered_passes(scenes: Sequence[Scene], grid: GeoBox) -> list[list[Scene]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from affine import Affine
 from odc.geo.geobox import GeoBox
 from odc.geo.geom import point
+from shapely.geometry.base import BaseGeometry
 
 from conservai_geo.grid import crs_of
 from conservai_geo.imagery import footprints
@@ -27,6 +28,7 @@ def try_reading(
     cloud_buffer: float,
     cache: Path | None,
     true_colour: bool = False,
+    within: BaseGeometry | None = None,
 ) -> None:
     """Read one stored block of each band of one remote scene that the cache does not replace.
 
@@ -34,7 +36,7 @@ def try_reading(
     ----------
     periods
         The scenes of each composite that a run will make.
-    grid, indices, cloud_buffer, cache, true_colour
+    grid, indices, cloud_buffer, cache, true_colour, within
         As `composite` will be given them.
 
     Raises
@@ -49,7 +51,7 @@ def try_reading(
         if not remote:
             continue
         names = tuple(dict.fromkeys(indices))
-        blocks = plan_blocks(scenes, grid, names, cloud_buffer, cache, true_colour)
+        blocks = plan_blocks(scenes, grid, names, cloud_buffer, cache, true_colour, within)
         needed = {s for _, b in blocks if not b.is_cached for group in b.passes for s in group}
         if candidates := [scene for scene in remote if scene in needed]:
             scene = min(candidates, key=lambda scene: scene.cloud_cover or 0)

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
+from shapely.geometry.base import BaseGeometry
 
 from conservai_geo.errors import note, warn
 from conservai_geo.export.wording import capital, figure, listed
-from conservai_geo.grid import BLOCK, thin
+from conservai_geo.grid import BLOCK, blocks_under, thin
 from conservai_geo.habitat.index import Term
 from conservai_geo.habitat.neighbourhoods import cells_within
 from conservai_geo.imagery import Scene, composite, find_scenes
@@ -23,6 +24,7 @@ from conservai_geo.pipeline.area import Area
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.step import Cost, Outputs, Run, Step
 from conservai_geo.pipeline.steps.features.colours import KEYS, has_colours
+from conservai_geo.pipeline.steps.features.extent import needed_land, share_needed
 from conservai_geo.pipeline.steps.features.gaps import (
     NO_CLEAR_PIXEL,
     Gaps,
@@ -72,6 +74,7 @@ def outputs(manifest: Manifest) -> Outputs:
                 quantity=term.quantity,
                 overview=5,
                 sharing="copy",
+                precision="six decimals" if _is_index(name, term) else "exact",
             )
     for name, covariate in manifest.get("covariates", {}).items():
         units = covariate["units"]
@@ -84,6 +87,10 @@ def outputs(manifest: Manifest) -> Outputs:
     yield LayerSpec(
         "clear_count", "Clear observations", "count", views, "Cloud coverage", sharing="copy"
     )
+
+
+def _is_index(name: str, term: Term) -> bool:
+    return name in INDICES and term.quantity == INDICES[name].quantity
 
 
 def _title(manifest: Manifest, name: str, quantity: str) -> str:
@@ -139,15 +146,17 @@ def check(plan: Plan) -> Inputs:
         has_colour = imagery.true_colour and has_colours(scenes)
         with plan.checking():
             indices, buffer = imagery.indices, imagery.cloud_buffer
-            try_reading(scenes.values(), plan.padded, indices, buffer, plan.cache, has_colour)
+            land = plan.area.boundary.union_all()
+            try_reading(scenes.values(), plan.padded, indices, buffer, plan.cache, has_colour, land)
     return Inputs(scenes, own, has_colour)
 
 
 def cost(plan: Plan, inputs: Inputs) -> Cost:
     scenes, features = inputs.scenes, plan.study.features.values()
-    cells, periods = plan.area.grid.width * plan.area.grid.height, len(plan.periods)
+    share, periods = share_needed(plan), len(plan.periods)
+    cells = plan.area.grid.width * plan.area.grid.height * share
     indices = plan.study.imagery.indices if plan.study.imagery else ()
-    download = sum(
+    download = share * sum(
         download_estimate(own, plan.padded, indices, inputs.has_colour)
         for own in scenes.values()
         if own
@@ -172,10 +181,11 @@ def cost(plan: Plan, inputs: Inputs) -> Cost:
 
 def run(run: Run, inputs: Inputs) -> Files:
     files, clouds = {}, Gaps(run.area, NO_CLEAR_PIXEL)
+    land = needed_land(run.plan)
     for period in run.plan.periods:
         own = inputs.scenes[period.name]
         run.manifest["periods"][period.name]["scenes"] = as_json([x.record() for x in own])
-        files[period.name] = _compute(run, period, inputs)
+        files[period.name] = _compute(run, period, inputs, land)
         if run.plan.study.imagery:
             clouds.add(period, *unclear_cells(run.layers[period.name]["clear_count"], run.area))
     clouds.report()
@@ -226,7 +236,9 @@ def _wording(name: str, feature: sections.Feature) -> tuple[str, str]:
     return capital(name.replace("_", " ")), feature.units or units
 
 
-def _compute(run: Run, period: Period, inputs: Inputs) -> dict[str, Path]:
+def _compute(
+    run: Run, period: Period, inputs: Inputs, land: BaseGeometry | None
+) -> dict[str, Path]:
     """Composite the period's scenes, and read the analyst's rasters, onto the padded grid."""
     study, padded, scenes = run.plan.study, run.plan.padded, inputs.scenes[period.name]
     layers = xr.Dataset()
@@ -238,6 +250,7 @@ def _compute(run: Run, period: Period, inputs: Inputs) -> dict[str, Path]:
             cloud_buffer=study.imagery.cloud_buffer,
             cache=run.cache,
             true_colour=inputs.has_colour,
+            within=land,
         )
     colours = {key: layers[band] for band, key in KEYS.items() if band in layers}
     layers = layers.drop_vars(KEYS, errors="ignore")
@@ -248,7 +261,7 @@ def _compute(run: Run, period: Period, inputs: Inputs) -> dict[str, Path]:
 
     doing = f"{'Compositing' if study.imagery else 'Reading rasters for'} {period.name}"
     layers = run.described("period", period.name, layers).assign(colours)
-    files = write_scratch(layers, run.scratch, doing)
+    files = write_scratch(layers, run.scratch, doing, land and blocks_under(land, padded))
     features = {name: path for name, path in files.items() if name not in colours}
     run.add_layers(period.name, open_layers(features, run.area.grid))
     return files

@@ -68,6 +68,7 @@ def check_footprints(plan: Plan, scenes: Mapping[str, Sequence[Scene]]) -> None:
 
 def unclear_cells(clear_count: xr.DataArray, area: Area) -> tuple[int, int]:
     """Count the study area's cells that have no clear view, and all its cells."""
-    inside = area.inside
-    whole, clear = dask.compute(inside.sum(), ((clear_count > 0) & inside).sum())
+    inside, seen = area.inside.data, ((clear_count > 0) & area.inside).data
+    counts = [(inside.blocks[x].sum(), seen.blocks[x].sum()) for x in area.blocks]
+    whole, clear = map(sum, zip(*dask.compute(*counts), strict=True))
     return int(whole - clear), int(whole)

@@ -14,6 +14,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
+from shapely.geometry.base import BaseGeometry
 
 from conservai_geo.errors import InputError, note, warn
 from conservai_geo.export.wording import distance, listed
@@ -27,6 +28,7 @@ from conservai_geo.grid import as_layer, cell_size
 from conservai_geo.habitat.index import peaked_score
 from conservai_geo.habitat.neighbourhoods import Source, cells_within, slope, smoothed
 from conservai_geo.pipeline.plan import Gap, Plan
+from conservai_geo.pipeline.steps.features.extent import land_to_check
 from conservai_geo.study import sections
 from conservai_geo.study.fields import VectorFile
 from conservai_geo.study.model import file_for
@@ -48,9 +50,11 @@ def check_feature(plan: Plan, name: str) -> dict[str, xr.DataArray]:
                 f"range = [{np.nanmin(scores):g}, {np.nanmax(scores):g}], or the ends you mean."
             )
     margin = _smoothing_cells(name, feature, plan.padded)
-    built = {
-        file: _build(plan, name, file, margin) for file in dict.fromkeys(feature.path.values())
-    }
+    land = land_to_check(plan)
+    if land and (cells := margin + (feature.derive == "slope")):
+        land = land.buffer(cells * cell_size(plan.padded), join_style="mitre")
+    files = dict.fromkeys(feature.path.values())
+    built = {file: _build(plan, name, file, margin, land) for file in files}
     layers, grid = {}, plan.area.grid
     pad = (plan.padded.width - grid.width) // 2
     for period in plan.periods:
@@ -78,7 +82,7 @@ def _smoothing_cells(name: str, feature: sections.Feature, grid: GeoBox) -> int:
 
 
 def _build(
-    plan: Plan, name: str, file: Path | VectorFile, margin: int
+    plan: Plan, name: str, file: Path | VectorFile, margin: int, land: BaseGeometry | None
 ) -> tuple[xr.DataArray, Path, float]:
     """Return the layer, its file, and the share of the study area that the file lacks."""
     feature, grid = plan.study.features[name], plan.padded
@@ -90,7 +94,7 @@ def _build(
         assert isinstance(file, Path)
         if file.suffix.lower() in VECTOR_SUFFIXES:
             _refuse_shapes(name, file, feature.band)
-        path, (source, gap) = file, _from_raster(plan, name, file, grid.pad(margin))
+        path, (source, gap) = file, _from_raster(plan, name, file, grid.pad(margin), land)
     layer = smoothed(source, grid, feature.smooth) if feature.smooth and margin else source(grid)
     return peaked_score(layer, feature.peak) if feature.peak else layer, path, gap
 
@@ -117,10 +121,14 @@ def _to_shapes(name: str, file: VectorFile, grid: GeoBox) -> xr.DataArray:
     return distance_to_shapes(project(shapes, grid), grid)
 
 
-def _from_raster(plan: Plan, name: str, path: Path, grid: GeoBox) -> tuple[Source, float]:
+def _from_raster(
+    plan: Plan, name: str, path: Path, grid: GeoBox, land: BaseGeometry | None
+) -> tuple[Source, float]:
     """Check a raster on the widest grid that is asked of it. Return its source, and its gap."""
     feature, term = plan.study.features[name], plan.terms.get(name)
-    check = partial(check_raster, path, boundary=plan.area.boundary.geometry, band=feature.band)
+    check = partial(
+        check_raster, path, boundary=plan.area.boundary.geometry, band=feature.band, within=land
+    )
     read = partial(read_raster, path, band=feature.band or 1)
     if feature.classes is None:
         convert = _converter(feature, path)
