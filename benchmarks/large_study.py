@@ -2,7 +2,8 @@
 
 It measures `conservai run` on 12 dates of synthetic scenes, with four indices and connectivity.
 The scenes repeat a pattern of 2048 cells, so they take little disk, but every tile is decoded. The
-results of the full size need some 10 GB in the temporary folder.
+smaller is also run under the first release. The results of the full size need some 10 GB in the
+temporary folder.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import json
 import shutil
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ import rasterio
 
 from benchmarks.imagery_scenes import FIRST_DAY, LAST_DAY, write_scenes
 from benchmarks.measure import Cost, measure, report
+from benchmarks.release import Run, conservai, run
 
 FULL, TENTH, WARM_UP = 10_980, 3_472, 256
 STUDY = f"""format = 1
@@ -56,6 +59,36 @@ def run_study(folder: Path, side: int) -> Cost:
     return cost
 
 
+def compare_runs(folder: Path) -> tuple[Run, Run]:
+    """Run a folder's study under the release and today's code, and check that H is the same."""
+    runs = {}
+    for out in "release", "today":
+        job = partial(conservai, "run", "study.toml", "--out", out)
+        runs[out] = run(job, release=out == "release", cwd=folder)
+        print(f"  {out}: {runs[out]}, {layer_bytes(folder / out) / 1e6:.0f} MB of layers")
+    for path in (folder / "release").glob("layers/**/habitat.tif"):
+        twin = folder / "today" / path.relative_to(folder / "release")
+        with rasterio.open(path) as old, rasterio.open(twin) as new:
+            np.testing.assert_allclose(new.read(), old.read(), rtol=0, atol=1e-6)
+    return runs["release"], runs["today"]
+
+
+def layer_bytes(result: Path) -> int:
+    return sum(path.stat().st_size for path in result.glob("layers/**/*.tif"))
+
+
+def against_release(folder: Path) -> list[bool]:
+    write_scenes(folder, TENTH, distinct=2048)
+    (folder / "study.toml").write_text(STUDY)
+    old, new = compare_runs(folder)
+    disk = layer_bytes(folder / "today") / layer_bytes(folder / "release")
+    shutil.rmtree(folder)
+    return [
+        report("CPU time over the release's", new.cpu_s / old.cpu_s, at_most=2 / 3),
+        report("Disk over the release's", disk, at_most=3 / 4),
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tenth", action="store_true", help="leave out the full size")
@@ -63,10 +96,11 @@ def main() -> None:
     costs = {}
     with tempfile.TemporaryDirectory() as name:
         run_study(Path(name) / "compile", WARM_UP)
+        met = against_release(Path(name) / "both")
         for side in sides:
             costs[side] = run_study(Path(name) / str(side), side)
             print(f"{side} x {side} cells: {costs[side]}", flush=True)
-    met = [report("Peak memory, GB", costs[sides[-1]].peak_mb * 2**20 / 1e9, at_most=4)]
+    met += [report("Peak memory, GB", costs[sides[-1]].peak_mb * 2**20 / 1e9, at_most=4)]
     if FULL in costs:
         cells = (FULL / TENTH) ** 2
         for clock in ("cpu_s", "wall_s"):

@@ -50,7 +50,7 @@ def release_folder() -> Path:
     """Unpack the release from git's history. It is kept, and so are its compiled kernels."""
     folder = Path(tempfile.gettempdir()) / f"conservai-geo-{RELEASE}"
     if not folder.exists():
-        command = ["git", "archive", RELEASE, "conservai_geo", "plugins"]
+        command = ["git", "archive", RELEASE, "catalogs", "conservai_geo", "plugins"]
         archive = subprocess.check_output(command, cwd=ROOT)
         unpacked = Path(tempfile.mkdtemp())
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
