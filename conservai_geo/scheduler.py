@@ -85,7 +85,7 @@ def for_each_block(
     arrays: Sequence[da.Array],
     consume: Consume,
     description: str,
-    only: Container[tuple[int, int]] | None = None,
+    only: Container[tuple[int, ...]] | None = None,
 ) -> None:
     """Compute arrays block by block, so that no whole raster is gathered anywhere.
 
