@@ -20,7 +20,7 @@ from conservai_geo.connectivity.solver.plan import Plan, Short, starts
 
 BLOCK = ROWS * ROWS
 # A panel of so many pivots stays in the second cache.
-_DEPTH = 48
+_DEPTH = 28
 
 
 class Panels(NamedTuple):

@@ -139,9 +139,9 @@ def _splat(builder: Any, value: Any) -> Any:
 
 
 def _call(builder: Any, name: str, *values: Any) -> Any:
-    shape = ir.FunctionType(_VECTOR, [_VECTOR] * len(values))
-    function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v{LANES}f64")
-    return builder.call(function, values)
+    vector = values[0].type
+    shape, name = ir.FunctionType(vector, [vector] * len(values)), f"llvm.{name}.v{vector.count}f64"
+    return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), values)
 
 
 def _lanes_where(builder: Any, vector: Any, comparison: str, lane: Any) -> Any:
@@ -309,35 +309,43 @@ def add_block(
     All but `targets` hold vectors, and i and j run up to `ROWS`. Rows are packed in a triangle:
     the second is `stride` vectors after the first, and each later step is one less.
     """
-    # Narrow registers hold the sums of only a quarter of the block at a time.
-    side = ROWS if has_wide_registers() else ROWS // 2
+    # Narrow registers hold too few sums for the whole block. It is then done in parts, each of
+    # some lanes and some columns.
+    half = LANES // 2
+    narrow = [(0, half, range(3)), (half, half, range(3)), (0, LANES, range(3, ROWS))]
+    parts = [(0, LANES, range(ROWS))] if has_wide_registers() else narrow
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        out, targets, left, right, stride, depth = values
-        out, left, right = (builder.bitcast(x, _VECTOR.as_pointer()) for x in (out, left, right))
-
-        def read(pointer: Any, start: Any, index: int) -> Any:
-            return builder.load(builder.gep(pointer, [builder.add(start, _INDEX(index))]), align=8)
-
-        parts = [range(first, first + side) for first in range(0, ROWS, side)]
-        for rows, columns in product(parts, parts):
-            zero = ir.Constant(_VECTOR, None)
-            sums = {at: cgutils.alloca_once_value(builder, zero) for at in product(rows, columns)}
-            row_start = cgutils.alloca_once_value(builder, _INDEX(0))
-            with cgutils.for_range(builder, depth) as loop:
-                _keep_rolled(builder)
-                start = builder.load(row_start)
-                builder.store(builder.add(start, builder.sub(stride, loop.index)), row_start)
-                factors = {i: read(left, start, i) for i in rows}
-                terms = {j: read(right, start, j) for j in columns}
-                for (i, j), slot in sums.items():
-                    new = _call(builder, "fmuladd", factors[i], terms[j], builder.load(slot))
-                    builder.store(new, slot)
-            for (i, j), slot in sums.items():
-                place = builder.load(builder.gep(targets, [_INDEX(i * ROWS + j)]))
-                entry = builder.gep(out, [builder.sext(place, _INDEX)])
-                new = builder.fadd(builder.load(entry, align=8), builder.load(slot))
-                builder.store(new, entry, align=8)
+        for part in parts:
+            _add_part(builder, *part, *values)
         return context.get_dummy_value()
 
     return types.none(_pointer, targets, _pointer, _pointer, _index, _index), generate
+
+
+def _add_part(builder: Any, first_lane: int, lanes: int, columns: range, *values: Any) -> None:
+    out, targets, left, right, stride, depth = values
+    vector = ir.VectorType(_DOUBLE, lanes)
+
+    def entry(pointer: Any, start: Any, index: int = 0) -> Any:
+        place = builder.add(builder.mul(start, _INDEX(LANES)), _INDEX(index * LANES + first_lane))
+        return builder.bitcast(builder.gep(pointer, [place]), vector.as_pointer())
+
+    zero, places = ir.Constant(vector, None), product(range(ROWS), columns)
+    sums = {at: cgutils.alloca_once_value(builder, zero) for at in places}
+    row_start = cgutils.alloca_once_value(builder, _INDEX(0))
+    with cgutils.for_range(builder, depth) as loop:
+        _keep_rolled(builder)
+        start = builder.load(row_start)
+        builder.store(builder.add(start, builder.sub(stride, loop.index)), row_start)
+        terms = {j: builder.load(entry(right, start, j), align=8) for j in columns}
+        for i in range(ROWS):
+            factor = builder.load(entry(left, start, i), align=8)
+            for j, term in terms.items():
+                old = builder.load(sums[i, j])
+                builder.store(_call(builder, "fmuladd", factor, term, old), sums[i, j])
+    for (i, j), slot in sums.items():
+        place = builder.load(builder.gep(targets, [_INDEX(i * ROWS + j)]))
+        target = entry(out, builder.sext(place, _INDEX))
+        new = builder.fadd(builder.load(target, align=8), builder.load(slot))
+        builder.store(new, target, align=8)
