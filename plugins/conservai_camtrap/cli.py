@@ -23,6 +23,7 @@ Images = Annotated[Path, Argument(help="A folder with a subfolder for each stati
 Out = Annotated[Path, Option(help="The folder to write.")]
 ImageRoot = Annotated[Path | None, Option(help="Where the files' paths start, if not beside it.")]
 Backbone = Annotated[str, Option(help="A Hugging Face model, by name or folder.")]
+Taxonomy = Annotated[Path | None, Option(help="A table with a column for each rank.")]
 Side = Annotated[int, Option(help="The side of the backbone's input, in pixels.")]
 Detector = Annotated[
     str | None,
@@ -53,7 +54,7 @@ _DINO = "facebook/dinov2-small"
 def train(
     labels: Annotated[Path, Argument(help="A table of file and label, and optionally taxon.")],
     out: Out,
-    taxonomy: Annotated[Path | None, Option(help="A table with a column for each rank.")] = None,
+    taxonomy: Taxonomy = None,
     images: ImageRoot = None,
     backbone: Backbone = _DINO,
     side: Side = 224,
@@ -92,6 +93,9 @@ def run(
     date_order: DateOrder = None,
     times: Times = None,
     corrections: Corrections = None,
+    species: Annotated[Path | None, Option(help="A list of species: needs no training.")] = None,
+    taxonomy: Taxonomy = None,
+    backbone: Annotated[str | None, Option(help="With --species, a model like SigLIP.")] = None,
 ) -> None:
     """Label a folder of images and videos. Run it again to resume."""
     table = camtrap.run(**locals() | _headers(columns))

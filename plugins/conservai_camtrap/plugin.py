@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class CamtrapPlugin(Plugin):
-    """Camera-trap images, labelled by your own classifier or by another tool's results."""
+    """Camera-trap images, labelled from a species list, by your classifier or by another tool."""
 
     name = "camtrap"
     contract = 1
@@ -31,7 +31,7 @@ class CamtrapPlugin(Plugin):
 
     def check(self, options: CamtrapOptions) -> Survey | None:
         source = self._open(options)
-        if options.model is not None:
+        if options.model or options.species:
             return None
         # Labels from a result file need no network, so the whole survey is cheap.
         with TemporaryDirectory() as cache:

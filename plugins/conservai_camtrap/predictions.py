@@ -24,6 +24,7 @@ from conservai_camtrap.inference.observing import Observations
 from conservai_camtrap.labels import name_key
 from conservai_camtrap.paths import some
 from conservai_camtrap.taxonomy import EMPTY_LABELS, UNKNOWN, Tree
+from conservai_camtrap.zeroshot.labelling import ZeroShot
 from conservai_geo import warn
 
 ANSWER = ["label", "rank", "confidence", "best_label", "best_confidence", "taxon"]
@@ -35,7 +36,7 @@ Row = dict[str, Any]
 def predict(
     frames: pd.DataFrame,
     seen: Observations,
-    classifier: Classifier | None,
+    classifier: Classifier | ZeroShot | None,
     results: Sequence[Result] | None,
     threshold: float,
     tau: float,
@@ -45,14 +46,19 @@ def predict(
     Also there are ``presence``; ``kind``, which is "failed" or a Camtrap DP observation type; and
     ``boxes``, the score of each box by its position, where the label was given box by box.
     """
-    parts, empty = [], "empty"
+    parts, rows, empty = [], [], "empty"
+    if isinstance(classifier, ZeroShot):
+        rows = classifier.rows(frames, seen, threshold, tau)
+    elif classifier is not None:
+        parts = _classified(frames, seen, classifier, tau)
     if classifier is not None:
-        parts, results = _classified(frames, seen, classifier, tau), None
+        results = None
         empty = next(iter(np.array(classifier.tree.labels)[classifier.tree.empty]), empty)
-    rows = [
+    answered = {row["frame"] for row in rows}
+    rows += [
         row | {"frame": i}
         for i in np.flatnonzero(~seen.described).tolist()
-        if not seen.failures[i]
+        if not seen.failures[i] and i not in answered
         for row in _rows(results[i] if results else Result(), seen.boxes[i], threshold, tau, empty)
     ]
     if rows:

@@ -18,7 +18,7 @@ from conservai_camtrap.formats.camtrap_dp import write_package
 from conservai_camtrap.formats.megadetector import write_megadetector
 from conservai_camtrap.formats.results import Result
 from conservai_camtrap.frames import ingest
-from conservai_camtrap.inference.detection import Detection, short_name
+from conservai_camtrap.inference.detection import Detection, name_or_folder, short_name
 from conservai_camtrap.inference.engine import Engine
 from conservai_camtrap.inference.observing import observe
 from conservai_camtrap.inference.store import Store
@@ -28,6 +28,8 @@ from conservai_camtrap.predictions import COLUMNS, predict
 from conservai_camtrap.review.applying import correct
 from conservai_camtrap.review.names import Names
 from conservai_camtrap.review.page import PAGE, write_page
+from conservai_camtrap.zeroshot.labelling import DEFAULT_BACKBONE, DEFAULT_DETECTOR, ZeroShot
+from conservai_camtrap.zeroshot.species_list import SpeciesList
 from conservai_geo import InputError, note, warn
 from conservai_geo.surveys import read_deployments
 from conservai_geo.tables import write_csv
@@ -37,28 +39,49 @@ PREDICTIONS, MEGADETECTOR, PACKAGE = "predictions.csv", "megadetector.json", "ca
 
 @dataclass(frozen=True)
 class Labeller:
-    """A classifier, a source of boxes, or both, checked against each other."""
+    """A classifier or a species list, a source of boxes, or both, checked against each other."""
 
     classifier: Classifier | None
     detection: Detection
     tau: float
+    species: SpeciesList | None = None
+    backbone: str = DEFAULT_BACKBONE
 
     @classmethod
-    def of(cls, model: str | Path | None, detection: Detection, tau: float) -> Labeller:
+    def of(
+        cls,
+        model: str | Path | None,
+        detection: Detection,
+        tau: float,
+        species: str | Path | None = None,
+        taxonomy: str | Path | None = None,
+        backbone: str | Path | None = None,
+    ) -> Labeller:
         if model is None and detection.name is None:
-            raise InputError("Say what should label the images: a model, a detector or results.")
+            raise InputError(
+                "Say what should label the images: a model, a detector or results, or a list of "
+                "species."
+            )
+        if model is not None and species is not None:
+            raise InputError("Labels come from a model or from a list of species. Give only one.")
+        if species is None and (taxonomy or backbone):
+            warn("taxonomy and backbone have no effect without a list of species.")
         if not 0 <= tau <= 1:
             raise InputError(f"tau is a probability from 0 to 1, not {tau}.")
         classifier = None if model is None else Classifier.load(Path(model))
         if classifier and classifier.crops and detection.name is None:
             raise InputError(f"{model} was trained on crops. Give a detector, or results, as well.")
         if (file := detection.results) and file.has_labels:
-            if classifier:
-                note(f"{file.path.name} gives only the boxes. The model gives the labels.")
+            if classifier or species:
+                source = "model" if classifier else "list"
+                note(f"{file.path.name} gives only the boxes. The {source} gives the labels.")
             elif file.label_threshold not in (None, tau):
                 advice = f"{file.path.name} suggests {file.label_threshold:g}"
                 note(f"A label needs tau = {tau:g}. {advice}.")
-        return cls(classifier, detection, tau)
+        if species is None:
+            return cls(classifier, detection, tau)
+        listed = SpeciesList.read(Path(species), Path(taxonomy) if taxonomy else None)
+        return cls(None, detection, tau, listed, name_or_folder(backbone or DEFAULT_BACKBONE))
 
     def engine(self, device: str, batch_size: int | None) -> Engine:
         if batch_size is not None and batch_size < 1:
@@ -67,12 +90,15 @@ class Labeller:
         if model := self.classifier:
             options |= {"backbone": model.backbone, "side": model.side, "crops": model.crops}
             options |= {"spotter": tuple(model.head.spotter.tolist()), "skip_empty": True}
+        elif self.species:
+            options |= {"backbone": self.backbone, "crops": True}
+            options |= {"zero_shot": True, "skip_empty": True}
         return Engine(self.detection.recipe(**options))
 
     def names(self, predictions: pd.DataFrame) -> Names:
         """Return the labels and taxa from which a reviewer chooses."""
-        if self.classifier:
-            tree = self.classifier.tree
+        if source := self.classifier or self.species:
+            tree = source.tree
             return Names(zip(tree.labels, tree.lineages, strict=True), predictions)
         return Names(self.detection.results.lineages if self.detection.results else (), predictions)
 
@@ -86,9 +112,10 @@ class Labeller:
     ) -> tuple[pd.DataFrame, list[Boxes | None]]:
         files, (frames, results) = frames, sample_videos(frames, results)
         with closing(Store(cache)) as store:
+            namer = ZeroShot.of(self.species, engine, store) if self.species else self.classifier
             seen = observe(frames, engine, store, results, scheduler)
             threshold = self.detection.threshold
-            table = predict(frames, seen, self.classifier, results, threshold, self.tau)
+            table = predict(frames, seen, namer, results, threshold, self.tau)
         return merge_videos(files, table, seen.boxes)
 
 
@@ -114,6 +141,9 @@ def run(
     date_order: DateOrder | None = None,
     times: str | Path | None = None,
     corrections: str | Path | None = None,
+    species: str | Path | None = None,
+    taxonomy: str | Path | None = None,
+    backbone: str | Path | None = None,
 ) -> pd.DataFrame:
     """Label a folder of images and videos, and write the results to `out`.
 
@@ -149,6 +179,14 @@ def run(
     corrections
         A table of ``file`` and ``label``, as review.html saves it. `out` keeps the corrections,
         and they hold in later runs too.
+    species
+        A table of the area's animals, to label with no `model` and no training: ``label``, and
+        optionally ``taxon`` and ``common_name``. The default `detector` is then OWL-ViT.
+    taxonomy
+        With `species`, a table with a column for each rank, as for `train`.
+    backbone
+        With `species`, the Hugging Face model that compares crops with names, by name or folder.
+        By default, SigLIP.
 
     Returns
     -------
@@ -162,8 +200,10 @@ def run(
     MemoryError
         If even one image does not fit in the device's memory.
     """
+    if species is not None and detector is None and results is None:
+        detector = DEFAULT_DETECTOR
     detection = Detection.of(detector, results, threshold, temperature)
-    labeller, folder = Labeller.of(model, detection, tau), Path(out)
+    labeller, folder = Labeller.of(model, detection, tau, species, taxonomy, backbone), Path(out)
     engine = labeller.engine(device, batch_size)
     frames = ingest(
         images, clock=clock, station_level=station_level, date_order=date_order, times=times
@@ -182,7 +222,8 @@ def run(
     known, threshold = labeller.names(predicted), detection.threshold
     table, boxes = correct(predicted, found, reviewed, known, threshold)
     keep(reviewed, folder)
-    names = {"detector": detection.name, "classifier": model and short_name(model)}
+    classifier = labeller.backbone if species else model
+    names = {"detector": detection.name, "classifier": classifier and short_name(classifier)}
     names = {role: name for role, name in names.items() if name}
     recommended = {"detector_metadata": {"typical_detection_threshold": detection.threshold}}
     with staging(folder) as draft:

@@ -11,6 +11,7 @@ from conservai_camtrap.inference.detection import Detection
 from conservai_camtrap.options import CamtrapOptions
 from conservai_camtrap.review.applying import correct
 from conservai_camtrap.running import Labeller
+from conservai_camtrap.zeroshot.labelling import DEFAULT_DETECTOR
 from conservai_geo import InputError
 from conservai_geo.surveys import Survey, only_wildlife
 
@@ -19,16 +20,30 @@ class ImageSource:
     """Making one checks every input. Only `survey` decodes images and runs networks."""
 
     def __init__(self, options: CamtrapOptions) -> None:
-        if options.model is None and options.results is None:
-            raise InputError("B needs species. Give a trained `model`, or `results` with labels.")
+        named = options.model or options.species
+        if named is None and options.results is None:
+            raise InputError(
+                "B needs species. Give a list of `species`, a trained `model`, or `results` with "
+                "labels."
+            )
         if sum(map(bool, (options.detector, options.detector_folder, options.results))) > 1:
             raise InputError("Give only one of `detector`, `detector_folder` and `results`.")
+        if options.backbone and options.backbone_folder:
+            raise InputError("Give only one of `backbone` and `backbone_folder`.")
         self.options, detector = options, options.detector or options.detector_folder
+        if options.species and not (detector or options.results):
+            detector = DEFAULT_DETECTOR
         detection = Detection.of(detector, options.results, options.threshold, options.temperature)
         unlabelled = detection.results and not detection.results.has_labels
-        if options.model is None and options.corrections is None and unlabelled:
-            raise InputError(f"B needs species, and {options.results} has none. Add a `model`.")
-        self._labeller = Labeller.of(options.model, detection, options.tau)
+        if named is None and options.corrections is None and unlabelled:
+            raise InputError(
+                f"B needs species, and {options.results} has none. Add a `model`, or a list of "
+                "`species`."
+            )
+        backbone = options.backbone or options.backbone_folder
+        self._labeller = Labeller.of(
+            options.model, detection, options.tau, options.species, options.taxonomy, backbone
+        )
         self._engine = self._labeller.engine(options.device, None)
         deployments = options.read_deployments(options.deployments)
         self._frames = ingest(

@@ -45,9 +45,17 @@ def lineage_of(names: Mapping[str, object]) -> Lineage:
     return tuple((rank, given[rank].capitalize()) for rank in RANKS if rank in given)
 
 
-def place_labels(table: pd.DataFrame, source: Path, taxonomy: Path | None) -> dict[str, Lineage]:
-    """Give each label of a table its lineage: by its ``taxon`` if it has one, else by name."""
+def place_labels(
+    table: pd.DataFrame, source: Path, taxonomy: Path | None, fallback: Path | None = None
+) -> dict[str, Lineage]:
+    """Give each label of a table its lineage: by its ``taxon`` if it has one, else by name.
+
+    With no taxonomy, `fallback` is a short one that supplies the ranks above the taxa it has.
+    """
     known = _read_taxonomy(taxonomy) if taxonomy else {}
+    taxa_known = _read_taxonomy(fallback) if fallback and not taxonomy else known
+    scientific = {k: line for k, line in taxa_known.items() if line and k == name_key(line[-1][1])}
+    by_name = known or {k: line for k, line in scientific.items() if line[-1][0] == "species"}
     lineages: dict[str, Lineage] = {}
     for label, rows in table.groupby("label"):
         taxa = rows.dropna(subset="taxon") if "taxon" in rows else rows.iloc[:0].assign(taxon="")
@@ -60,8 +68,10 @@ def place_labels(table: pd.DataFrame, source: Path, taxonomy: Path | None) -> di
         if name_key(label) in EMPTY_LABELS:
             lineages[label] = ()
         elif taxa.empty:
-            lineages[label] = known.get(name_key(label), ())
-        elif lineage := _find_taxon(taxa["taxon"].iloc[0], known, complete=taxonomy is None):
+            lineages[label] = by_name.get(name_key(label), ())
+        elif lineage := _find_taxon(
+            taxa["taxon"].iloc[0], known or scientific, complete=not taxonomy
+        ):
             lineages[label] = lineage
         else:
             raise InputError(
@@ -101,6 +111,12 @@ def _read_taxonomy(path: Path) -> dict[str, Lineage]:
         names = (row.get(column) for column in ("label", "common_name"))
         common |= {name_key(name): lineage for name in names if isinstance(name, str)}
     return common | ancestors | own
+
+
+def common_names(taxonomy: Path) -> dict[str, Lineage]:
+    table = read_table(taxonomy, _COLUMNS, note_unused=False)
+    rows = [row for row in table.to_dict("records") if isinstance(row.get("common_name"), str)]
+    return {row["common_name"]: lineage_of(row) for row in rows}
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,12 @@ from pydantic import Field
 
 from conservai_camtrap.boxes import Boxes
 from conservai_camtrap.model_folder import SETTINGS, checked, read_settings
+from conservai_camtrap.networks.pretrained import model_type
 from conservai_geo import InputError
 
 MEGADETECTOR = "megadetector:"
 _PICKLES = (".pt", ".pth", ".bin", ".ckpt", ".pkl")
+_PROMPTED_THRESHOLDS = {"owlvit": 0.02, "owlv2": 0.1}
 
 
 class Detector(Protocol):
@@ -53,6 +55,10 @@ def load_detector(source: str, device: torch.device) -> Detector:
         from conservai_camtrap.detectors.efficientdet import EfficientDetector
 
         return EfficientDetector.load(Path(source), device)
+    if _is_prompted(source):
+        from conservai_camtrap.detectors.prompted import PromptedDetector
+
+        return PromptedDetector(source, device)
     from conservai_camtrap.detectors.huggingface import HuggingFaceDetector
 
     return HuggingFaceDetector(source, device)
@@ -62,7 +68,11 @@ def default_threshold(source: str | None) -> float:
     """Return the usual threshold for a detector, or with None for a result file."""
     if source is None or source.startswith(MEGADETECTOR):
         return 0.2
-    return 0.3 if _is_ours(source) else 0.5
+    if _is_ours(source):
+        return 0.3
+    if not _is_prompted(source):
+        return 0.5
+    return _PROMPTED_THRESHOLDS.get(model_type(source), 0.3)
 
 
 def own_temperature(source: str | None) -> float:
@@ -70,6 +80,14 @@ def own_temperature(source: str | None) -> float:
         return 1.0
     with read_settings(Path(source), "detector") as settings:
         return checked(settings["temperature"], Annotated[float, Field(gt=0, lt=math.inf)])
+
+
+def _is_prompted(source: str) -> bool:
+    if source.lower().endswith((*_PICKLES, ".json")):
+        return False
+    from transformers.models.auto import modeling_auto
+
+    return model_type(source) in modeling_auto.MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING_NAMES
 
 
 def _is_ours(source: str) -> bool:

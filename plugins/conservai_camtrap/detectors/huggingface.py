@@ -24,7 +24,7 @@ from conservai_camtrap.detectors.folding import fold_frozen_norms
 from conservai_camtrap.detectors.overlap import without_overlaps
 from conservai_camtrap.frames import some
 from conservai_camtrap.labels import name_key
-from conservai_camtrap.networks.pretrained import load_pretrained
+from conservai_camtrap.networks.pretrained import input_side, load_pretrained
 from conservai_camtrap.networks.runtime import in_mixed_precision
 from conservai_camtrap.taxonomy import EMPTY_LABELS
 from conservai_geo import warn
@@ -64,8 +64,7 @@ class HuggingFaceDetector:
                 f"The detector's classes ({some(names)}) all count as 'animal'. Species come from "
                 "a model, or from results in MegaDetector's format."
             )
-        size = dict(self._processor.size)
-        self.side = size.get("shortest_edge") or size.get("height") or size.get("max_height") or 800
+        self.side = input_side(self._processor)
 
     def prepare(self, image: Image.Image) -> Mapping[str, torch.Tensor]:
         return self._processor(images=image, return_tensors="pt")

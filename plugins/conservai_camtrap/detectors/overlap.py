@@ -23,5 +23,19 @@ def without_overlaps(boxes: Boxes, overlap: float) -> Boxes:
     return boxes[kept[:_MOST_BOXES].numpy()]
 
 
+def without_parts(boxes: Boxes) -> Boxes:
+    """Drop each box that mostly holds, or lies in, a more confident one of its category."""
+    boxes = without_overlaps(boxes, 0.5)
+    low, high, area = boxes[:, :2], boxes[:, :2] + boxes[:, 2:4], boxes[:, 2:4].prod(1)
+    shared = (np.minimum(high[:, None], high) - np.maximum(low[:, None], low)).clip(0).prod(2)
+    nested = shared > 0.7 * np.minimum.outer(area, area)
+    nested &= np.equal.outer(boxes[:, CATEGORY], boxes[:, CATEGORY])
+    kept: list[int] = []
+    for position in range(len(boxes)):
+        if not nested[position, kept].any():
+            kept.append(position)
+    return boxes[kept]
+
+
 def _corners(boxes: Boxes) -> torch.Tensor:
     return box_convert(torch.from_numpy(boxes[:, :4]), "xywh", "xyxy")

@@ -18,7 +18,9 @@ from PIL import Image
 from conservai_camtrap.boxes import ANIMAL, Boxes, confident, rescaled
 from conservai_camtrap.detectors.choice import Detector, load_detector
 from conservai_camtrap.images import crop, square
+from conservai_camtrap.inference.crops import MOST_CROPS, crops_of
 from conservai_camtrap.networks.backbone import Backbone
+from conservai_camtrap.networks.image_text import ImageText
 from conservai_camtrap.networks.runtime import Batcher, choose_device
 from conservai_camtrap.networks.spotter import spot
 from conservai_camtrap.videos import read_picture
@@ -34,6 +36,7 @@ class Recipe:
 
     Features are the backbone's tokens; or only their summary if `summary_only`; or, given a
     `spotter`, what that makes of them. With `skip_empty`, a frame with no animal box gets none.
+    With `zero_shot`, the backbone also reads text, and features are a vector for each animal.
     """
 
     detector: str | None = None
@@ -44,16 +47,19 @@ class Recipe:
     crops: bool = False
     skip_empty: bool = False
     summary_only: bool = False
+    zero_shot: bool = False
     spotter: tuple[float, ...] | None = field(default=None, repr=False)
     device: str = "auto"
     batch_size: int | None = None
 
     def animal(self, boxes: Boxes | None) -> Boxes | None:
+        animals = self.animals(boxes)
+        return None if animals is None else next(iter(animals), None)
+
+    def animals(self, boxes: Boxes | None) -> Boxes | None:
         if boxes is None:
             return None
-        return next(
-            iter(confident(rescaled(boxes, self.temperature), self.threshold, ANIMAL)), None
-        )
+        return confident(rescaled(boxes, self.temperature), self.threshold, ANIMAL)[:MOST_CROPS]
 
     def describes(self, boxes: Boxes | None) -> bool:
         skipped = self.skip_empty and boxes is not None and self.animal(boxes) is None
@@ -111,13 +117,18 @@ class Engine:
     def backbone(self) -> Backbone:
         return Backbone(str(self.recipe.backbone), self.device)
 
+    @cached_property
+    def image_text(self) -> ImageText:
+        return ImageText(str(self.recipe.backbone), self.device)
+
     def work(self, jobs: Sequence[Job], cores: int | None = None) -> Iterator[list[Job]]:
         """Yield finished batches in order, while threads decode and compute the next ones."""
         if not jobs:
             return
         detector = self.detector if any(map(self._undetected, jobs)) else None
         if self.recipe.backbone:
-            _ = self.backbone  # Loaded here, or each thread would load its own.
+            # Loaded here, or each thread would load its own.
+            _ = self.image_text if self.recipe.zero_shot else self.backbone
         own_threads = torch.get_num_threads()
         lanes = self._lanes(detector, cores or min(own_threads, core_count()))
         decoders, computers = (
@@ -169,11 +180,13 @@ class Engine:
             return decoded
         if detector and recipe.crops:
             decoded.uncropped = image
-        elif recipe.backbone:
+        elif recipe.describes(job.boxes):
             decoded.picture = self._picture(image, job.boxes)
         return decoded
 
     def _picture(self, image: Image.Image, boxes: Boxes | None) -> NDArray[np.uint8]:
+        if self.recipe.zero_shot:
+            return np.stack(crops_of(image, self.recipe.animals(boxes)))
         box = self.recipe.animal(boxes) if self.recipe.crops else None
         return square(crop(image, box), self.recipe.side)
 
@@ -195,6 +208,9 @@ class Engine:
 
     @torch.inference_mode()
     def _describe(self, pictures: Sequence[Any]) -> list[NDArray[np.float16]]:
+        if self.recipe.zero_shot:
+            vectors = self.image_text.of_images([crop for crops in pictures for crop in crops])
+            return [own.numpy() for own in vectors.half().cpu().split(list(map(len, pictures)))]
         features = self.backbone.tokens(pictures)
         if self.recipe.spotter is not None:
             features = spot(features, torch.tensor(self.recipe.spotter, device=self.device))

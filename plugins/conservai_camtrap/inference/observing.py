@@ -52,6 +52,10 @@ class _Keys:
         return key_of("boxes", self.detector, self.files[position])
 
     def features(self, position: int, boxes: Boxes | None) -> bytes:
+        if self.recipe.zero_shot:
+            animals = self.recipe.animals(boxes)
+            corners = None if animals is None else animals[:, :4].tolist()
+            return key_of("crops", self.describer, self.files[position], corners)
         crop = self.recipe.animal(boxes) if self.recipe.crops else None
         corners = None if crop is None else crop[:4].tolist()
         return key_of("features", self.describer, self.files[position], corners)

@@ -20,6 +20,10 @@ class Backbone:
 
     def __init__(self, source: str, device: torch.device) -> None:
         model, self._processor = load_pretrained("AutoModel", source, unused=("pooler.",))
+        if hasattr(model, "vision_model") and hasattr(model, "text_model"):
+            model = model.vision_model
+            # SigLIP has a pooling head for a class token. The choice is saved with the model.
+            model.config.pooled_summary = hasattr(model, "head")
         self.model, self.device = model.to(device), device
         timm = getattr(self._processor, "data_config", None)
         mean = timm["mean"] if timm else self._processor.image_mean
@@ -35,15 +39,21 @@ class Backbone:
         """Return (images, 1 + patches, width): a summary of each image, and then its patches."""
         pixels = torch.from_numpy(np.stack(pictures)).to(self.device).permute(0, 3, 1, 2)
         pixels = (pixels - self._mean) / self._spread
-        (hidden,) = in_mixed_precision(
-            self.device, lambda: [self.model(pixels, **self._options).last_hidden_state]
-        )
+        hidden, *pooled = in_mixed_precision(self.device, lambda: self._outputs(pixels))
+        if pooled:
+            return torch.cat([pooled[0][:, None], hidden], 1)
         if hidden.ndim == 4:
             hidden = hidden.flatten(2).transpose(1, 2)
         # Whatever comes before the square of patches is the class token and its registers.
         leading = hidden.shape[1] - math.isqrt(hidden.shape[1]) ** 2
         summary = hidden[:, :1] if leading else hidden.mean(1, keepdim=True)
         return torch.cat([summary, hidden[:, leading:]], 1)
+
+    def _outputs(self, pixels: torch.Tensor) -> list[torch.Tensor]:
+        output = self.model(pixels, **self._options)
+        if getattr(self.model.config, "pooled_summary", False):
+            return [output.last_hidden_state, output.pooler_output]
+        return [output.last_hidden_state]
 
     def save(self, folder: Path) -> None:
         with quietly():

@@ -11,25 +11,18 @@ from conservai_camtrap.networks.runtime import first_line
 from conservai_geo import InputError
 
 
-def load_pretrained(auto_class: str, source: str, unused: tuple[str, ...] = ()) -> tuple[Any, Any]:
-    """Return a model and its image processor. Weights under the `unused` names may be absent."""
+def load_pretrained(
+    auto_class: str, source: str, unused: tuple[str, ...] = (), *, with_text: bool = False
+) -> tuple[Any, Any]:
+    """Return a model and its processor. Weights under the `unused` names may be absent."""
     import transformers
 
-    try:
-        with quietly():
-            model, loading = getattr(transformers, auto_class).from_pretrained(
-                source, use_safetensors=True, trust_remote_code=False, output_loading_info=True
-            )
-            processor = transformers.AutoImageProcessor.from_pretrained(
-                source, trust_remote_code=False
-            )
-    except MemoryError:
-        raise
-    except Exception as error:  # Each model's own code reads its settings, and may raise anything.
-        raise InputError(
-            f"The model '{source}' cannot be loaded. Give the name or the folder of a Hugging "
-            f"Face image model of the right kind, with safetensors weights. ({first_line(error)})"
-        ) from error
+    with _loading(source):
+        model, loading = getattr(transformers, auto_class).from_pretrained(
+            source, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        )
+        reader = transformers.AutoProcessor if with_text else transformers.AutoImageProcessor
+        processor = reader.from_pretrained(source, trust_remote_code=False)
     missing = sorted(
         name
         for name in loading["missing_keys"]
@@ -41,6 +34,33 @@ def load_pretrained(auto_class: str, source: str, unused: tuple[str, ...] = ()) 
             "would be random. Give a model that was trained for this task."
         )
     return model.float().eval(), processor
+
+
+def model_type(source: str) -> str:
+    """Return the library's name for a model's architecture, without loading its weights."""
+    import transformers
+
+    with _loading(source):
+        return transformers.AutoConfig.from_pretrained(source, trust_remote_code=False).model_type
+
+
+def input_side(image_processor: Any) -> int:
+    size = dict(image_processor.size)
+    return size.get("shortest_edge") or size.get("height") or size.get("max_height") or 800
+
+
+@contextmanager
+def _loading(source: str) -> Iterator[None]:
+    try:
+        with quietly():
+            yield
+    except MemoryError:
+        raise
+    except Exception as error:  # Each model's own code reads its settings, and may raise anything.
+        raise InputError(
+            f"The model '{source}' cannot be loaded. Give the name or the folder of a Hugging "
+            f"Face image model of the right kind, with safetensors weights. ({first_line(error)})"
+        ) from error
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""Labels with no training: crops compared with the names on a species list."""
