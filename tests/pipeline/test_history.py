@@ -117,7 +117,8 @@ def test_two_periods_of_one_scene_confirm_nothing_unless_the_study_says_so(tmp_p
     study = series.study(tmp_path, scenes=1, years=[2018, 2020], change={"min_views": min_views})
     if min_views == 1:
         change = cg.run(study, tmp_path / "out").manifest["change"]["2018_2020"]
-        assert change["loss_hectares"] > 2 * change["unconfirmed_loss_hectares"]
+        planted = np.isin(series.cleared, (2, 3)).sum() / 100
+        assert change["loss_hectares"] == pytest.approx(planted, rel=0.05)
         return
     with pytest.warns(cg.DataWarning, match="No period has more than 1 scene"):
         result = cg.run(study, tmp_path / "out")
