@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from conservai_geo.species.validation import Floats
 
 _FEATURE_SHARE = 0.6
+_STEP = 2.0**-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +38,18 @@ class Forest:
     ) -> Forest:
         """Grow extremely randomised trees that split on `targets`, and predict `values`."""
         rng, rows = np.random.RandomState(seed), np.asfortranarray(features, np.float32)
+        weights = np.ones(len(rows)) if weights is None else weights
+        # Sums of these are exact, so equally good splits tie in the same way on every processor.
+        exact_targets, exact_weights = (np.round(x / _STEP) * _STEP for x in (targets, weights))
         # scikit-learn's own forest spends longer on checks than on trees as small as these.
         with sklearn.config_context(skip_parameter_validation=True, assume_finite=True):
             grown = [
                 ExtraTreeRegressor(
                     min_samples_leaf=leaf, max_features=_FEATURE_SHARE, random_state=rng
-                ).fit(rows, targets, weights, check_input=False)
+                ).fit(rows, exact_targets, exact_weights, check_input=False)
                 for _ in range(trees)
             ]
         sites = _leaves(grown, rows).T
-        weights = np.ones(len(rows)) if weights is None else weights
         means = sites @ (weights[:, None] * values).astype(np.float32)
         means /= np.maximum(sites @ weights, 1e-30)[:, None]
         return cls(grown, means)

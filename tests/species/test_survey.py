@@ -7,6 +7,7 @@ from scipy.stats import bernoulli
 from conservai_geo.errors import DataWarning, InputError
 from conservai_geo.species import community, fit_survey
 from conservai_geo.species.diversity import site_diversity
+from conservai_geo.species.forest import Forest
 from tests.species import surveys
 from tests.species.simulation import places, rates
 
@@ -164,6 +165,16 @@ def test_diversity_of_presence_or_cover_is_that_of_richness():
     cover = np.array([[0.0, 0.0, 0.0], [12.5, 0.0, 3.0]])
     for values in cover, np.sign(cover):
         np.testing.assert_allclose(site_diversity(values)[:, 0], np.log([1, 3]))
+
+
+def test_a_processors_rounding_does_not_change_the_forest():
+    rng = np.random.default_rng(0)
+    features, targets = rng.random((60, 1)) + 0.05 * rng.random((60, 5)), rng.normal(size=(60, 8))
+    one, other = (
+        Forest.grow(features, x, targets, trees=50, leaf=3, seed=0).predict(features[:, ::-1])
+        for x in (targets, targets * (1 + 1e-15 * rng.normal(size=targets.shape)))
+    )
+    np.testing.assert_array_equal(one, other)
 
 
 def test_gran_sabana_meets_its_targets_for_species_and_diversity():
