@@ -16,7 +16,8 @@ from torch import nn
 from conservai_geo import InputError, __version__
 
 SETTINGS, WEIGHTS, CARD, BACKBONE = "camtrap.json", "model.safetensors", "README.md", "backbone"
-FILES = (SETTINGS, WEIGHTS, CARD, BACKBONE)
+FAMILIARITY = "familiarity.safetensors"
+FILES = (SETTINGS, WEIGHTS, FAMILIARITY, CARD, BACKBONE)
 VERSION = 1
 SIDES = range(32, 4097)
 Side = Annotated[int, Field(ge=SIDES[0], le=SIDES[-1])]
@@ -29,9 +30,13 @@ def write_model(
 ) -> None:
     head = {"kind": kind, "version": VERSION, "written_by": f"conservai-geo {__version__}"}
     (folder / SETTINGS).write_text(json.dumps(head | dict(settings), indent=1), "utf-8")
-    weights = {name: t.detach().cpu().contiguous() for name, t in network.state_dict().items()}
-    save_file(weights, folder / WEIGHTS)
+    save_weights(folder, network)
     (folder / CARD).write_text(card, "utf-8")
+
+
+def save_weights(folder: Path, network: nn.Module, file: str = WEIGHTS) -> None:
+    weights = {name: t.detach().cpu().contiguous() for name, t in network.state_dict().items()}
+    save_file(weights, folder / file)
 
 
 @contextmanager
@@ -64,13 +69,13 @@ def checked(setting: Any, kind: Any) -> Any:
         raise ValueError(f"{first['input']!r}: {first['msg']}") from error
 
 
-def load_weights(folder: Path, network: nn.Module) -> None:
+def load_weights(folder: Path, network: nn.Module, file: str = WEIGHTS) -> None:
     """Fill every weight of a network from the folder, or refuse."""
     try:
-        network.load_state_dict(load_file(folder / WEIGHTS))
+        network.load_state_dict(load_file(folder / file))
     except (OSError, SafetensorError, RuntimeError) as error:
         raise InputError(
-            f"{folder / WEIGHTS} is missing, damaged or of another model. Copy the whole folder "
+            f"{folder / file} is missing, damaged or of another model. Copy the whole folder "
             "again. Pickled weights (.pt, .pth, .bin) are never loaded."
         ) from error
     network.eval()

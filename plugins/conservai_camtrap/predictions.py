@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from conservai_camtrap.boxes import (
     ANIMAL,
@@ -88,12 +89,24 @@ def _classified(
     frames: pd.DataFrame, seen: Observations, classifier: Classifier, tau: float
 ) -> list[pd.DataFrame]:
     positions, tree, parts = np.flatnonzero(seen.described), classifier.tree, []
-    chunks = classify(
-        classifier.head, frames.iloc[positions], lambda i: seen.features(positions[i])
-    )
-    for chunk, logs in chunks:
+    frames, strange = frames.iloc[positions], None
+
+    def features(rows: NDArray[np.int64]) -> NDArray[Any]:
+        return seen.features(positions[rows])
+
+    if familiarity := classifier.familiarity:
+        likeness = familiarity.likeness(frames, features)
+        strange = familiarity.is_strange(likeness)
+        if stations := familiarity.strange_stations(likeness, frames["station"]):
+            warn(
+                f"These stations look unlike the model's training images: {some(stations, 10)}. "
+                "Expect more mistakes and more unknown frames there. Review some of their frames, "
+                "and train again with the corrections."
+            )
+    for chunk, logs in classify(classifier.head, frames, features):
         probabilities = np.exp(logs)
-        answers = tree.answers(probabilities, tau).set_index(positions[chunk])
+        answers = tree.answers(probabilities, tau, None if strange is None else strange[chunk])
+        answers = answers.set_index(positions[chunk])
         parts.append(answers.assign(presence=1 - probabilities[:, tree.empty].sum(1)))
     return parts
 

@@ -171,8 +171,17 @@ class Tree:
         others = epsilon * near / np.maximum(near.sum(1, keepdims=True), 1e-30)
         return (others + np.diag(1 - others.sum(1))).astype(np.float32)
 
-    def answers(self, probabilities: NDArray[np.float32], tau: float) -> pd.DataFrame:
-        """Answer with the deepest node whose probability is at least `tau`, or "unknown"."""
+    def answers(
+        self,
+        probabilities: NDArray[np.floating],
+        tau: float,
+        strange: NDArray[np.bool_] | None = None,
+    ) -> pd.DataFrame:
+        """Answer with the deepest node whose probability is at least `tau`, or "unknown".
+
+        `strange` marks the labels that each frame is unlike. If the likeliest is one of them, and
+        is not "empty", the frame is unknown with a confidence of 0, unless `tau` is 0.
+        """
         lines = [*self.lineages, *self.taxa]
         depth = np.array([len(line) for line in lines]) + (np.arange(len(lines)) < len(self.labels))
         nodes = np.minimum(probabilities @ self.paths.T, 1)
@@ -180,13 +189,17 @@ class Tree:
         chosen = np.where(nodes >= tau, depth + nodes / 2, -1).argmax(1)
         confidence = nodes[np.arange(len(nodes)), chosen]
         sure, best = confidence >= tau, probabilities.max(1)
+        doubted = np.zeros(len(best), bool)
+        if strange is not None and tau > 0:
+            doubted = (strange & ~self.empty)[np.arange(len(best)), probabilities.argmax(1)]
+        sure &= ~doubted
         ranks, taxa = np.array([line[-1] if line else ("none", "") for line in lines]).T
         names = np.array([*self.labels, *(taxon[-1][1] for taxon in self.taxa)])
         return pd.DataFrame(
             {
                 "label": np.where(sure, names[chosen], UNKNOWN),
                 "rank": np.where(sure, ranks[chosen], "none"),
-                "confidence": np.where(sure, confidence, best),
+                "confidence": np.where(sure, confidence, np.where(doubted, 0, best)),
                 "best_label": names[probabilities.argmax(1)],
                 "best_confidence": best,
                 "taxon": np.where(sure, taxa[chosen], ""),

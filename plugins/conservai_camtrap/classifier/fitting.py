@@ -14,6 +14,7 @@ from scipy.special import log_softmax, logsumexp
 from sklearn.model_selection import StratifiedGroupKFold
 
 from conservai_camtrap.classifier.context import Timeline
+from conservai_camtrap.classifier.familiarity import Familiarity, Likeness
 from conservai_camtrap.classifier.head import Design, Head
 from conservai_camtrap.metrics import Scores, best_temperature, score
 from conservai_camtrap.networks.spotter import fit_spotter
@@ -24,6 +25,7 @@ SMOOTHING = 0.05
 _BATCH = 256
 _CHUNK = 1024
 _FEWEST_TO_CALIBRATE = 30
+_SURE = 0.8
 
 Rows = NDArray[np.int64]
 
@@ -35,6 +37,7 @@ class Fit:
     head: Head
     steps: int
     held_out: Scores | None
+    familiarity: Familiarity | None = None
 
 
 @dataclass
@@ -54,10 +57,11 @@ class Trainer:
         self, rows: Rows, design: Design, advance: Callable[[int], None] = lambda n: None
     ) -> Fit:
         """Fit on the rows, with the temperature that suits groups held out from among them."""
-        logs, tested, familiar = [], [], []
+        logs, tested, familiar, alike = [], [], [], []
         for train, test in self._calibration_folds(rows):
             logs.append(self.predict(self.fit_uncalibrated(train, design), train, test))
             tested.append(test)
+            alike.append(self.likeness(self._familiarity(train), train, test))
             familiar.append(np.isin(self.answers[test], self.answers[train]))
             advance(1)
         head = self.fit_uncalibrated(rows, design)
@@ -69,9 +73,23 @@ class Trainer:
         temperature = fit_temperature(held[known], truth[known])
         head.temperature.fill_(temperature)
         labels, confidence = np.array(self.tree.labels), np.exp(log_softmax(held / temperature, 1))
-        return Fit(
-            head, _steps(rows), score(labels[truth], labels[held.argmax(1)], confidence.max(1))
+        scores = score(labels[truth], labels[held.argmax(1)], confidence.max(1))
+        right = (confidence[np.arange(len(truth)), truth] >= _SURE) & ~self.tree.empty[truth]
+        likeness = Likeness(
+            np.vstack([fold.to_labels for fold in alike]),
+            np.hstack([fold.to_scenes for fold in alike]),
         )
+        familiarity = self._familiarity(rows)
+        familiarity.calibrate(likeness, truth, right)
+        return Fit(head, _steps(rows), scores, familiarity)
+
+    def likeness(self, familiarity: Familiarity, trained_on: Rows, rows: Rows) -> Likeness:
+        spotted = self._spot(trained_on)[1][rows]
+        return familiarity.likeness(self.frames.iloc[rows], spotted.__getitem__)
+
+    def _familiarity(self, rows: Rows) -> Familiarity:
+        spotted = self._spot(rows)[1][rows]
+        return Familiarity.of(self.frames.iloc[rows], spotted, self.answers[rows], self.tree.empty)
 
     def predict(self, head: Head, trained_on: Rows, rows: Rows) -> NDArray[np.float32]:
         """Return log probabilities for rows, which are each other's only context."""

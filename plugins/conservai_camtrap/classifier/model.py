@@ -8,14 +8,17 @@ from typing import Annotated
 
 from pydantic import Field
 
+from conservai_camtrap.classifier.familiarity import Familiarity
 from conservai_camtrap.classifier.head import Design, Head
 from conservai_camtrap.model_folder import (
     BACKBONE,
+    FAMILIARITY,
     Side,
     Width,
     checked,
     load_weights,
     read_settings,
+    save_weights,
     write_model,
 )
 from conservai_camtrap.taxonomy import Tree
@@ -32,6 +35,8 @@ class Classifier:
     head: Head
     side: int
     crops: bool
+    familiarity: Familiarity | None = None
+    """Absent from an older model, and from one with too few images to hold any out."""
 
     @property
     def backbone(self) -> str:
@@ -47,7 +52,11 @@ class Classifier:
             )
             load_weights(folder, head)
             side, crops = checked(settings["side"], Side), checked(settings["crops"], bool)
-            return cls(folder, tree, head, side, crops)
+            familiarity = None
+            if checked(settings.get("familiarity", False), bool):
+                familiarity = Familiarity(len(head.spotter) - 1, len(labels))
+                load_weights(folder, familiarity, FAMILIARITY)
+            return cls(folder, tree, head, side, crops, familiarity)
 
     def write(self, steps: int, card: str) -> None:
         settings = {
@@ -56,6 +65,9 @@ class Classifier:
             "crops": self.crops,
             "width": len(self.head.spotter) - 1,
             "design": asdict(self.head.design),
+            "familiarity": self.familiarity is not None,
             "labels": dict(zip(self.tree.labels, map(dict, self.tree.lineages), strict=True)),
         }
         write_model(self.folder, "classifier", settings, self.head, card)
+        if self.familiarity is not None:
+            save_weights(self.folder, self.familiarity, FAMILIARITY)

@@ -104,7 +104,7 @@ def train(
         view = f"crops from {detection.name}" if crops else "whole frames"
         text = _card(frames, fit, f"{short_name(backbone)}, frozen, on {view} at {side} pixels")
         with staging(Path(out)) as folder:
-            Classifier(folder, tree, fit.head, side, crops).write(fit.steps, text)
+            Classifier(folder, tree, fit.head, side, crops, fit.familiarity).write(fit.steps, text)
             engine.backbone.save(folder / BACKBONE)
     return text
 
@@ -142,7 +142,10 @@ def _warn_of_weaknesses(frames: pd.DataFrame, fit: Fit) -> None:
     if (untimed := frames["timestamp"].isna()).any():
         warn(f"No time is known for {some(frames['file'][untimed])}, so they have no context.")
     if fit.held_out is None:
-        warn("There are too few images to hold any out, so confidences are not calibrated.")
+        warn(
+            "There are too few images to hold any out, so confidences are not calibrated, "
+            "and a species that was not taught gets another's name."
+        )
 
 
 def _card(frames: pd.DataFrame, fit: Fit, backbone: str) -> str:
@@ -158,9 +161,10 @@ def _card(frames: pd.DataFrame, fit: Fit, backbone: str) -> str:
         facts[f"Held-out {held_out_groups(frames)[0]}, {CALIBRATION_FOLDS} folds"] = (
             f"accuracy {scores.accuracy:.1%}, balanced {scores.balanced_accuracy:.1%}"
         )
+    other = "is unknown, unless it looks like one of them" if fit.held_out else "gets one of them"
     limits = (
-        "It knows only the labels above, and gives one of them to any other species. Expect it to "
-        "do worse at stations that it has not seen, most of all on empty frames. The backbone "
-        "keeps its own licence."
+        f"It knows only the labels above. Any other species {other}. Expect it to do worse at "
+        "stations that it has not seen, most of all on empty frames. The backbone keeps its own "
+        "licence."
     )
     return card("Camera-trap classifier", facts, limits)

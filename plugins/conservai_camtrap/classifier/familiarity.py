@@ -1,0 +1,148 @@
+"""Whether an animal, or a whole station, is like anything that a classifier was taught.
+
+A softmax gives its probability to some label, whatever the frame shows. So a frame's features,
+averaged over its burst, are also compared with the mean of that label's training frames. The
+directions in which one label's frames vary, such as day and night, count for less.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from sklearn.utils.extmath import randomized_svd
+from torch import nn
+from torch.nn import functional
+
+from conservai_camtrap.classifier.context import REACH, Timeline, weighted_sum
+
+_DOUBTED = 0.015
+"""The share of right answers on held-out frames that may become unknown."""
+_HIGHEST_LIMIT = 0.8
+"""A frame with this share of its label's usual likeness is never unknown."""
+_DIRECTIONS = 128
+_SCENES = 512
+_CONTEXT_S = 60.0
+_CHUNK = 1024
+_FEWEST_OF_A_STATION = 10
+
+Floats = NDArray[np.floating]
+Rows = NDArray[np.int64]
+Features = Callable[[Rows], Floats]
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """For some frames, the cosine with each label's mean, and with the nearest training scene."""
+
+    to_labels: Floats
+    to_scenes: Floats
+
+
+class Familiarity(nn.Module):
+    mean: torch.Tensor
+    spread: torch.Tensor
+    directions: torch.Tensor
+    centres: torch.Tensor
+    scenes: torch.Tensor
+    limits: torch.Tensor
+    scene_limit: torch.Tensor
+
+    def __init__(self, width: int, labels: int) -> None:
+        super().__init__()
+        shapes = {
+            "mean": (2 * width,),
+            "spread": (2 * width,),
+            "directions": (_DIRECTIONS, 2 * width),
+            "centres": (labels, 2 * width),
+            "scenes": (_SCENES, width),
+            "limits": (labels,),
+            "scene_limit": (),
+        }
+        for name, shape in shapes.items():
+            self.register_buffer(name, torch.zeros(shape))
+
+    @classmethod
+    def of(
+        cls, frames: pd.DataFrame, spotted: Floats, answers: Rows, empty: NDArray[np.bool_]
+    ) -> Familiarity:
+        """Learn from training frames. `empty` marks the label that means no animal."""
+        self = cls(spotted.shape[1] // 2, len(empty))
+        timeline, everything = _timeline(frames), np.arange(len(frames))
+        chunks = np.split(everything, range(_CHUNK, len(frames), _CHUNK))
+        bursts = torch.cat([_read(timeline, rows, spotted.__getitem__)[0] for rows in chunks])
+        spread = bursts.std(0, correction=0)
+        self.mean, self.spread = bursts.mean(0), spread + 0.1 * spread.mean() + 1e-6
+        sample = np.resize(np.random.default_rng(0).permutation(everything), _SCENES)
+        self.scenes = self._scene(torch.from_numpy(spotted[sample]).float())
+        if not (occupied := ~empty[answers]).any():
+            return self
+        bursts, labels = bursts[occupied], torch.from_numpy(answers[occupied])
+        standard = self._place(bursts)
+        counts = labels.bincount(minlength=len(empty)).clamp(min=1)[:, None]
+        within = standard - (self.centres.index_add(0, labels, standard) / counts)[labels]
+        _, sizes, axes = randomized_svd(within.numpy(), _DIRECTIONS, n_iter=3, random_state=0)
+        floor = float(within.square().sum(0).mean()) + 1e-6
+        shrinkage = 1 - np.sqrt(floor / (sizes**2 + floor))
+        self.directions[: len(axes)] = torch.from_numpy(np.sqrt(shrinkage)[:, None] * axes)
+        placed = functional.normalize(self._place(bursts))
+        self.centres = functional.normalize(self.centres.index_add(0, labels, placed))
+        return self
+
+    def likeness(self, frames: pd.DataFrame, features: Features) -> Likeness:
+        timeline = _timeline(frames)
+        to_labels = np.empty((len(frames), len(self.centres)), np.float32)
+        to_scenes = np.empty(len(frames), np.float32)
+        for start in range(0, len(frames), _CHUNK):
+            chunk = timeline.order[start : start + _CHUNK]
+            bursts, own = _read(timeline, chunk, features)
+            to_labels[chunk] = (functional.normalize(self._place(bursts)) @ self.centres.T).numpy()
+            to_scenes[chunk] = (self._scene(own) @ self.scenes.T).amax(1).numpy()
+        return Likeness(to_labels, to_scenes)
+
+    def calibrate(self, held_out: Likeness, truth: Rows, right: NDArray[np.bool_]) -> None:
+        """Set the limits from frames that were held out. `right` marks sure, right answers."""
+        self.scene_limit.fill_(min(float(np.quantile(held_out.to_scenes, 0.05)), 0.95))
+        own = pd.Series(held_out.to_labels[right, truth[right]])
+        if own.empty or not (overall := own.median()) > 0:
+            self.limits.fill_(-1)
+            return
+        medians = own.groupby(truth[right]).median().reindex(range(len(self.limits)))
+        usual = 0.7 * medians.fillna(overall).clip(lower=0).to_numpy() + 0.3 * overall
+        share = min((own / usual[truth[right]]).quantile(_DOUBTED), _HIGHEST_LIMIT)
+        self.limits = torch.from_numpy(share * usual).float()
+
+    def is_strange(self, likeness: Likeness) -> NDArray[np.bool_]:
+        """Frames by labels: whether the frame is unlike that label's training frames."""
+        return likeness.to_labels < self.limits.numpy()
+
+    def strange_stations(self, likeness: Likeness, stations: pd.Series) -> list[str]:
+        """Name those where most frames are further from training than 95% of held-out ones."""
+        by_station = pd.Series(likeness.to_scenes).groupby(stations.to_numpy())
+        enough = by_station.size() >= _FEWEST_OF_A_STATION
+        return list(enough.index[enough & (by_station.median() < float(self.scene_limit))])
+
+    def _place(self, bursts: torch.Tensor) -> torch.Tensor:
+        standard = (bursts - self.mean) / self.spread
+        return standard - standard @ self.directions.T @ self.directions
+
+    def _scene(self, spotted: torch.Tensor) -> torch.Tensor:
+        return functional.normalize(spotted[:, : self.scenes.shape[1]])
+
+
+def _timeline(frames: pd.DataFrame) -> Timeline:
+    return Timeline(frames, sequences=2, within_s=_CONTEXT_S)
+
+
+def _read(timeline: Timeline, rows: Rows, features: Features) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return features averaged over the neighbouring frames with an animal, and the frames' own."""
+    needed, windows = timeline.windows(rows)
+    spotted = torch.from_numpy(features(needed)).float()
+    presence = functional.logsigmoid(spotted[:, -1])[windows.rows]
+    weights = presence.masked_fill(~windows.valid, -torch.inf).softmax(1)
+    bursts = weighted_sum(spotted[:, :-1].contiguous(), windows, weights)
+    return bursts, spotted[windows.rows[:, REACH]]
