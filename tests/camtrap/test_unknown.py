@@ -22,7 +22,9 @@ def images(tmp_path):
 def test_what_was_never_taught_is_unknown_and_its_station_is_named(model, images, tmp_path):
     with pytest.warns(DataWarning, match="unlike the model's training images: B[.]"):
         table = camtrap.run(images, tmp_path / "out", model=model)
-    assert list(table["label"][:10]) == ["puma", "lynx"] * 5
+    assert list(table["best_label"][:10]) == ["puma", "lynx"] * 5
+    # The limits give up a few right answers, the more so when learned from 18 frames a label.
+    assert (table["label"][:10] == "unknown").sum() <= 1
     strange = table[10:].query("best_label != 'empty'")
     assert len(strange) > 0
     assert set(strange["label"]) == {"unknown"}
@@ -35,7 +37,7 @@ def test_what_was_never_taught_is_unknown_and_its_station_is_named(model, images
 
 def test_an_older_model_runs_without_the_file_that_a_newer_one_needs(model, images, tmp_path):
     old = shutil.copytree(model, tmp_path / "old", ignore=shutil.ignore_patterns("familiarity*"))
-    with pytest.raises(InputError, match="familiarity.safetensors is missing"):
+    with pytest.raises(InputError, match=r"familiarity\.safetensors is missing"):
         camtrap.run(images / "A", tmp_path / "out", model=old)
     settings = json.loads((old / "camtrap.json").read_text())
     del settings["familiarity"]

@@ -7,8 +7,8 @@ directions in which one label's frames vary, such as day and night, count for le
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
 
 import numpy as np
 import pandas as pd
@@ -37,10 +37,20 @@ Features = Callable[[Rows], Floats]
 
 @dataclass(frozen=True)
 class Likeness:
-    """For some frames, the cosine with each label's mean, and with the nearest training scene."""
+    """For some frames, cosines with each label's mean, and with the nearest training scene.
+
+    `to_labels` is of a frame's burst, and `alone` of the frame itself. `solitude` is 1 for a
+    burst of one clear frame, and falls to 0 at three.
+    """
 
     to_labels: Floats
+    alone: Floats
+    solitude: Floats
     to_scenes: Floats
+
+    @classmethod
+    def joined(cls, parts: Sequence[Likeness]) -> Likeness:
+        return cls(*map(np.concatenate, zip(*map(astuple, parts), strict=True)))
 
 
 class Familiarity(nn.Module):
@@ -60,7 +70,7 @@ class Familiarity(nn.Module):
             "directions": (_DIRECTIONS, 2 * width),
             "centres": (labels, 2 * width),
             "scenes": (_SCENES, width),
-            "limits": (labels,),
+            "limits": (2, labels),
             "scene_limit": (),
         }
         for name, shape in shapes.items():
@@ -95,30 +105,28 @@ class Familiarity(nn.Module):
 
     def likeness(self, frames: pd.DataFrame, features: Features) -> Likeness:
         timeline = _timeline(frames)
-        to_labels = np.empty((len(frames), len(self.centres)), np.float32)
-        to_scenes = np.empty(len(frames), np.float32)
+        to_labels, alone = np.empty((2, len(frames), len(self.centres)), np.float32)
+        solitude, to_scenes = np.empty((2, len(frames)), np.float32)
         for start in range(0, len(frames), _CHUNK):
             chunk = timeline.order[start : start + _CHUNK]
-            bursts, own = _read(timeline, chunk, features)
-            to_labels[chunk] = (functional.normalize(self._place(bursts)) @ self.centres.T).numpy()
+            bursts, own, weights = _read(timeline, chunk, features)
+            for cosines, seen in ((to_labels, bursts), (alone, own[:, :-1])):
+                cosines[chunk] = (functional.normalize(self._place(seen)) @ self.centres.T).numpy()
+            solitude[chunk] = (1.5 * weights.square().sum(1) - 0.5).clamp(0, 1).numpy()
             to_scenes[chunk] = (self._scene(own) @ self.scenes.T).amax(1).numpy()
-        return Likeness(to_labels, to_scenes)
+        return Likeness(to_labels, alone, solitude, to_scenes)
 
     def calibrate(self, held_out: Likeness, truth: Rows, right: NDArray[np.bool_]) -> None:
         """Set the limits from frames that were held out. `right` marks sure, right answers."""
         self.scene_limit.fill_(min(float(np.quantile(held_out.to_scenes, 0.05)), 0.95))
-        own = pd.Series(held_out.to_labels[right, truth[right]])
-        if own.empty or not (overall := own.median()) > 0:
-            self.limits.fill_(-1)
-            return
-        medians = own.groupby(truth[right]).median().reindex(range(len(self.limits)))
-        usual = 0.7 * medians.fillna(overall).clip(lower=0).to_numpy() + 0.3 * overall
-        share = min((own / usual[truth[right]]).quantile(_DOUBTED), _HIGHEST_LIMIT)
-        self.limits = torch.from_numpy(share * usual).float()
+        limits = [_limits(own[right], truth[right]) for own in (held_out.to_labels, held_out.alone)]
+        self.limits = torch.from_numpy(np.stack(limits)).float()
 
     def is_strange(self, likeness: Likeness) -> NDArray[np.bool_]:
         """Frames by labels: whether the frame is unlike that label's training frames."""
-        return likeness.to_labels < self.limits.numpy()
+        in_burst, alone = self.limits.numpy()
+        # One frame is noisier than a burst's mean, so less is asked of it.
+        return likeness.to_labels < in_burst + likeness.solitude[:, None] * (alone - in_burst)
 
     def strange_stations(self, likeness: Likeness, stations: pd.Series) -> list[str]:
         """Name those where most frames are further from training than 95% of held-out ones."""
@@ -134,15 +142,27 @@ class Familiarity(nn.Module):
         return functional.normalize(spotted[:, : self.scenes.shape[1]])
 
 
+def _limits(cosines: Floats, truth: Rows) -> Floats:
+    """Give each label a limit at one share of its usual likeness."""
+    own = pd.Series(cosines[np.arange(len(truth)), truth])
+    if own.empty or not (overall := own.median()) > 0:
+        return np.full(cosines.shape[1], -1.0)
+    medians = own.groupby(truth).median().reindex(range(cosines.shape[1]))
+    usual = 0.7 * medians.fillna(overall).clip(lower=0).to_numpy() + 0.3 * overall
+    # Of few frames, the lowest is still above that of many new ones.
+    shares = own / usual[truth]
+    return usual * min(shares.quantile(_DOUBTED) - 1 / np.sqrt(len(own)), _HIGHEST_LIMIT)
+
+
 def _timeline(frames: pd.DataFrame) -> Timeline:
     return Timeline(frames, sequences=2, within_s=_CONTEXT_S)
 
 
-def _read(timeline: Timeline, rows: Rows, features: Features) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return features averaged over the neighbouring frames with an animal, and the frames' own."""
+def _read(timeline: Timeline, rows: Rows, features: Features) -> tuple[torch.Tensor, ...]:
+    """Return features averaged over neighbours with an animal, the frames' own, and the weights."""
     needed, windows = timeline.windows(rows)
     spotted = torch.from_numpy(features(needed)).float()
     presence = functional.logsigmoid(spotted[:, -1])[windows.rows]
     weights = presence.masked_fill(~windows.valid, -torch.inf).softmax(1)
     bursts = weighted_sum(spotted[:, :-1].contiguous(), windows, weights)
-    return bursts, spotted[windows.rows[:, REACH]]
+    return bursts, spotted[windows.rows[:, REACH]], weights

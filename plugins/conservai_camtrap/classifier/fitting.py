@@ -75,12 +75,8 @@ class Trainer:
         labels, confidence = np.array(self.tree.labels), np.exp(log_softmax(held / temperature, 1))
         scores = score(labels[truth], labels[held.argmax(1)], confidence.max(1))
         right = (confidence[np.arange(len(truth)), truth] >= _SURE) & ~self.tree.empty[truth]
-        likeness = Likeness(
-            np.vstack([fold.to_labels for fold in alike]),
-            np.hstack([fold.to_scenes for fold in alike]),
-        )
         familiarity = self._familiarity(rows)
-        familiarity.calibrate(likeness, truth, right)
+        familiarity.calibrate(Likeness.joined(alike), truth, right)
         return Fit(head, _steps(rows), scores, familiarity)
 
     def likeness(self, familiarity: Familiarity, trained_on: Rows, rows: Rows) -> Likeness:
