@@ -91,7 +91,7 @@ class Familiarity(nn.Module):
         self.scenes = self._scene(torch.from_numpy(spotted[sample]).float())
         if not (occupied := ~empty[answers]).any():
             return self
-        bursts, labels = bursts[occupied], torch.from_numpy(answers[occupied])
+        bursts, labels = bursts[torch.from_numpy(occupied)], torch.from_numpy(answers[occupied])
         standard = self._place(bursts)
         counts = labels.bincount(minlength=len(empty)).clamp(min=1)[:, None]
         within = standard - (self.centres.index_add(0, labels, standard) / counts)[labels]
