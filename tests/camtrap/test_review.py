@@ -129,6 +129,14 @@ def test_sequences_come_least_sure_first_with_their_boxes(three_sequences):
     assert np.divide(place, [picture["width"], picture["height"]] * 2) == pytest.approx(BOX, 0.01)
 
 
+def test_only_the_images_on_show_are_accepted(page, tmp_path):
+    survey(tmp_path, [(f"A/{i:02d}.jpg", i, "puma", 0.9) for i in range(13)])
+    run(tmp_path)
+    page.open()
+    page.press(Keys.ENTER)
+    assert (page["progress"][:8], page["file"]) == ("10 of 13", "A/10.jpg")
+
+
 def test_progress_and_undo_survive_a_reload_and_another_run(three_sequences, tmp_path):
     page = three_sequences
     page.press("2", shift=True)

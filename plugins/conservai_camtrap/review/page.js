@@ -5,7 +5,7 @@ const $ = (id) => document.getElementById(id);
 const data = JSON.parse($("data").textContent);
 const frames = data.sequences.flatMap((sequence) => sequence.frames);
 const byKey = new Map(frames.map((frame) => [frame.key, frame]));
-const PREFIX = "ct1", UNDO = "ct1undo" + location.pathname, STRIP = 7, LISTED = 9, UNDO_STEPS = 200;
+const PREFIX = "ct1", UNDO = "ct1undo" + location.pathname, STRIP = 10, LISTED = 9, UNDO_STEPS = 200;
 const view = { list: data.sequences, sequence: 0, frame: 0, boxes: true, zoom: false, adding: false, choice: 0 };
 let steps = [];
 
@@ -16,6 +16,8 @@ const same = (a, b) => JSON.stringify(a ?? null) === JSON.stringify(b ?? null);
 const keyOf = (label) => label.normalize("NFC").replaceAll("_", " ").toLowerCase().trim().replace(/\s+/g, " ");
 const sequence = () => view.list[view.sequence];
 const current = () => sequence().frames[view.frame];
+const stripStart = () => view.frame - (view.frame % STRIP);
+const inStrip = () => sequence().frames.slice(stripStart(), stripStart() + STRIP);
 const isOpen = (one) => one.frames.some((frame) => !reviewed(frame));
 const number = (value) => value.toLocaleString("en");
 const percent = (value) => `${Math.round(100 * value)}%`;
@@ -79,10 +81,11 @@ function give(label, toSequence) {
 }
 
 function accept() {
-  const open = sequence().frames.filter((frame) => !reviewed(frame));
+  // Of a long sequence, only the images in the strip have been seen.
+  const open = inStrip().filter((frame) => !reviewed(frame));
   if (open.length) relabel(open, shown);
   say("Accepted.");
-  nextOpen();
+  nextOpen(view.sequence);
 }
 
 function undo() {
@@ -108,7 +111,10 @@ function go(position) {
 function nextOpen(from = view.sequence + 1) {
   for (let i = 0; i < view.list.length; i++) {
     const position = (from + i) % view.list.length;
-    if (isOpen(view.list[position])) return go(position);
+    if (!isOpen(view.list[position])) continue;
+    go(position);
+    view.frame = sequence().frames.findIndex((frame) => !reviewed(frame));
+    return;
   }
   say("Every sequence shown is reviewed. Save the corrections.");
 }
@@ -201,9 +207,8 @@ function drawPicture(frame) {
 }
 
 function drawStrip() {
-  const all = sequence().frames;
-  const start = Math.max(0, Math.min(all.length - STRIP, view.frame - (STRIP >> 1)));
-  $("strip").replaceChildren(...all.slice(start, start + STRIP).map((frame, i) => {
+  const start = stripStart();
+  $("strip").replaceChildren(...inStrip().map((frame, i) => {
     const className = `${frame === current() ? "current" : ""} ${reviewed(frame) ? "reviewed" : ""}`;
     const text = (reviewed(frame) ? "✓ " : "") + shown(frame).join(" + ");
     const picture = element("img", { src: pictureOf(frame), alt: "", decoding: "async" });
