@@ -45,6 +45,7 @@ EpsilonMax = Annotated[float | None, typer.Option(help="Epsilon at rank 6.", sho
 DateOrder = Annotated[
     Order | None, typer.Option(help="How to read 03/04/2020, if the dates do not settle it.")
 ]
+Device = Annotated[str, typer.Option(help="cpu, mps, cuda or cuda:N.")]
 Gamma = Annotated[float | None, typer.Option(help="How fast epsilon falls.", show_default="1")]
 
 
@@ -67,6 +68,7 @@ def simulate(
     epsilon_max: EpsilonMax = None,
     gamma: Gamma = None,
     date_order: DateOrder = None,
+    device: Device = "cpu",
 ) -> None:
     """Train a federation of sites on this machine."""
     training = _training(locals())
@@ -78,13 +80,14 @@ def simulate(
 
     lists = cycle(red_list) if red_list else repeat(None)
     members = {
-        name: _site(path, date_order, declared, epsilon_max, gamma)
+        name: _site(path, date_order, declared, epsilon_max, gamma, device)
         for name, path, declared in zip(simulation.site_names(sites), sites, lists, strict=False)
     }
     claim_folder(out, replaceable="simulated model")
     choice = BackboneChoice(visual_backbone, acoustic_backbone, fine_tune)
     strategy = simulation.prepare(members, choice, training)
     simulation.train(strategy, members)
+    simulation.profile(strategy, members)
     strategy.save_model(out, "simulated model")
     _describe(strategy, out)
 
@@ -97,6 +100,10 @@ def predict(
         bool, typer.Option("--windows", help="A line for each window or sequence of a file.")
     ] = False,
     date_order: DateOrder = None,
+    unknown: Annotated[
+        bool, typer.Option(help="Answer Unknown for a record unlike those that were taught.")
+    ] = True,
+    device: Device = "cpu",
 ) -> None:
     """Print a CSV with a label and a confidence for each row."""
     from conservai_geo.tables import write_csv
@@ -104,9 +111,11 @@ def predict(
 
     table = read_observations(observations, cast(Any, date_order), inputs_only=True)
     from conservai_hsa.model import prediction
+    from conservai_hsa.model.devices import usable_device
     from conservai_hsa.model.storage import load_model
 
-    predictions = prediction.predict(load_model(model, table.modalities), table)
+    loaded = load_model(model, table.modalities).to(usable_device(device))
+    predictions = prediction.predict(loaded, table, unknown)
     write_csv(predictions.table(table, windows).round({"confidence": 4}), sys.stdout)
 
 
@@ -200,6 +209,7 @@ def site(
         typer.Option(help="The record of what is spent.", show_default="SITE.privacy.json"),
     ] = None,
     date_order: DateOrder = None,
+    device: Device = "cpu",
 ) -> None:
     """Join a federation as a site. Its records stay on this machine."""
     from conservai_hsa.federation.keys import Identity
@@ -217,7 +227,7 @@ def site(
             "--red-list that protection is lost. Give it, or move the ledger away if that is meant."
         )
     with _locked(ledger) if red_list else nullcontext():
-        member = _site(observations, date_order, red_list, epsilon_max, gamma, ledger, out)
+        member = _site(observations, date_order, red_list, epsilon_max, gamma, device, ledger, out)
         if out is not None:
             claim_folder(out)
         participate(member, identity, address, wait, _say)
@@ -241,6 +251,7 @@ def _site(
     red_list: Path | None,
     epsilon_max: float | None,
     gamma: float | None,
+    device: str,
     ledger: Path | None = None,
     out: Path | None = None,
 ) -> "Site":
@@ -253,12 +264,14 @@ def _site(
     if red_list is None:
         if given:
             raise InputError("--epsilon-max and --gamma need --red-list, which turns privacy on.")
-        return Site(read_observations(table, date_order), out=out)
+        return Site(read_observations(table, date_order), out=out, device=device)
     declared = read_red_list(red_list)
     epsilon = declared.epsilon(**given)
     from conservai_hsa.model.privacy import Ledger
 
-    return Site(read_observations(table, date_order), (declared, Ledger(epsilon, ledger)), out)
+    return Site(
+        read_observations(table, date_order), (declared, Ledger(epsilon, ledger)), out, device
+    )
 
 
 @contextmanager

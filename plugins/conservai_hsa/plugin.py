@@ -25,6 +25,7 @@ class HsaOptions(Options):
     exclude: tuple[str, ...] = Field((), description="Labels, species or genera to leave out")
     include: tuple[str, ...] = Field((), description="Names to keep that would be left out")
     date_order: DateOrder | None = Field(None, description="How to read 03/04/2020")
+    unknown: bool = Field(True, description="Whether records unlike those taught are left out")
 
     @field_validator("observations", "exclude", "include", mode="before")
     @classmethod

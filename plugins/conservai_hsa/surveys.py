@@ -14,12 +14,14 @@ from conservai_geo import InputError, note, warn
 from conservai_geo.surveys import Survey, only_wildlife, pool
 from conservai_hsa.model.network import Model
 from conservai_hsa.model.prediction import predict
+from conservai_hsa.model.profiles import UNKNOWN
 from conservai_hsa.model.storage import load_model, model_file, read_header
 from conservai_hsa.plan import DateOrder, Modality, species_key
 from conservai_hsa.records.observations import Observations, read_observations
 
 # A track follows one animal and surveys no place, so it has no entry.
 SENSORS: dict[Modality, str] = {"visual": "camera", "acoustic": "acoustic", "genomic": "edna"}
+_MUCH_UNKNOWN = 0.25
 _POSITION = ["latitude", "longitude"]
 _SAME_PLACE_DEGREES = 0.003
 
@@ -50,6 +52,7 @@ def predicted_surveys(
     exclude: Sequence[str],
     include: Sequence[str] = (),
     date_order: DateOrder | None = None,
+    unknown: bool = True,
 ) -> list[Survey]:
     tables = check_source(model, observations, date_order)
     loaded = load_model(model, {modality for table in tables for modality in table.modalities})
@@ -60,7 +63,9 @@ def predicted_surveys(
     surveys = []
     for modality in loaded.modalities:
         own = [table.where(table.rows["modality"] == modality) for table in tables]
-        parts = [_survey(loaded, table, min_confidence) for table in own if len(table.rows)]
+        parts = [
+            _survey(loaded, table, min_confidence, unknown) for table in own if len(table.rows)
+        ]
         survey = only_wildlife(pool(parts), exclude=exclude, include=include)
         if len(survey.detections):
             surveys.append(survey)
@@ -71,12 +76,22 @@ def predicted_surveys(
     return surveys
 
 
-def _survey(model: Model, observations: Observations, min_confidence: float) -> Survey:
+def _survey(
+    model: Model, observations: Observations, min_confidence: float, unknown: bool
+) -> Survey:
     rows = observations.rows
     keys = ["station", "start", "end"]
     number = rows.groupby(keys, dropna=False).ngroup().astype(str)
     rows = rows.assign(deployment=rows["station"] + f" ({observations.path.stem} " + number + ")")
-    windows = predict(model, observations).windows
+    windows = predict(model, observations, unknown).windows
+    if (strange := windows["label"] == UNKNOWN).any():
+        tell = warn if strange.mean() > _MUCH_UNKNOWN else note
+        tell(
+            f"{observations.path.name}, {observations.modalities[0]}: {strange.sum():,} of "
+            f"{len(windows):,} predictions are {UNKNOWN}, and stay out of B. They may be of "
+            "species or places that the model was not taught."
+        )
+    windows = windows[~strange]
     sure = windows[windows["confidence"] >= min_confidence].join(rows[["deployment", "timestamp"]])
     note(
         f"{observations.path.name}, {observations.modalities[0]}: {len(sure):,} of "

@@ -160,7 +160,7 @@ def test_processes_reach_the_simulations_model_though_the_coordinator_is_killed(
         thread.join(LONG_S)
     for name, folder in own_models.items():
         own = read_tensors(folder / MODEL_FILE)
-        assert {key.split(".")[0] for key in own} == {"head", *HOLDINGS[name]}
+        assert {key.split(".")[0] for key in own} == {"head", "profiles", *HOLDINGS[name]}
         assert all(torch.equal(tensor, trained[key]) for key, tensor in own.items())
 
 
@@ -188,14 +188,19 @@ def test_only_the_head_and_a_sites_own_encoders_cross_the_wire(
         assert own < set(weights)
         assert list(declared.get_properties_res.properties) == ["declaration"]
         stages = [order.fit_ins.config["stage"].string for order, _ in fits]
-        assert stages == ["prepare", "train", "train", "finish"]
+        assert stages == ["prepare", "train", "train", "profile", "finish"]
         for stage, (order, reply) in zip(stages, fits, strict=True):
             (down,), (up,) = order.fit_ins.parameters.tensors, reply.fit_res.parameters.tensors
+            profiles = {
+                f"profiles.{modality}.{field}"
+                for modality in HOLDINGS[name]
+                for field in ("labels", "directions", "limits")
+            }
             if stage == "prepare":
                 assert {key.split(".")[0] for key in load(down)} <= set(HOLDINGS[name])
             else:
-                assert set(load(down)) == own
-            assert set(load(up)) == (own if stage == "train" else set())
+                assert set(load(down)) == own | (profiles if stage == "finish" else set())
+            assert set(load(up)) == {"train": own, "profile": profiles}.get(stage, set())
             assert set(reply.fit_res.metrics) <= set(HOLDINGS[name])
             assert reply.ByteSize() - len(up) < 100
         sent = b"".join(reply.SerializeToString() for _, reply in traffic[site])

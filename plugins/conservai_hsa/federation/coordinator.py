@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from flwr.common import GetPropertiesIns, ReconnectIns
+from flwr.common import FitRes, GetPropertiesIns, ReconnectIns
 from flwr.server import SimpleClientManager
 from flwr.server.client_proxy import ClientProxy
 from flwr.server.superlink.fleet.grpc_bidi.grpc_bridge import GrpcBridgeClosed
@@ -186,6 +186,16 @@ class Coordinator:
     def _finish(self, strategy: ModalityStrategy) -> None:
         if not strategy.rounds_by_site:
             remove_checkpoint(self.out)  # Resuming from it could only fail again.
+
+        def profile(site: ClientProxy) -> FitRes | None:
+            with suppress(GrpcBridgeClosed):
+                return site.fit(strategy.profile_request(site.cid), self.limits.round_s, 0)
+            return None
+
+        self._dismiss_revoked()
+        ready = dict(self.connected.ready.all())
+        with ThreadPoolExecutor() as pool:
+            strategy.keep_profiles(dict(zip(ready, pool.map(profile, ready.values()), strict=True)))
         strategy.save_model(self.out, "federated model")
         remove_checkpoint(self.out)
 

@@ -58,6 +58,13 @@ def train(strategy: ModalityStrategy, sites: Mapping[str, Site], until: int | No
             advance(1)
 
 
+def profile(strategy: ModalityStrategy, sites: Mapping[str, Site]) -> None:
+    """Have every site profile its labels, once training has ended."""
+    strategy.keep_profiles(
+        {name: s.fit(strategy.profile_request(name)) for name, s in sites.items()}
+    )
+
+
 def site_names(paths: Sequence[Path]) -> list[str]:
     """Name sites after their files, or by their paths where those names clash.
 

@@ -1,12 +1,14 @@
 """A site, as a Flower client. It is the same in a simulation and over the network.
 
-The coordinator's `fit` instruction has three stages: "prepare" brings the plan and the frozen
-weights, once; "train" is a round; "finish" brings the final weights.
+The coordinator's `fit` instruction has four stages: "prepare" brings the plan and the frozen
+weights, once; "train" is a round; "profile" brings the final weights, and asks for the profiles
+of the site's labels; "finish" brings those weights with every site's profiles.
 """
 
 from __future__ import annotations
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +27,8 @@ from flwr.common import (
 from safetensors.torch import load
 
 from conservai_geo import InputError, warn
+from conservai_hsa.model import profiles
+from conservai_hsa.model.devices import usable_device
 from conservai_hsa.model.network import Model, Tensors
 from conservai_hsa.model.storage import MODEL_FILE, Header, to_bytes, write_tensors
 from conservai_hsa.model.training import Examples, read_examples, train_locally
@@ -57,7 +61,9 @@ class Site(Client):
         observations: Observations,
         privacy: tuple[RedList, Ledger] | None = None,
         out: Path | None = None,
+        device: str = "cpu",
     ) -> None:
+        self.device = usable_device(device)
         self.observations = observations.labelled()
         self.out = out
         self.ledger = privacy[1] if privacy else None
@@ -87,6 +93,8 @@ class Site(Client):
             raise ConnectionError("The coordinator sent weights before a plan.")
         elif stage == "train":
             return self._train(self.model, tensors, ins)
+        elif stage == "profile":
+            return FitRes(_OK, pack(self._profiles(self.model, tensors)), 0, {})
         elif self.out is not None:
             plan = self.model.plan
             taught = {modality: plan.taught[modality] for modality in self.model.modalities}
@@ -95,11 +103,22 @@ class Site(Client):
             write_tensors(self.out / MODEL_FILE, header, self.model.fixed() | tensors)
         return FitRes(_OK, pack({}), 0, {})
 
+    def _profiles(self, model: Model, weights: Tensors) -> Tensors:
+        if self.ledger is not None:  # A profile has no noise, so it would break the guarantee.
+            return {}
+        model.load_state_dict(model.fixed() | weights)
+        measured = {
+            m: profiles.measure(partial(model.encode, m), m, own.inputs, own.labels, own.rows)
+            for m, own in self.examples.items()
+        }
+        return profiles.as_tensors(measured)
+
     def _prepare(self, plan: Plan, fixed: Tensors) -> None:
         if self.model is not None and self.model.plan == plan:
             return  # The coordinator is back after a break.
         model = Model(plan, self.observations.modalities)
         model.load_state_dict(model.trained() | fixed)
+        model.to(self.device)
         usable = self._known_to(model)
         self.examples = {m: read_examples(model, usable, m) for m in usable.modalities}
         read = np.concatenate([own.rows for own in self.examples.values()])
@@ -159,7 +178,7 @@ class Site(Client):
         else:
             warn(self._budget_spent(self.private.ledger))
             return FitRes(Status(Code.FIT_NOT_IMPLEMENTED, "budget spent"), pack({}), 0, {})
-        update = {name: weight - start[name] for name, weight in trained.items()}
+        update = {name: weight.cpu() - start[name] for name, weight in trained.items()}
         counts = dict.fromkeys(model.modalities, 0) | counts
         return FitRes(
             _OK, pack(update), sum(counts.values()), {str(m): n for m, n in counts.items()}

@@ -6,7 +6,7 @@ import json
 import logging
 import math
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,9 +21,10 @@ from torch import Tensor
 
 from conservai_geo import warn
 from conservai_hsa.federation.site import pack, unpack
+from conservai_hsa.model import profiles
 from conservai_hsa.model.network import HEAD, Tensors, part_of, share_of
 from conservai_hsa.model.storage import MODEL_FILE, Header, write_tensors
-from conservai_hsa.plan import Declaration, Plan
+from conservai_hsa.plan import Declaration, Modality, Plan
 
 logging.getLogger("flwr").setLevel(logging.WARNING)
 
@@ -54,6 +55,7 @@ class ModalityStrategy(Strategy):
         self.plan, self.fixed, self.sites = plan, fixed, dict(sites)
         self.weights = {name: tensor.detach().clone() for name, tensor in weights.items()}
         self.moments: Tensors = {}
+        self.profiles: dict[Modality, profiles.Profiles] = {}
         self.round = 0
         self.rounds_by_site: Counter[str] = Counter()
         self.round_bytes = 0
@@ -75,7 +77,40 @@ class ModalityStrategy(Strategy):
         return FitIns(pack(self._share(self.fixed, site)), {"stage": "prepare", "plan": plan})
 
     def final_weights(self, site: str) -> FitIns:
-        return FitIns(pack(self._share(self.weights, site)), {"stage": "finish"})
+        tensors = self._share(self.weights, site) | self._profiles_of(self.sites[site].species)
+        return FitIns(pack(tensors), {"stage": "finish"})
+
+    def profile_request(self, site: str) -> FitIns:
+        return FitIns(pack(self._share(self.weights, site)), {"stage": "profile"})
+
+    def keep_profiles(self, replies: Mapping[str, FitRes | None]) -> None:
+        """Keep the profiles that the sites gave of their own labels, with the final weights."""
+        given = []
+        for site in sorted(self.rounds_by_site):
+            try:
+                given.append(self._checked_profiles(site, replies.get(site)))
+            except ValueError as error:
+                warn(f"Records unlike those of {site} may not be answered Unknown: {error}.")
+        self.profiles = profiles.united(given)
+
+    def _checked_profiles(
+        self, site: str, reply: FitRes | None
+    ) -> dict[Modality, profiles.Profiles]:
+        if reply is None:
+            raise ValueError("it was not there when training ended")
+        try:
+            tensors = unpack(reply.parameters)
+        except (SafetensorError, ValueError, KeyError, RuntimeError) as error:
+            raise ValueError("its profiles are not safetensors") from error
+        given = profiles.from_tensors(tensors, len(self.plan.species))
+        for modality, own in given.items():
+            declared = self.plan.positions(self.sites[site].species.get(modality, ()))
+            if not Counter(own.labels.tolist()) <= Counter(declared):
+                raise ValueError("its profiles are not of its own labels")
+        return given
+
+    def _profiles_of(self, modalities: Collection[Modality]) -> Tensors:
+        return profiles.as_tensors({m: own for m, own in self.profiles.items() if m in modalities})
 
     def save_model(self, folder: Path, kind: Any) -> None:
         """Write the model, which claims nothing that only sites without an update declared."""
@@ -83,7 +118,8 @@ class ModalityStrategy(Strategy):
             raise ConnectionError("No site gave a usable update, so there is no model.")
         plan = self.plan.taught_by([self.sites[site] for site in self.rounds_by_site])
         header = Header(kind=kind, plan=plan, round=self.round)
-        write_tensors(folder / MODEL_FILE, header, share_of(self.fixed | self.weights, plan.taught))
+        tensors = share_of(self.fixed | self.weights, plan.taught) | self._profiles_of(plan.taught)
+        write_tensors(folder / MODEL_FILE, header, tensors)
 
     def configure_fit(
         self, server_round: int, parameters: Parameters, client_manager: ClientManager

@@ -28,11 +28,14 @@ _UNTRAINED_SIZE = 96
 class BackboneNetwork(nn.Module):
     """Pictures of 0-255 in, standardised features out."""
 
+    mean: Tensor
+    std: Tensor
+
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
         self.network = _build(backbone)
-        self.mean = 255 * torch.tensor(backbone.mean)[:, None, None]
-        self.std = 255 * torch.tensor(backbone.std)[:, None, None]
+        for name, values in (("mean", backbone.mean), ("std", backbone.std)):
+            self.register_buffer(name, 255 * torch.tensor(values)[:, None, None], persistent=False)
         self.requires_grad_(not backbone.frozen).eval()
         with torch.no_grad():
             self.features = self(torch.zeros(1, 3, backbone.size, backbone.size)).shape[1]

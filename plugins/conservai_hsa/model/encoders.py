@@ -115,7 +115,9 @@ class TrackEncoder(Encoder):
         present = steps[..., 0] > 0
         periods = torch.logspace(1, math.log2(2 * tracks.WINDOW), self._WIDTH // 2, base=2)
         angles = torch.arange(steps.shape[1])[:, None] * (2 * math.pi / periods)
-        hidden = self.embed(steps) + 0.25 * torch.cat([angles.sin(), angles.cos()], 1)
+        hidden = self.embed(steps) + 0.25 * torch.cat([angles.sin(), angles.cos()], 1).to(
+            steps.device
+        )
         for block in self.blocks:
             hidden = block(hidden, present)
         return self.project(_standardised(self.pool(hidden, present)))

@@ -16,6 +16,7 @@ from conservai_hsa.model.encoders import (
     PictureEncoder,
     TrackEncoder,
 )
+from conservai_hsa.model.profiles import Profiles
 from conservai_hsa.plan import MODALITIES, Declaration, Modality, Plan, Training
 
 Tensors = dict[str, Tensor]
@@ -31,6 +32,7 @@ class Model(nn.Module):
         super().__init__()
         self.plan = plan
         self.modalities = [m for m in MODALITIES if m in modalities and m in plan.taught]
+        self.profiles: dict[Modality, Profiles] = {}
         self.head = nn.Linear(DIMENSIONS, len(plan.species), bias=False)
         for modality in self.modalities:
             self.add_module(modality, _new_encoder(plan, modality))
@@ -38,8 +40,16 @@ class Model(nn.Module):
     def encoder(self, modality: Modality) -> Encoder:
         return getattr(self, modality)
 
+    @property
+    def device(self) -> torch.device:
+        return self.head.weight.device
+
+    def encode(self, modality: Modality, inputs: Tensor) -> Tensor:
+        """Return the embeddings at their own lengths, on the model's device."""
+        return self.encoder(modality)(inputs.to(self.device))
+
     def embed(self, modality: Modality, inputs: Tensor) -> Tensor:
-        return nn.functional.normalize(self.encoder(modality)(inputs))
+        return nn.functional.normalize(self.encode(modality, inputs))
 
     def logits(self, embeddings: Tensor) -> Tensor:
         return _LOGIT_SCALE * self.head(embeddings)

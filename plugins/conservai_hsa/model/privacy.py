@@ -104,6 +104,7 @@ class _NoisyOptimizer(DPOptimizer):
     def add_noise(self) -> None:
         for weight in self.params:
             noise = torch.from_numpy(self.random.standard_normal(weight.shape, np.float32))
+            noise = noise.to(weight.device)
             weight.grad = weight.summed_grad + self.noise_multiplier * self.max_grad_norm * noise
 
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from conservai_geo import InputError
 from conservai_geo.plugin.tools import atomic_write
 from conservai_hsa.model.network import Model, Tensors, share_of
+from conservai_hsa.model.profiles import from_tensors
 from conservai_hsa.plan import MODALITIES, Declaration, Modality, Plan
 
 FORMAT = "1"
@@ -32,7 +33,9 @@ class Header(BaseModel):
 
 
 def to_bytes(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    return save({name: tensor.detach().contiguous() for name, tensor in tensors.items()}, metadata)
+    return save(
+        {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, metadata
+    )
 
 
 def write_tensors(path: Path, header: Header, tensors: Mapping[str, Tensor]) -> None:
@@ -73,7 +76,12 @@ def load_model(model: Path, modalities: Collection[Modality] = MODALITIES) -> Mo
     """Read a model, with only the encoders that are needed."""
     path = model_file(model)
     loaded = Model(read_header(path).plan, modalities)
-    tensors = share_of(read_tensors(path), loaded.modalities)
+    stored = read_tensors(path)
+    tensors = share_of(stored, loaded.modalities)
+    try:
+        loaded.profiles = from_tensors(stored, len(loaded.plan.species))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}. Copy it again.") from error
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError(f"{path} is damaged: some weights are not numbers. Copy it again.")
     try:

@@ -88,5 +88,6 @@ def species_losses(
     that they are not trained away.
     """
     inputs = model.encoder(modality).vary(examples.inputs[chosen], random)
-    logits = model.logits(model.embed(modality, inputs)).masked_fill(absent, -1e4)
-    return nn.functional.cross_entropy(logits, examples.labels[chosen], reduction="none")
+    logits = model.logits(model.embed(modality, inputs)).masked_fill(absent.to(model.device), -1e4)
+    labels = examples.labels[chosen].to(model.device)
+    return nn.functional.cross_entropy(logits, labels, reduction="none")

@@ -45,7 +45,8 @@ def read_windows(
     stream = _each_window(model.plan, observations, modality, problems)
     while batch := list(islice(stream, _BATCH)):
         rows, seconds, arrays = zip(*batch, strict=True)
-        inputs = model.encoder(modality).prepare(torch.from_numpy(np.stack(arrays)))
+        stacked = torch.from_numpy(np.stack(arrays)).to(model.device)
+        inputs = model.encoder(modality).prepare(stacked).cpu()
         yield Windows(inputs, np.array(rows), np.array(seconds))
 
 
