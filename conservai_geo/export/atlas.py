@@ -42,6 +42,7 @@ from conservai_geo.store.tables import GEOPACKAGE
 TOP = 10
 _MOST_LARGEST_SHAPES = 200
 _MOST_SHAPES_ON_EVERY_SMALL_MAP = 50
+_MEMBERS = ["period", "pair", "scenario"]
 _SAMPLE_PIXELS = 400
 _MOST_EXACT_PIXELS = 300**2
 _SHADES = 121  # every legend's own colours fall on one of these
@@ -203,11 +204,18 @@ class Atlas:
         largest = next((spec.largest for spec in self.tables if spec.name == name), "")
         if not largest:
             return _belonging(self.table(name), place)
-        read = partial(pyogrio.read_dataframe, self.result._existing(GEOPACKAGE), layer=name)
-        if (facts := (name, "without shapes")) not in self._read:
-            self._read[facts] = read(read_geometry=False, fid_as_index=True)
         if (key := (name, *place.items())) not in self._read:
-            rows = _belonging(self._read[facts], place).nlargest(_MOST_LARGEST_SHAPES, largest)
+            self._read[key] = _belonging(self._largest(name, largest), place).reset_index(drop=True)
+        return self._read[key]
+
+    def _largest(self, name: str, column: str) -> pd.DataFrame:
+        """Read the largest shapes of every member at once, the very largest first."""
+        if (key := (name, "largest")) not in self._read:
+            read = partial(pyogrio.read_dataframe, self.result._existing(GEOPACKAGE), layer=name)
+            rows = read(read_geometry=False, fid_as_index=True)
+            rows = rows.sort_values(column, ascending=False, kind="stable")
+            members = [rows[x].fillna("") for x in rows.columns.intersection(_MEMBERS)]
+            rows = (rows.groupby(members) if members else rows).head(_MOST_LARGEST_SHAPES)
             self._read[key] = read(fids=rows.index) if len(rows) else rows
         return self._read[key]
 
@@ -257,9 +265,9 @@ def marked(spec: TableSpec, rows: pd.DataFrame) -> dict[str, Overlay]:
 
 
 def _belonging(table: pd.DataFrame, place: dict[str, str]) -> pd.DataFrame:
-    chosen = pd.Series(True, table.index)
-    for column in table.columns.intersection(["period", "pair", "scenario"]):
-        chosen &= table[column].fillna("") == place.get(column)
+    chosen = np.ones(len(table), bool)
+    for column in set(_MEMBERS).intersection(table):
+        chosen &= table[column].to_numpy(object, na_value="") == place.get(column)
     return table[chosen]
 
 

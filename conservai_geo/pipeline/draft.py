@@ -54,6 +54,12 @@ def _one_block(cells: Any) -> da.Array:
     return da.Array({(name, 0, 0): cells}, name, [(x,) for x in cells.shape], meta=cells[:0, :0])
 
 
+def _held(array: Any) -> Any:
+    """Undo `_one_block`, and leave any other array as it is."""
+    is_held = isinstance(array, da.Array) and array.name.startswith("held-")
+    return array.dask[array.name, 0, 0] if is_held else array
+
+
 def _batches(specs: list[LayerSpec]) -> list[list[str]]:
     """Layers share their computing, and so go together. Those of subjects are too many for that."""
     common = [spec.name for spec in specs if not spec.subject]
@@ -107,9 +113,10 @@ class Draft:
         if not self._is_small:
             return layers
         # Without coordinates, no operation has to align them.
-        arrays = [layers.variables[name].data for name in layers]
-        values = dask.compute(*arrays, optimize_graph=False, scheduler="synchronous")
-        return xr.Dataset({name: (("y", "x"), x) for name, x in zip(layers, values, strict=True)})
+        arrays = {name: _held(layers.variables[name].data) for name in layers}
+        if lazy := {name: x for name, x in arrays.items() if isinstance(x, da.Array)}:
+            arrays |= dask.compute(lazy, optimize_graph=False, scheduler="synchronous")[0]
+        return xr.Dataset({name: (("y", "x"), x) for name, x in arrays.items()})
 
     def as_stored(self, period: str, names: Iterable[str]) -> xr.Dataset:
         """Return some of a period's layers with the very values that their files will hold."""
