@@ -43,12 +43,12 @@ def outline_scar(side: int) -> tuple[list[float], bytes]:
 
 
 def scar(_: Path) -> list[bool]:
-    old, new = compare(partial(outline_scar, SCAR_SIDE))
+    old, new = compare(partial(outline_scar, SCAR_SIDE), warm_up=partial(outline_scar, 64))
     before, after = (shapely.from_wkb(run.result[1]) for run in (old, new))
     print(f"  {new.result[0][0]:,.0f} ha, with {len(shapely.get_rings(after.geoms[0])):,} rings")
     if old.result[0] != new.result[0] or (before.area, before.length) != (after.area, after.length):
         raise RuntimeError("The patches differ from the release's.")
-    return [report("A burn scar, times as fast", old.cpu_s / new.cpu_s, at_least=3)]
+    return [report("Outlining a burn scar, times as fast", old.job_s / new.job_s, at_least=3)]
 
 
 def write_months(folder: Path, years: int) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import geopandas as gpd
@@ -96,7 +97,7 @@ def _trace(
     kept = (at_edge | (cells >= smallest)) & (cells > 0)
     rings: dict[int, list[Any]] = {int(label): [] for label in np.flatnonzero(kept)}
     for outline, label in shapes(labels, mask=kept[labels], transform=origin) if rings else ():
-        rings[int(label)].append(shapely.geometry.shape(outline))
+        rings[int(label)].append(_polygon(outline["coordinates"]))
     outlines = pd.Series([shapely.MultiPolygon(group) for group in rings.values()], dtype=object)
     sums = {
         name: np.bincount(inside, part[marked], count + 1)[kept] for name, part in parts.items()
@@ -104,6 +105,15 @@ def _trace(
     return pd.DataFrame(
         {"/outline": outlines, "/cells": cells[kept], "/at_edge": at_edge[kept], **sums}
     )
+
+
+def _polygon(rings: list[list[tuple[float, float]]]) -> Any:
+    """Build all rings in one call, as a burn scar has too many to build one by one."""
+    if len(rings) == 1:
+        return shapely.polygons(rings[0])
+    ring = np.repeat(np.arange(len(rings)), [len(points) for points in rings])
+    built = shapely.linearrings(list(chain.from_iterable(rings)), indices=ring)
+    return shapely.polygons(built[0], built[1:])
 
 
 def _join(pieces: pd.DataFrame, terms: list[str], seams: Seams) -> pd.DataFrame:
