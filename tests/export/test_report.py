@@ -205,7 +205,7 @@ def test_many_periods_and_zones_on_a_narrow_strip(browser, tmp_path):
     result = cg.run(cg.Study(**study), tmp_path / "out")
     for width in (360, 1200):
         assert_laid_out(browser, result, width)
-    assert "no change stands out" in words(browser, "#findings")
+    assert "no land is confirmed as lost" in words(browser, "#findings")
     assert "Uncertainty of H" not in words(browser)
     assert [row["Period"] for row in table(browser, "The whole area")] == years
     assert len(table(browser, "Each zone")) == 300
