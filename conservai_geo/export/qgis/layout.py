@@ -162,7 +162,7 @@ def _scale_bar(atlas: Atlas) -> Element:
         numSegmentsLeft=0,
         height=1.5,
         labelBarSpace=1,
-        outlineWidth=0.2,
+        outlineWidth=0.4,
     )
 
 
