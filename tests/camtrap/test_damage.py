@@ -111,7 +111,7 @@ def test_matches(tmp_path):
 
 
 def test_model_settings(model, tmp_path):
-    for name in ("camtrap.json", "model.safetensors"):
+    for name in ("camtrap.json", "model.safetensors", "familiarity.safetensors"):
         shutil.copy(model / name, tmp_path)
     assert_survives_damage(tmp_path / "camtrap.json", lambda: Classifier.load(tmp_path))
 

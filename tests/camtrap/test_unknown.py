@@ -43,4 +43,7 @@ def test_an_older_model_runs_without_the_file_that_a_newer_one_needs(model, imag
     del settings["familiarity"]
     (old / "camtrap.json").write_text(json.dumps(settings))
     table = camtrap.run(images / "A", tmp_path / "out", model=old)
-    assert list(table["label"]) == ["puma", "lynx"] * 5
+    assert list(table["best_label"]) == ["puma", "lynx"] * 5
+    assert "unknown" not in set(table["label"])
+    new = camtrap.run(images / "A", tmp_path / "new", model=model)
+    assert list(table["best_confidence"]) == pytest.approx(list(new["best_confidence"]))
