@@ -133,11 +133,14 @@ def read_records(
 
 def _parsed(cells: pd.DataFrame, file: str) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
     """Return the records, and for each column of numbers the rows where it holds something else."""
+    position = cells["latitude"], cells["longitude"]
     numbers = {
         "latitude": parse_degrees(cells["latitude"], "NS"),
         "longitude": parse_degrees(cells["longitude"], "EW"),
-        "uncertainty": parse_numbers(cells["uncertainty"], f"{file}, the positions' uncertainty"),
-        "precision": parse_numbers(cells["precision"], f"{file}, the positions' precision"),
+        **{
+            name: parse_numbers(cells[name], f"{file}, the positions' {name}", beside=position)
+            for name in ("uncertainty", "precision")
+        },
     }
     limits = {"latitude": 90, "longitude": 180}
     unreadable = {

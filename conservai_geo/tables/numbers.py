@@ -29,16 +29,19 @@ _ANGLE = re.compile(
 
 
 def parse_numbers(
-    column: pd.Series, place: str = "", *, large: bool = False
+    column: pd.Series, place: str = "", *, large: bool = False, beside: Iterable[pd.Series] = ()
 ) -> NDArray[np.float64]:
     """Read a categorical column of numbers. What is not a number becomes NaN.
 
-    The decimal mark is settled from the whole column. Where ``1,234`` stays ambiguous it is
-    refused, naming `place`, or becomes NaN if there is none. In a column known to be `large`,
-    both ``526,000`` and ``526.000`` are thousands.
+    The decimal mark is settled from the whole column, or else from the table's other numbers,
+    given as `beside`. Where ``1,234`` stays ambiguous it is refused, naming `place`, or becomes NaN
+    if there is none. In a column known to be `large`, both ``526,000`` and ``526.000`` are
+    thousands.
     """
     texts = [_signed(text) for text in column.cat.categories]
     decimal = decimal_mark(texts)
+    if decimal is None and any(map(_EITHER.fullmatch, texts)):
+        decimal = decimal_mark([*texts, *(x for other in beside for x in other.cat.categories)])
     numbers = []
     for text in texts:
         if _EITHER.fullmatch(text) and large:

@@ -87,8 +87,11 @@ def read_table(
                 f"{table.name}, row {row}: {header} '{cells[name][row]}' is not {expected}."
             )
 
-    for name in [name for name in numbers if name in positions]:
-        frame[name] = parse_numbers(cells[name], f"{table.name}, column '{name}'")
+    numeric = {name: cells[name] for name in numbers if name in positions}
+    for name, texts in numeric.items():
+        frame[name] = parse_numbers(
+            texts, f"{table.name}, column '{name}'", beside=numeric.values()
+        )
         refuse(frame[name].isna().to_numpy() & has_value(cells[name]), name, "a number")
     if dated := [name for name in times if name in positions]:
         parsed = parse_times(

@@ -52,11 +52,12 @@ def read_sites(path: str | Path, column: str) -> pd.DataFrame:
     table, positions = choose_table(path, headers, required=headers)
     flags = Flags()
     cells = table.read(positions, flags)
+    place, position = f"{table.name}, column '{column}'", (cells["latitude"], cells["longitude"])
     sites = pd.DataFrame(
         {
             "latitude": parse_degrees(cells["latitude"], "NS"),
             "longitude": parse_degrees(cells["longitude"], "EW"),
-            "value": parse_numbers(cells["value"], f"{table.name}, column '{column}'"),
+            "value": parse_numbers(cells["value"], place, beside=position),
         },
         index=cells.index.rename("row"),
     )

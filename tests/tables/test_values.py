@@ -9,7 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from conservai_geo.errors import InputError
+from conservai_geo.species import read_records
+from conservai_geo.tables import read_table
 from conservai_geo.tables.numbers import parse_degrees, parse_numbers
+from conservai_geo.tables.sites import read_sites
 from conservai_geo.tables.times import parse_times
 
 SPELLINGS = [
@@ -108,3 +111,21 @@ def test_comma_that_could_be_either_is_refused():
 def test_contradictory_angles_are_not_guessed():
     angles = parse_degrees(column("-5.5 S", "-5.5 N", "5°61'", "5.5 E", "5.5.5"), "NS")
     np.testing.assert_array_equal(angles, [-5.5, *[np.nan] * 4])
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ("45,6945;15,0378;1.500", 1500),
+        ("45,6945;15,0378;1,500", 1.5),
+        ("45.6945;15.0378;1,500", 1500),
+        ("45.6945;15.0378;1.500", 1.5),
+    ],
+)
+def test_other_columns_settle_a_mark_that_could_be_thousands(tmp_path, row, expected):
+    path = tmp_path / "table.csv"
+    path.write_text(f"species;latitude;longitude;coordinateUncertaintyInMeters\nLynx lynx;{row}\n")
+    metres = "coordinateUncertaintyInMeters"
+    table = read_table(path, {"latitude": [], metres: []}, numbers=["latitude", metres])
+    assert list(table[metres]) == list(read_sites(path, metres)["value"]) == [expected]
+    assert list(read_records(path, max_uncertainty=2000)["coordinate_uncertainty"]) == [expected]
