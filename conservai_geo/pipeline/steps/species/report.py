@@ -232,19 +232,21 @@ def _responses(atlas: Atlas, name: str) -> list[Chart]:
 
 def _preference(atlas: Atlas, name: str) -> str:
     strongest = _responses(atlas, name)[0]
-    return preferred(strongest.title, np.asarray(strongest.x), np.asarray(strongest.y))
+    values, curve = np.asarray(strongest.x), np.asarray(strongest.y)
+    return preferred(strongest.title, values, curve, strongest.x_label)
 
 
-def preferred(title: str, values: NDArray[Any], curve: NDArray[Any]) -> str:
+def preferred(title: str, values: NDArray[Any], curve: NDArray[Any], units: str = "") -> str:
     """Word a response curve. A peak counts if it stands well above both ends.
 
     >>> preferred("Height", np.array([0, 10, 50, 90]), np.array([0.1, 0.9, 0.8, 0.8]))
     'high values of “Height”'
-    >>> preferred("Height", np.array([0, 10, 50, 90]), np.array([0.1, 0.9, 0.5, 0.4]))
-    'values of “Height” near 10'
+    >>> preferred("Height", np.array([0, 10, 50, 90]), np.array([0.1, 0.9, 0.5, 0.4]), "m")
+    'values of “Height” near 10 (m)'
     """
     if curve.max() - max(curve[0], curve[-1]) > np.ptp(curve) / 4:
-        return f"values of “{title}” near {figure(values[curve.argmax()], 2)}"
+        peak = figure(values[curve.argmax()], 2)
+        return f"values of “{title}” near {peak}" + (f" ({units})" if units else "")
     return f"{'high' if curve[-1] > curve[0] else 'low'} values of “{title}”"
 
 

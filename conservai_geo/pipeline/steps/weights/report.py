@@ -101,7 +101,7 @@ def _tested_on_the_original(manifest: Manifest) -> str:
 
 def _left_out(atlas: Atlas) -> Iterator[Caution]:
     blind = {
-        "imagery": "the periods' satellite scenes",
+        "imagery": "what satellites see",
         "biodiversity": "which animals are present",
         "connectivity": "how animals can move",
     }
