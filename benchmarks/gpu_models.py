@@ -49,7 +49,17 @@ def detr(folder: Path, small: bool) -> str:
     )
     side = 96 if small else 800
     processor = hub.DetrImageProcessor(size={"shortest_edge": side, "longest_edge": 2 * side})
-    return _saved(folder, hub.DetrForObjectDetection, config, processor)
+    torch.manual_seed(0)
+    model = hub.DetrForObjectDetection(config)
+    # As it starts, every query gives the same box, whatever the image.
+    _reset(model)
+    return _saved(folder, lambda _: model, config, processor)
+
+
+def _reset(*networks: torch.nn.Module) -> None:
+    for layer in torch.nn.ModuleList(networks).modules():
+        if isinstance(layer, torch.nn.Linear | torch.nn.Embedding):
+            layer.reset_parameters()
 
 
 def owl(folder: Path, small: bool) -> str:
@@ -63,10 +73,7 @@ def owl(folder: Path, small: bool) -> str:
     torch.manual_seed(0)
     model = hub.OwlViTForObjectDetection(config)
     # Its heads start with weights so large that every score is 0 or 1.
-    for head in (model.class_head, model.box_head):
-        for layer in head.modules():
-            if isinstance(layer, torch.nn.Linear):
-                layer.reset_parameters()
+    _reset(model.class_head, model.box_head)
     return _saved(folder, lambda _: model, config, hub.OwlViTProcessor(images, _tokenizer(16)))
 
 
