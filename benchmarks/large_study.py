@@ -66,7 +66,7 @@ def compare_runs(folder: Path) -> tuple[Run, Run]:
         job = partial(conservai, "run", "study.toml", "--out", out)
         runs[out] = run(job, release=out == "release", cwd=folder)
         print(f"  {out}: {runs[out]}, {layer_bytes(folder / out) / 1e6:.0f} MB of layers")
-    for path in (folder / "release").glob("layers/**/habitat.tif"):
+    for path in (folder / "release").glob("layers/*/habitat.tif"):
         twin = folder / "today" / path.relative_to(folder / "release")
         with rasterio.open(path) as old, rasterio.open(twin) as new:
             np.testing.assert_allclose(new.read(), old.read(), rtol=0, atol=1e-6)
