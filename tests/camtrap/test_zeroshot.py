@@ -10,6 +10,7 @@ import torch
 import transformers
 from conservai_camtrap.boxes import as_boxes
 from conservai_camtrap.detectors.overlap import without_parts
+from conservai_camtrap.inference.engine import Recipe
 from conservai_camtrap.inference.observing import Observations
 from conservai_camtrap.inference.store import Store
 from conservai_camtrap.networks.backbone import Backbone
@@ -116,8 +117,8 @@ def answers(tmp_path):
     names = [*species.tree.labels, "turkey"]
     namer = ZeroShot(species.tree, ["turkey"], np.eye(len(names)))
 
-    def label(*frames, seconds=None):
-        boxes = [as_boxes([[0, 0, 1, 1, score, 1] for score, _ in own]) for own in frames]
+    def label(*frames, seconds=None, category=1):
+        boxes = [as_boxes([[0, 0, 1, 1, score, category] for score, _ in own]) for own in frames]
         keys = []
         with closing(Store(tmp_path)) as store:
             for i, own in enumerate(frames):
@@ -162,6 +163,15 @@ def test_each_species_of_a_frame_is_counted_and_a_rock_is_not(answers):
         (0, "bobcat", 1),
         (1, "bobcat", 1),
     ]
+
+
+def test_a_doubtful_person_is_looked_at_and_a_sure_one_is_not(answers):
+    recipe = Recipe(backbone="any", zero_shot=True, skip_empty=True, threshold=0.02)
+    looked_at = [recipe.describes(as_boxes([[0, 0, 1, 1, x, 2]])) for x in (0.01, 0.05, 0.9)]
+    assert looked_at == [False, True, False]
+    table = answers([(0.05, {"puma": 1})], [(0.05, {"person": 1})], [(0.9, {})], category=2)
+    assert list(table["label"]) == ["puma", "person", "person"]
+    assert table["count"][0] == 1
 
 
 def test_a_head_inside_its_animal_is_not_a_second_animal():

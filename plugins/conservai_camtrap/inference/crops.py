@@ -6,12 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from conservai_camtrap.boxes import Boxes
+from conservai_camtrap.boxes import ANIMAL, CATEGORY, CONFIDENCE, Boxes
 from conservai_camtrap.images import crop, square
 
 MOST_CROPS = 3
 SIDE = 448
 _MARGIN = 1.15
+_SURE = 0.5
+
+
+def possible_animals(boxes: Boxes) -> list[int]:
+    """Return the positions of the animals, or else of a person or vehicle that may be one."""
+    animals: list[int] = np.flatnonzero(boxes[:, CATEGORY] == ANIMAL).tolist()
+    return animals or np.flatnonzero(boxes[:1, CONFIDENCE] < _SURE).tolist()
 
 
 def crops_of(image: Image.Image, animals: Boxes | None) -> list[NDArray[np.uint8]]:

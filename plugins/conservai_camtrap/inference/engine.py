@@ -18,7 +18,7 @@ from PIL import Image
 from conservai_camtrap.boxes import ANIMAL, Boxes, confident, rescaled
 from conservai_camtrap.detectors.choice import Detector, load_detector
 from conservai_camtrap.images import crop, square
-from conservai_camtrap.inference.crops import MOST_CROPS, crops_of
+from conservai_camtrap.inference.crops import MOST_CROPS, crops_of, possible_animals
 from conservai_camtrap.networks.backbone import Backbone
 from conservai_camtrap.networks.image_text import ImageText
 from conservai_camtrap.networks.runtime import Batcher, choose_device
@@ -59,7 +59,10 @@ class Recipe:
     def animals(self, boxes: Boxes | None) -> Boxes | None:
         if boxes is None:
             return None
-        return confident(rescaled(boxes, self.temperature), self.threshold, ANIMAL)[:MOST_CROPS]
+        counted = confident(rescaled(boxes, self.temperature), self.threshold)
+        if self.zero_shot:
+            return counted[possible_animals(counted)][:MOST_CROPS]
+        return confident(counted, self.threshold, ANIMAL)
 
     def describes(self, boxes: Boxes | None) -> bool:
         skipped = self.skip_empty and boxes is not None and self.animal(boxes) is None

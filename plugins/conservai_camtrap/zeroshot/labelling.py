@@ -14,6 +14,7 @@ from scipy.special import softmax
 
 from conservai_camtrap.boxes import ANIMAL, CATEGORIES, CATEGORY, CONFIDENCE, Boxes, confident
 from conservai_camtrap.classifier.context import REACH, Timeline
+from conservai_camtrap.inference.crops import possible_animals
 from conservai_camtrap.inference.engine import Engine
 from conservai_camtrap.inference.observing import Observations
 from conservai_camtrap.inference.store import Store, key_of
@@ -69,7 +70,7 @@ class ZeroShot:
         timeline = Timeline(frames.iloc[positions], sequences=2, within_s=_CONTEXT_S)
         for start in range(0, len(positions), _CHUNK):
             chunk = timeline.order[start : start + _CHUNK]
-            crops = _in_context(timeline, chunk, positions, seen)
+            crops = _in_context(timeline, chunk, positions, seen, threshold)
             cosines = np.vstack(crops) @ self.vectors.T
             answers = iter(self._answers(cosines, tau).to_dict("records"))
             for frame, own in zip(positions[chunk].tolist(), crops, strict=True):
@@ -134,13 +135,17 @@ def _embed(sentences: Sequence[str], engine: Engine, store: Store) -> Floats:
 
 
 def _in_context(
-    timeline: Timeline, chunk: NDArray[np.int64], positions: NDArray[np.int64], seen: Observations
+    timeline: Timeline,
+    chunk: NDArray[np.int64],
+    positions: NDArray[np.int64],
+    seen: Observations,
+    threshold: float,
 ) -> list[Floats]:
     """Return each frame's crops, each averaged with the crops like it in neighbouring frames."""
     needed, windows = timeline.windows(chunk)
     crops = [seen.features([frame])[0].astype(np.float32) for frame in positions[needed]]
     clarity = [
-        _clarity(seen.boxes[frame], len(own))
+        _clarity(seen.boxes[frame], len(own), threshold)
         for frame, own in zip(positions[needed], crops, strict=True)
     ]
     mixed = []
@@ -153,10 +158,10 @@ def _in_context(
     return mixed
 
 
-def _clarity(boxes: Boxes | None, crops: int) -> Floats:
+def _clarity(boxes: Boxes | None, crops: int, threshold: float) -> Floats:
     if boxes is None:
         return np.ones(crops)
-    return boxes[boxes[:, CATEGORY] == ANIMAL][:crops, CONFIDENCE] + 1e-6
+    return boxes[possible_animals(confident(boxes, threshold))][:crops, CONFIDENCE] + 1e-6
 
 
 def _by_species(
@@ -168,8 +173,7 @@ def _by_species(
     """
     if boxes is None:
         return answers
-    counted = confident(boxes, threshold)[:, CATEGORY]
-    positions = np.flatnonzero(counted == ANIMAL).tolist()
+    positions = possible_animals(confident(boxes, threshold))
     animals = {i: row for i, row in zip(positions, answers, strict=False) if row["is_animal"]}
     if not animals:
         return [_no_animal(answers, confident(boxes, threshold))]
