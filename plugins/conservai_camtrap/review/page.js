@@ -241,7 +241,7 @@ function draw() {
   $("label").textContent = shown(frame).join(" + ");
   $("model").textContent = `${reviewed(frame) ? "Reviewed. " : ""}The model says ${frame.labels.join(" + ")}`
     + (frame.labels[0] === data.unknown ? "." : ` (${percent(frame.confidence)}).`)
-    + (frame.best ? ` Its best guess is ${frame.best[0]} (${percent(frame.best[1])}).` : "");
+    + (frame.best?.[1] >= 0.01 ? ` Its best guess is ${frame.best[0]} (${percent(frame.best[1])}).` : "");
   drawPicture(frame);
   drawStrip();
   drawChoices();
