@@ -96,7 +96,7 @@ class Draft:
         self.manifest.update(as_json(entries))
 
     def add_layers(self, period: str, layers: Mapping[Any, xr.DataArray]) -> None:
-        """Add lazy layers to a period. They are computed together, by `store_periods`."""
+        """Add lazy layers to a period. They are computed together, when the period is stored."""
         self.layers[period] = self.layers[period].assign(layers)
 
     def add_rows(self, name: str, rows: pd.DataFrame | None, **labels: str) -> None:
@@ -166,15 +166,15 @@ class Draft:
         declared = self.declare(self.manifest)
         return [declared.layer(scope, member, str(name)) for name in layers]
 
-    def store_periods(self, doing: str) -> None:
+    def _store_periods(self) -> None:
         """Write those of the periods' layers that are not yet written."""
         for period, layers in self.layers.items():
-            if stored := self.store("period", period, layers, f"{doing} for {period}"):
+            if stored := self.store("period", period, layers, f"Layers for {period}"):
                 self.add_layers(period, stored)
 
     def finish(self) -> StoredResult:
         """Write all that remains but the manifest, which declares what was written."""
-        self.store_periods("Layers")
+        self._store_periods()
         declared = self.declare(self.manifest)
         places = (place_of(path, self.layers) for path in self.manifest["layers"])
         written = {declared.layer(*place) for place in places}
