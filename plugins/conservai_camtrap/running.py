@@ -28,7 +28,7 @@ from conservai_camtrap.predictions import COLUMNS, predict
 from conservai_camtrap.review.applying import correct
 from conservai_camtrap.review.names import Names
 from conservai_camtrap.review.page import PAGE, write_page
-from conservai_camtrap.zeroshot.labelling import DEFAULT_BACKBONE, DEFAULT_DETECTOR, ZeroShot
+from conservai_camtrap.zeroshot.labelling import DEFAULT_BACKBONE, ZeroShot, detector_for
 from conservai_camtrap.zeroshot.species_list import SpeciesList
 from conservai_geo import InputError, note, warn
 from conservai_geo.surveys import read_deployments
@@ -200,8 +200,7 @@ def run(
     MemoryError
         If even one image does not fit in the device's memory.
     """
-    if species is not None and detector is None and results is None:
-        detector = DEFAULT_DETECTOR
+    detector = detector_for(species, detector, results)
     detection = Detection.of(detector, results, threshold, temperature)
     labeller, folder = Labeller.of(model, detection, tau, species, taxonomy, backbone), Path(out)
     engine = labeller.engine(device, batch_size)

@@ -11,7 +11,7 @@ from conservai_camtrap.inference.detection import Detection
 from conservai_camtrap.options import CamtrapOptions
 from conservai_camtrap.review.applying import correct
 from conservai_camtrap.running import Labeller
-from conservai_camtrap.zeroshot.labelling import DEFAULT_DETECTOR
+from conservai_camtrap.zeroshot.labelling import detector_for
 from conservai_geo import InputError
 from conservai_geo.surveys import Survey, only_wildlife
 
@@ -31,8 +31,7 @@ class ImageSource:
         if options.backbone and options.backbone_folder:
             raise InputError("Give only one of `backbone` and `backbone_folder`.")
         self.options, detector = options, options.detector or options.detector_folder
-        if options.species and not (detector or options.results):
-            detector = DEFAULT_DETECTOR
+        detector = detector_for(options.species, detector, options.results)
         detection = Detection.of(detector, options.results, options.threshold, options.temperature)
         unlabelled = detection.results and not detection.results.has_labels
         if named is None and options.corrections is None and unlabelled:

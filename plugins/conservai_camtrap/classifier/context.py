@@ -99,5 +99,10 @@ class TemporalAttention(nn.Module):
         return (features[windows.rows[:, REACH]] + value) / 3
 
 
+def bursts_of(frames: pd.DataFrame) -> Timeline:
+    """Return the timeline over which features are averaged: a minute of one camera's frames."""
+    return Timeline(frames, sequences=2, within_s=60.0)
+
+
 def weighted_sum(features: torch.Tensor, windows: Windows, weights: torch.Tensor) -> torch.Tensor:
     return functional.embedding_bag(windows.rows, features, per_sample_weights=weights, mode="sum")

@@ -18,7 +18,7 @@ from sklearn.utils.extmath import randomized_svd
 from torch import nn
 from torch.nn import functional
 
-from conservai_camtrap.classifier.context import REACH, Timeline, weighted_sum
+from conservai_camtrap.classifier.context import REACH, Timeline, bursts_of, weighted_sum
 
 _DOUBTED = 0.015
 """The share of right answers on held-out frames that may become unknown."""
@@ -26,7 +26,6 @@ _HIGHEST_LIMIT = 0.8
 """A frame with this share of its label's usual likeness is never unknown."""
 _DIRECTIONS = 128
 _SCENES = 512
-_CONTEXT_S = 60.0
 _CHUNK = 1024
 _FEWEST_OF_A_STATION = 10
 
@@ -82,7 +81,7 @@ class Familiarity(nn.Module):
     ) -> Familiarity:
         """Learn from training frames. `empty` marks the label that means no animal."""
         self = cls(spotted.shape[1] // 2, len(empty))
-        timeline, everything = _timeline(frames), np.arange(len(frames))
+        timeline, everything = bursts_of(frames), np.arange(len(frames))
         chunks = np.split(everything, range(_CHUNK, len(frames), _CHUNK))
         bursts = torch.cat([_read(timeline, rows, spotted.__getitem__)[0] for rows in chunks])
         spread = bursts.std(0, correction=0)
@@ -104,7 +103,7 @@ class Familiarity(nn.Module):
         return self
 
     def likeness(self, frames: pd.DataFrame, features: Features) -> Likeness:
-        timeline = _timeline(frames)
+        timeline = bursts_of(frames)
         to_labels, alone = np.empty((2, len(frames), len(self.centres)), np.float32)
         solitude, to_scenes = np.empty((2, len(frames)), np.float32)
         for start in range(0, len(frames), _CHUNK):
@@ -152,10 +151,6 @@ def _limits(cosines: Floats, truth: Rows) -> Floats:
     # Of few frames, the lowest is still above that of many new ones.
     shares = own / usual[truth]
     return usual * min(shares.quantile(_DOUBTED) - 1 / np.sqrt(len(own)), _HIGHEST_LIMIT)
-
-
-def _timeline(frames: pd.DataFrame) -> Timeline:
-    return Timeline(frames, sequences=2, within_s=_CONTEXT_S)
 
 
 def _read(timeline: Timeline, rows: Rows, features: Features) -> tuple[torch.Tensor, ...]:

@@ -10,9 +10,9 @@ import pandas as pd
 
 from conservai_camtrap.boxes import Boxes, as_boxes, category_of, confident
 from conservai_camtrap.formats.results import MALFORMED, read_json, read_results
-from conservai_camtrap.frames import some
 from conservai_camtrap.images import image_paths
 from conservai_camtrap.labels import name_key
+from conservai_camtrap.paths import some
 from conservai_camtrap.taxonomy import EMPTY_LABELS
 from conservai_geo import InputError, warn
 

@@ -55,7 +55,7 @@ def load_detector(source: str, device: torch.device) -> Detector:
         from conservai_camtrap.detectors.efficientdet import EfficientDetector
 
         return EfficientDetector.load(Path(source), device)
-    if _is_prompted(source):
+    if _prompted_type(source):
         from conservai_camtrap.detectors.prompted import PromptedDetector
 
         return PromptedDetector(source, device)
@@ -70,9 +70,8 @@ def default_threshold(source: str | None) -> float:
         return 0.2
     if _is_ours(source):
         return 0.3
-    if not _is_prompted(source):
-        return 0.5
-    return _PROMPTED_THRESHOLDS.get(model_type(source), 0.3)
+    kind = _prompted_type(source)
+    return _PROMPTED_THRESHOLDS.get(kind, 0.3) if kind else 0.5
 
 
 def own_temperature(source: str | None) -> float:
@@ -82,12 +81,16 @@ def own_temperature(source: str | None) -> float:
         return checked(settings["temperature"], Annotated[float, Field(gt=0, lt=math.inf)])
 
 
-def _is_prompted(source: str) -> bool:
+def _prompted_type(source: str) -> str | None:
+    """Return the architecture of a detector that is prompted by text, and None for any other."""
     if source.lower().endswith((*_PICKLES, ".json")):
-        return False
+        return None
     from transformers.models.auto import modeling_auto
 
-    return model_type(source) in modeling_auto.MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING_NAMES
+    kind = model_type(source)
+    return (
+        kind if kind in modeling_auto.MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING_NAMES else None
+    )
 
 
 def _is_ours(source: str) -> bool:

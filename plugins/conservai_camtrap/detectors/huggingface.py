@@ -22,10 +22,10 @@ from conservai_camtrap.boxes import (
 )
 from conservai_camtrap.detectors.folding import fold_frozen_norms
 from conservai_camtrap.detectors.overlap import without_overlaps
-from conservai_camtrap.frames import some
 from conservai_camtrap.labels import name_key
 from conservai_camtrap.networks.pretrained import input_side, load_pretrained
 from conservai_camtrap.networks.runtime import in_mixed_precision
+from conservai_camtrap.paths import some
 from conservai_camtrap.taxonomy import EMPTY_LABELS
 from conservai_geo import warn
 

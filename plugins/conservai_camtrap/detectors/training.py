@@ -28,11 +28,11 @@ from conservai_camtrap.detectors.efficientdet import (
     effdet,
 )
 from conservai_camtrap.detectors.scoring import DetectorScores, score_boxes
-from conservai_camtrap.frames import some
 from conservai_camtrap.images import square
 from conservai_camtrap.model_folder import FILES, WEIGHTS, card, write_model
 from conservai_camtrap.networks.runtime import choose_device, is_out_of_memory
 from conservai_camtrap.outputs import claim, staging
+from conservai_camtrap.paths import some
 from conservai_geo import InputError, progress_bar, warn
 from conservai_geo.plugin.tools import ImageError, read_image
 

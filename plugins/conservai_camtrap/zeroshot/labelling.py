@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from conservai_camtrap.boxes import ANIMAL, CATEGORIES, CATEGORY, CONFIDENCE, Boxes, confident
-from conservai_camtrap.classifier.context import REACH, Timeline
+from conservai_camtrap.classifier.context import REACH, Timeline, bursts_of
 from conservai_camtrap.inference.crops import possible_animals
 from conservai_camtrap.inference.engine import Engine
 from conservai_camtrap.inference.observing import Observations
@@ -31,7 +32,6 @@ _SHARPNESS = 150.0
 """Turns a cosine into log odds."""
 _UNLISTED_PRIOR = 0.02
 """How likely each common animal that is not listed is, beside one that is."""
-_CONTEXT_S = 60.0
 _LIKENESS = 10.0
 """How fast a neighbouring crop's weight falls as it looks less alike."""
 _FAINT, _EMPTY_IF_FAINT = 1 / 3, 0.7
@@ -40,6 +40,14 @@ _CHUNK = 1024
 _SENTENCES_AT_ONCE = 16
 
 Floats = NDArray[np.floating]
+
+
+def detector_for(
+    species: object, detector: str | Path | None, results: object
+) -> str | Path | None:
+    """A list of species needs boxes, so it brings a detector if nothing else gives them."""
+    needed = species is not None and detector is None and results is None
+    return DEFAULT_DETECTOR if needed else detector
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ class ZeroShot:
     ) -> list[dict[str, Any]]:
         """Answer for each frame with a crop or a faint box. ``frame`` is its position."""
         positions, rows, strangers = np.flatnonzero(seen.described), [], Counter[str]()
-        timeline = Timeline(frames.iloc[positions], sequences=2, within_s=_CONTEXT_S)
+        timeline = bursts_of(frames.iloc[positions])
         for start in range(0, len(positions), _CHUNK):
             chunk = timeline.order[start : start + _CHUNK]
             crops = _in_context(timeline, chunk, positions, seen, threshold)
