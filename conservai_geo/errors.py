@@ -102,6 +102,15 @@ def _collecting(variable: ContextVar[list[str] | None]) -> Iterator[list[str]]:
         variable.reset(token)
 
 
+def with_period(text: str, word: str, period: str) -> str:
+    """Follow a text with its period, unless that is the one period of a study without dates.
+
+    >>> with_period("Habitat", "for", "2024"), with_period("Habitat", "for", "undated")
+    ('Habitat for 2024', 'Habitat')
+    """
+    return text if period == "undated" else f"{text} {word} {period}"
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest choice, or lists them all.
 

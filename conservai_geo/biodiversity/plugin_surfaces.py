@@ -15,7 +15,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from conservai_geo.biodiversity.result import FLAT, SHANNON, Surface
-from conservai_geo.errors import InputError, warn
+from conservai_geo.errors import InputError, warn, with_period
 from conservai_geo.plugin.surfaces import DensitySurfaces, Indicator
 from conservai_geo.surveys.names import species_key
 
@@ -123,17 +123,17 @@ def _contents(surface: Surface) -> str:
 
 
 def _checked(surface: Surface, span: NDArray[Any], period: str) -> Surface:
+    name = with_period(f"{surface.name} surface", "of", period)
     if not np.isfinite(span).all():
         raise InputError(
-            f"The {surface.name} surface of {period} has no value in the study area. Check that "
-            "it covers the area, and its CRS."
+            f"The {name} has no value in the study area. Check that it covers the area, and its "
+            "CRS."
         )
     flat = bool(np.ptp(surface.scaled(span)) < FLAT)
     notes = []
     if flat:
         notes.append(
-            f"B from the {surface.name} surface of {period} is nearly flat, so it does not "
-            "distinguish between places."
+            f"B from the {name} is nearly flat, so it does not distinguish between places."
         )
         warn(notes[0])
     if len(surface.figures.get("species", ())) == 1:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from conservai_geo.biodiversity.ground import Ground
 from conservai_geo.biodiversity.station_summary import station_table
-from conservai_geo.errors import InputError, warn
+from conservai_geo.errors import InputError, warn, with_period
 from conservai_geo.species.shannon import LIST_VARIANCE, bounded_variance
 from conservai_geo.surveys import Survey, pool
 from conservai_geo.surveys.names import species_key
@@ -18,6 +18,7 @@ from conservai_geo.surveys.names import species_key
 NIGHTS_FOR_ZERO = 20
 LOW_COVERAGE = 0.5
 SPECIES_LIST = "species list"
+OUTSIDE = "outside the area"
 # So many events with no species twice at a station are no accident.
 _LIST_EVENTS = 50
 # A camera sees the animals of its surroundings, not of the one pixel that it stands in.
@@ -111,7 +112,7 @@ def _with_flags(table: pd.DataFrame, ground: Ground) -> pd.DataFrame:
     flags = pd.DataFrame(
         {
             "no position": ~placed,
-            "outside the area": placed & ~inside,
+            OUTSIDE: placed & ~inside,
             "too few nights": table["b_value"].isna(),
             "nothing seen": table["events"] == 0,
             "capped": (table["shannon_chao"] > table["b_value"]) & ~table["listed"],
@@ -119,11 +120,11 @@ def _with_flags(table: pd.DataFrame, ground: Ground) -> pd.DataFrame:
             SPECIES_LIST: table["listed"],
         }
     )
-    survey = f"{table['sensor'].iloc[0]} stations in {table['period'].iloc[0]}"
+    survey = with_period(f"{table['sensor'].iloc[0]} stations", "in", table["period"].iloc[0])
     if not inside.any():
         raise InputError(_none_inside(table[placed], survey, ground))
     # Warnings end up in the manifest, so they count stations and name none.
-    for flag, reason in ("no position", "have no position"), ("outside the area", "lie outside it"):
+    for flag, reason in ("no position", "have no position"), (OUTSIDE, "lie outside it"):
         if flags[flag].any():
             warn(
                 f"B for the study area leaves out {flags[flag].sum()} of {len(table)} {survey} "

@@ -22,7 +22,7 @@ from conservai_geo.biodiversity.kriging import Floats, Observations
 from conservai_geo.biodiversity.notes import describe
 from conservai_geo.biodiversity.result import FLAT, SHANNON, Surface
 from conservai_geo.biodiversity.stations import LOW_COVERAGE, NIGHTS_FOR_ZERO, SPECIES_LIST
-from conservai_geo.errors import InputError
+from conservai_geo.errors import InputError, with_period
 from conservai_geo.progress import progress_bar
 from conservai_geo.surveys import Survey, event_counts
 
@@ -64,7 +64,9 @@ def survey_surfaces(
     surfaces: dict[str, list[Surface]] = {period: [] for period in features}
     for sensor, rows in stations.groupby("sensor"):
         groups = _distinct_tables(rows[rows["used"]], list(features))
-        labels = [f"the {sensor} records of {' and '.join(map(repr, own))}" for own, _ in groups]
+        labels = [
+            with_period(f"the {sensor} records", "of", " and ".join(own)) for own, _ in groups
+        ]
         for (_, table), label in zip(groups, labels, strict=True):
             _check_count(len(table), label)
         prepared: list[tuple[Observations, Covariates | None]] = [

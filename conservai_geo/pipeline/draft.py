@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from conservai_geo.errors import with_period
 from conservai_geo.grid import BLOCK, as_layers
 from conservai_geo.habitat.index import Term
 from conservai_geo.pipeline.area import Area
@@ -169,7 +170,7 @@ class Draft:
     def _store_periods(self) -> None:
         """Write those of the periods' layers that are not yet written."""
         for period, layers in self.layers.items():
-            if stored := self.store("period", period, layers, f"Layers for {period}"):
+            if stored := self.store("period", period, layers, with_period("Layers", "for", period)):
                 self.add_layers(period, stored)
 
     def finish(self) -> StoredResult:

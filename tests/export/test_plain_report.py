@@ -10,6 +10,7 @@ from bs4 import BeautifulSoup
 from PIL import Image
 
 import conservai_geo as cg
+from tests.pipeline.test_species import COVER, study_of
 from tests.studies import cover_study
 
 STUDIES = [
@@ -60,6 +61,24 @@ def test_every_map_has_coordinates_and_more_than_one_colour_or_shapes_of_its_own
         pixels = np.asarray(Image.open(io.BytesIO(content)).convert("RGBA")).reshape(-1, 4)
         has_shapes = {use["href"] for use in figure.select("use")} - everywhere
         assert has_shapes or np.ptp(pixels, axis=0).max() > 2, title
+
+
+@pytest.mark.filterwarnings("ignore::conservai_geo.errors.DataWarning")
+def test_survey_without_dates_or_imagery_speaks_of_neither(tmp_path, capsys, monkeypatch):
+    monkeypatch.delenv("CONSERVAI_PROGRESS", raising=False)
+    cover = COVER[:, :160].copy()  # the eastern stations lie beyond it
+    cover[:8] = np.nan
+    study = study_of(tmp_path, {}, cover=cover)
+    del study["periods"]
+    study["features"]["cover"]["path"] = study["area"]["like"]
+    result = cg.run(cg.Study(**study), tmp_path / "out")
+    text, progress = page_of(result).main.get_text(), capsys.readouterr().err
+    outside = (~result.stations.intersects(result.grid.extent.geom)).sum()
+    assert f"leaves out {outside} of 80 camera stations that lie outside it" in text
+    assert f"80 stations, of which {outside} lie outside the area" in text
+    assert "A gap in an input leaves it grey" in text
+    assert "Habitat ..." in progress
+    assert "undated" not in text + progress
 
 
 def test_even_land_gets_sentences_for_maps_and_what_is_absent_goes_under_limits(tmp_path):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from conservai_geo.biodiversity.stations import OUTSIDE
 from conservai_geo.export.atlas import Atlas
 from conservai_geo.export.report.blocks import (
     Block,
@@ -39,6 +40,8 @@ def report(atlas: Atlas) -> Iterator[Part]:
     summary = atlas.manifest["biodiversity"]
     if not summary:
         text = "Biodiversity was left out of this study, so H holds no wildlife data."
+        if atlas.manifest.get("species_maps"):
+            text = "The species are mapped apart from H, which has no term for biodiversity."
         yield Section("species", _TITLE, [Text(text)])
         return
     yield from _findings(atlas)
@@ -93,6 +96,9 @@ def _findings(atlas: Atlas) -> Iterator[Finding]:
             counted(len(stations), "station"),
         )
         effort = "is not known" if pd.isna(nights) else f"was {counted(nights, 'trap-night')}"
+        flags = stations["flags"].fillna("") if "flags" in stations else pd.Series(dtype=str)
+        if outside := flags.str.contains(OUTSIDE).sum():
+            places += f", of which {counted(outside, 'lies', 'lie')} outside the area"
         text = f"The effort {effort} at {places}. {text}"
     if "published" in atlas.manifest and atlas.manifest["published"]["species_withheld"]:
         text += " Withheld species are not counted."

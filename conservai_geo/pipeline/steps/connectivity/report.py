@@ -46,6 +46,8 @@ def report(atlas: Atlas) -> Iterator[Part]:
     circuit = atlas.manifest["connectivity"]
     if not circuit:
         text = "Connectivity was left out of this study, and is no part of H."
+        if atlas.manifest.get("corridors"):
+            text = "The corridors are mapped apart from H, which has no term for connectivity."
         if is_withheld(atlas.manifest):
             text = WITHHELD
             yield Privacy(text)

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 from shapely.geometry.base import BaseGeometry
 
-from conservai_geo.errors import note, warn
+from conservai_geo.errors import note, warn, with_period
 from conservai_geo.export.wording import capital, figure, listed
 from conservai_geo.grid import BLOCK, blocks_under, thin
 from conservai_geo.habitat.index import Term
@@ -259,7 +259,9 @@ def _compute(
     if not layers.data_vars:
         return {}
 
-    doing = f"{'Compositing' if study.imagery else 'Reading rasters for'} {period.name}"
+    doing = with_period("Reading rasters", "for", period.name)
+    if study.imagery:
+        doing = f"Compositing {period.name}"
     layers = run.described("period", period.name, layers).assign(colours)
     files = write_scratch(layers, run.scratch, doing, land and blocks_under(land, padded))
     features = {name: path for name, path in files.items() if name not in colours}

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from conservai_geo.errors import InputError
+from conservai_geo.errors import InputError, with_period
 from conservai_geo.export.legends import INK
 from conservai_geo.export.wording import term_name
 from conservai_geo.habitat.index import contributions, total
@@ -73,8 +73,8 @@ def check(plan: Plan) -> tuple[float, ...]:
             known = known & gap.layer.notnull().data
         if not known.any():
             raise InputError(
-                f"H would have no value in period {period}: no cell has data in all of "
-                f"{', '.join(gap.file.name for gap in weighted)}. Check that they overlap."
+                f"{with_period('H would have no value', 'in period', period)}: no cell has data in "
+                f"all of {', '.join(gap.file.name for gap in weighted)}. Check that they overlap."
             )
     return plan.study.habitat.breaks
 
@@ -98,15 +98,16 @@ def assess(draft: Draft) -> None:
         spread = uncertainty(layers, terms, covariance).where(habitat.notnull())
         parts = parts.rename({name: f"contribution_{name}" for name in parts})
         own = own.assign({**layers, "habitat": habitat, **spread, **parts})
-        draft.add_layers(period, draft.store("period", period, own, f"Habitat for {period}"))
+        doing = with_period("Habitat", "for", period)
+        draft.add_layers(period, draft.store("period", period, own, doing))
 
     totals = {}
     for period, layers in draft.layers.items():
         totals[period] = count_hectares(draft, layers["habitat"], period)
         if not totals[period]["hectares"]:
             raise InputError(
-                f"H has no value in period {period}: no cell has data in all of its weighted "
-                "terms. Check that their rasters overlap."
+                f"{with_period('H has no value', 'in period', period)}: no cell has data in all of "
+                "its weighted terms. Check that their rasters overlap."
             )
         totals[period]["sensitivity"] = weight_sensitivity(draft.at_hand(layers), terms, breaks)
     draft.record(habitat=totals)

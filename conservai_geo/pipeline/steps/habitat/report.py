@@ -88,8 +88,11 @@ def _gaps(atlas: Atlas) -> Iterator[Caution]:
     worst = max(shares, key=shares.__getitem__)
     if shares[worst] >= 0.01:
         when = f" in {worst}" if len(shares) > 1 else ""
+        cause = "Cloud, or a gap in another input,"
+        if not atlas.manifest["periods"][worst]["scenes"]:
+            cause = "A gap in an input"
         yield Caution(
-            "Cloud, or a gap in another input, leaves it grey on the maps.",
+            f"{cause} leaves it grey on the maps.",
             f"{capital(percent(shares[worst]))} of the area has no score{when}.",
         )
 

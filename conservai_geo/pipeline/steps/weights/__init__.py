@@ -110,7 +110,7 @@ def summary(manifest: Manifest) -> Iterator[str]:
     weights = ", ".join(f"{name} {term['weight']:.2f}" for name, term in manifest["terms"].items())
     yield f"Weights ({manifest['weights']}): {weights}"
     for name in manifest["terms_left_out"]:
-        yield f"{name.capitalize()} is left out, because the study has no [{name}] section"
+        yield f"{name.capitalize()} is left out of H, because the study has no [{name}] section"
 
 
 STEP = Step(
