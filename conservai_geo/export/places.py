@@ -40,10 +40,10 @@ def whereabouts(atlas: Atlas, shape: Any) -> str:
         corner, middle = np.array(atlas.bounds[:2]), np.array(shape.centroid.coords[0][:2])
         column, row = (3 * (middle - corner) / size).clip(0, 2).astype(int)
         place = f"in the {_PARTS[row][column]} of the area"
-    return f"{place}, {landmark}" if (landmark := _landmark(atlas, shape)) else place
+    return f"{place}, {nearest}" if (nearest := landmark(atlas, shape)) else place
 
 
-def _landmark(atlas: Atlas, shape: Any) -> str:
+def landmark(atlas: Atlas, shape: Any) -> str:
     """Name the nearest context shape. Of several that touch it, the most central."""
     reach, cell = _NEAR * max(atlas.width, atlas.height), atlas.manifest["grid"]["resolution_m"]
     simple = shape.simplify(cell / 2, preserve_topology=False) or shape

@@ -5,9 +5,13 @@ import re
 import numpy as np
 import pyogrio
 import pytest
+from bs4 import BeautifulSoup
 from shapely import LineString, box
 
 import conservai_geo as cg
+from conservai_geo.export.atlas import Atlas
+from conservai_geo.export.wording import hectares
+from conservai_geo.pipeline.steps.corridors.report import _best_crossing
 from tests.pipeline.test_species import JAGUAR, study_of
 from tests.studies import cover_study, write_shapes
 
@@ -21,7 +25,7 @@ def woods(folder, scenarios=(), **corridors):
     now[5:25, 2:14] = now[12:18, 24:30] = now[5:25, 44:58] = 100
     earlier = now.copy()
     earlier[10:20, 18:30] = 100
-    road = write_shapes(folder / "road.gpkg", [LineString([(36.5, -5), (36.5, 35)])])
+    road = write_shapes(folder / "road.gpkg", [LineString([(36.5, -5), (36.5, 35)])], name=["A1"])
     cores = write_shapes(folder / "cores.gpkg", [WEST, STONE, EAST], name=["W", "<b>S", "E"])
     common = {"from": "cover", "barriers": [{"path": road, "resistance": 500}], "dispersal": 20_000}
     animals = {
@@ -36,7 +40,7 @@ def woods(folder, scenarios=(), **corridors):
     sections = cover_study(
         folder, {"2020": earlier, "2024": now}, corridors=animals, scenarios=edits
     )
-    return cg.Study(**sections)
+    return cg.Study(**sections, report={"context": [road]})
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +104,31 @@ def test_best_crossing_gains_what_a_bridge_there_would(result):
     # The drawn bridge also eases the cell on each side of the road.
     gain = bridged["hectares_after"] - bridged["hectares_before"]
     assert 0.85 * gain < best["gain_hectares"] <= gain
+
+
+def test_findings_say_which_crossing_to_build_and_on_what_road(result):
+    soup, sites = BeautifulSoup(page(result), "html.parser"), rows(result, "crossings", "lynx")
+    findings = " ".join(soup.find(id="findings").get_text(" ").split())
+    best, point = sites.iloc[0], sites.to_crs(4326).geometry.iloc[0]
+    gain = f"the best road crossing would add {hectares(best['gain_hectares'])} ha of connected"
+    assert f"For lynx, {gain}" in findings and f"For dormouse, {gain[:22]}" not in findings
+    assert f"by A1 ({point.y:.4f}, {point.x:.4f}), between" in findings
+    assert "The corridors rest on an assumed resistance" in findings
+    cells = [cell.get_text() for cell in soup.select("#corridors td")]
+    assert f"{point.y:.4f},\N{NO-BREAK SPACE}{point.x:.4f}, by A1" in cells
+    assert "Connectivity was left out of this study" not in page(result)
+
+
+def test_best_crossing_comes_with_its_alternatives_and_the_best_on_another_link(result):
+    atlas, sites = Atlas(result), rows(result, "crossings", "lynx").iloc[[0] * 5]
+    sites = sites.assign(rank=range(1, 6), gain_hectares=[100, 95, 94, 60, 50], cost_before=np.inf)
+    sites["core_a"], sites["core_b"] = list("AABAB"), "E"
+    atlas.rows = lambda table: sites
+    (finding,) = _best_crossing(atlas, "lynx", {"dispersal": 1000})
+    assert finding.text.endswith(
+        "With it, A and E gain a link. Site 2 would do nearly as well in its place. The best on "
+        "another link is site 3, between B and E, which would add 94 ha."
+    )
 
 
 @pytest.mark.parametrize("animal", ["lynx", "dormouse"])

@@ -131,7 +131,10 @@ def _private_source(plan: Plan, section: Corridors, species: str | None) -> str:
 
 def _roads(plan: Plan, place: str, file: VectorFile) -> gpd.GeoSeries:
     if file.names:
-        warn(f"{place} roads: names has no effect, because roads are not named.")
+        warn(
+            f"{place} roads: names has no effect. For the report to name the road at each "
+            "crossing, give the file under [report] context too."
+        )
     roads = shapes_on(file, plan.area.grid, {1, 2}).geometry.clip(plan.area.boundary, sort=True)
     if not roads.length.any():
         raise InputError(f"{file.path}: no road lies within the study's boundary. Check both.")

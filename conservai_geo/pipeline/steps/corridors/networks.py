@@ -17,7 +17,7 @@ from conservai_geo.connectivity.corridors.changes import compare
 from conservai_geo.connectivity.corridors.linking import neighbour_paths, network_of
 from conservai_geo.connectivity.corridors.search import NO_CORE
 from conservai_geo.connectivity.corridors.terrain import Pair, Path, Terrain
-from conservai_geo.errors import InputError, warn
+from conservai_geo.errors import InputError, warn, with_period
 from conservai_geo.files.rasters import read_raster
 from conservai_geo.grid import as_layer
 from conservai_geo.pipeline.step import Run
@@ -27,7 +27,7 @@ from conservai_geo.pipeline.steps.corridors import outputs
 from conservai_geo.pipeline.steps.corridors.animals import Animal
 from conservai_geo.pipeline.steps.corridors.land import read_terrain
 from conservai_geo.plugin import Period
-from conservai_geo.progress import Advance
+from conservai_geo.progress import Advance, progress_bar
 from conservai_geo.store.geotiff import write_scratch
 from conservai_geo.store.manifest import Record
 from conservai_geo.study.corridors import DerivedCores
@@ -117,7 +117,8 @@ class _Mapper:
         section, network, roads = self.animal.section, self.last.network, self.animal.roads
         if self.last.terrain.core_count < 2:
             return
-        barriers = network.barriers(section.barrier_radius, within=self.run.area.boundary)
+        with progress_bar(f"Ranking barriers for {self.animal.name}", 1):
+            barriers = network.barriers(section.barrier_radius, within=self.run.area.boundary)
         self._add(outputs.BARRIERS, self.last, barriers)
         if roads is None:
             return
@@ -125,9 +126,9 @@ class _Mapper:
             outputs.ROADS, None, gpd.GeoDataFrame(geometry=[roads.union_all()], crs=roads.crs)
         )
         try:
-            self._add(
-                outputs.CROSSINGS, self.last, network.crossings(roads, section.crossing_length)
-            )
+            with progress_bar(f"Ranking crossings for {self.animal.name}", 1):
+                crossings = network.crossings(roads, section.crossing_length)
+            self._add(outputs.CROSSINGS, self.last, crossings)
         except InputError:
             warn(f"{self.animal.place} roads: no crossing is ranked, as their land is all unknown.")
 
@@ -147,7 +148,7 @@ class _Mapper:
     def _on_study_grid(self, layers: dict[str, NDArray[Any]], case: _Case) -> xr.Dataset:
         known, grid, run = case.terrain.known[1:-1, 1:-1], self.animal.grid, self.run
         own = {name: as_layer(np.where(known, x, np.nan), grid) for name, x in layers.items()}
-        doing = f"Layers of {self.animal.name} for {case.scenario or case.period}"
+        doing = with_period(f"Layers of {self.animal.name}", "for", case.scenario or case.period)
         files = write_scratch(xr.Dataset(own), run.scratch, doing)
         return xr.Dataset({x: read_raster(files[x], run.area.grid, smooth=False) for x in files})
 

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from conservai_geo.export.atlas import TOP, Atlas, Layer
-from conservai_geo.export.places import positions, whereabouts
+from conservai_geo.export.places import landmark, positions, whereabouts
 from conservai_geo.export.report.blocks import (
     Block,
     Caution,
@@ -45,6 +45,8 @@ from conservai_geo.pipeline.steps.scenarios.networks import (
 from conservai_geo.store.manifest import Manifest, Record
 
 _PLACE = "Latitude, longitude"
+# A site that gains this share of what the best does is as good, given the assumptions.
+_AS_GOOD = 0.9
 
 
 def summary(manifest: Manifest) -> Iterator[str]:
@@ -70,6 +72,7 @@ def report(atlas: Atlas) -> Iterator[Part]:
         _totals(atlas, animals),
     ]
     for animal, record in animals.items():
+        yield from _best_crossing(atlas, animal, record)
         yield _finding(atlas, animal, record)
         blocks += _animal_blocks(atlas, animal, record)
         if names := record["maps_without_skill"]:
@@ -87,9 +90,13 @@ def report(atlas: Atlas) -> Iterator[Part]:
             f"{hectares(area['several_hectares'])} ha lie in the corridors of several animals.",
         )
     yield Section("corridors", "Corridors", blocks)
+    yield Caution(
+        "Other values can change the ranks of links and sites. Try some before you decide, and "
+        "trust what stays the same.",
+        "The corridors rest on an assumed resistance and dispersal distance.",
+    )
     yield Limit(
-        "Corridors and their ranks follow from an assumed resistance and dispersal distance. "
-        "Animals do not know the cheapest way, so check the bands on the ground. A site's gain "
+        "Animals do not know the cheapest way, so check the corridors on the ground. A site's gain "
         "says nothing of its cost, its owner or whether it can be built on."
     )
     yield Method(
@@ -129,18 +136,48 @@ def _finding(atlas: Atlas, animal: str, record: Record) -> Finding:
         sentences.append(f"{counted(alone, 'core has', 'cores have')} no other in reach.")
     if len(links) and links["importance"].iloc[0] >= 0.1:
         sentences.append(f"The link that matters most joins {both_cores(links.iloc[0])}.")
-    for table, work in (
-        (outputs.CROSSINGS, "road crossing"),
-        (outputs.BARRIERS, "barrier to remove"),
-    ):
-        if len(sites := _rows(atlas, table, animal)):
-            best = sites.iloc[0]
-            sentences.append(
-                f"The best {work} is {whereabouts(atlas, best.geometry)}, between "
-                f"{both_cores(best)}: it would add {_gain(best['gain_hectares'])} ha."
-            )
+    if len(sites := _rows(atlas, outputs.BARRIERS, animal)):
+        sentences.append(
+            f"The best barrier to remove is {_first_place(atlas, sites)}: that would add "
+            f"{_gain(sites['gain_hectares'].iloc[0])} ha of connected area."
+        )
     cores, corridors = counted(now["cores"], "core area"), counted(now["corridors"], "corridor")
     return Finding(" ".join(sentences), f"{who}, {cores} have {corridors} between them.")
+
+
+def _best_crossing(atlas: Atlas, animal: str, record: Record) -> Iterator[Finding]:
+    sites = _rows(atlas, outputs.CROSSINGS, animal).head(TOP)
+    if sites.empty:
+        return
+    best, others = sites.iloc[0], sites[1:]
+    link = {"before": best["cost_before"] if best["cost_before"] < inf else None}
+    link |= {"after": best["cost_after"], "core_a": best["core_a"], "core_b": best["core_b"]}
+    sentences = [
+        f"It is site 1, {_first_place(atlas, sites)}.",
+        f"With it, {link_change(link, record['dispersal'])}",
+    ]
+    same_link = (others["core_a"] == best["core_a"]) & (others["core_b"] == best["core_b"])
+    as_good = others[same_link & (others["gain_hectares"] >= _AS_GOOD * best["gain_hectares"])]
+    if len(as_good):
+        numbers = " or ".join(map(str, as_good["rank"]))
+        sentences.append(f"Site {numbers} would do nearly as well in its place.")
+    if len(elsewhere := others[~same_link]):
+        second = elsewhere.iloc[0]
+        sentences.append(
+            f"The best on another link is site {second['rank']}, between {both_cores(second)}, "
+            f"which would add {_gain(second['gain_hectares'])} ha."
+        )
+    yield Finding(
+        " ".join(sentences),
+        f"For {spoken(animal)}, the best road crossing would add "
+        f"{_gain(best['gain_hectares'])} ha of connected area.",
+    )
+
+
+def _first_place(atlas: Atlas, sites: pd.DataFrame) -> str:
+    best = sites.iloc[0]
+    place = f"{whereabouts(atlas, best.geometry)} ({positions(sites[:1])[0]})"
+    return f"{place}, between {both_cores(best)}"
 
 
 def _totals(atlas: Atlas, animals: dict[str, Record]) -> Table:
@@ -174,12 +211,12 @@ def _animal_blocks(atlas: Atlas, animal: str, record: Record) -> Iterator[Block]
         shown = _shown(corridors, "Road crossings", outputs.ROADS, outputs.CROSSINGS)
         work = f"a crossing of up to {distance(max(length, 3 * record['resolution_m']))}"
         sites = _rows(atlas, outputs.CROSSINGS, animal)
-        yield from _sites(sites, record["dispersal"], shown, "crossing sites", work)
+        yield from _sites(atlas, sites, record["dispersal"], shown, "crossing sites", work)
     across = max(2 * record["barrier_radius_m"], 3 * record["resolution_m"])
     work = f"fully restoring a circle {distance(across)} across"
     shown = _shown(corridors, "Barriers to remove", outputs.BARRIERS)
     sites = _rows(atlas, outputs.BARRIERS, animal)
-    yield from _sites(sites, record["dispersal"], shown, "barriers to remove", work)
+    yield from _sites(atlas, sites, record["dispersal"], shown, "barriers to remove", work)
 
 
 def _settings(record: Record) -> str:
@@ -258,7 +295,7 @@ def _pinch_points(points: pd.DataFrame) -> Table:
 
 
 def _sites(
-    sites: pd.DataFrame, dispersal: float, layer: Layer | None, what: str, work: str
+    atlas: Atlas, sites: pd.DataFrame, dispersal: float, layer: Layer | None, what: str, work: str
 ) -> Iterator[Block]:
     if sites.empty:
         yield Text(f"No {what} were found: nowhere would {work} connect the cores better.")
@@ -271,7 +308,7 @@ def _sites(
             chance(site["cost_before"], dispersal) if site["cost_before"] < inf else "no link",
             chance(site["cost_after"], dispersal),
             _gain(site["gain_hectares"]),
-            place,
+            ", ".join(filter(None, [place, landmark(atlas, site.geometry)])),
         ]
         for (_, site), place in zip(sites.iterrows(), positions(sites), strict=True)
     ]
