@@ -17,6 +17,7 @@ from conservai_geo.export.labels import place_labels
 from conservai_geo.grid import as_layer
 from conservai_geo.pipeline.area import read_area
 from conservai_geo.pipeline.steps.priorities.land import divide
+from conservai_geo.pipeline.steps.priorities.report import _outcome
 from conservai_geo.study.priorities import Priorities
 from conservai_geo.study.species import Species
 from tests.export.desktop import open_in_qgis
@@ -123,6 +124,22 @@ def test_report_opens_with_the_recommendation_and_names_what_it_lacks(result):
     missed = re.search(r"falls short of the targets for: ([^.]*)", words)[1]
     assert missed.split(" and ") == list(held.loc[~held["met"], "feature"])
     assert HOSTILE not in (result.folder / "report.html").read_text("utf-8")
+
+
+def test_findings_place_the_first_site_and_name_the_species_too_rare_for_a_map(result):
+    findings, first = words_of(result).split("Where to protect")[0], result.table("priority_sites")
+    point = first.representative_point().to_crs(4326)[0]
+    place = rf"of {first['hectares'][0]:,.0f} ha, lies in the [^(]*\({point.y:.4f}, {point.x:.4f}\)"
+    assert re.search(place, findings)
+    assert re.search(r"no account of 1 rarely recorded species\. [^.]*: Speothos venat", findings)
+
+
+def test_finding_gives_the_target_and_names_who_misses_it():
+    features = pd.DataFrame({"label": ["Fox", "Paca"], "after": [0.1, 0.2], "met": [False, True]})
+    record = {"targets": 2, "targets_met": 1, "progress": 0.75}
+    text = _outcome(record, features.assign(kind="species", target=0.2))
+    assert "meets 1 of the 2 targets of 20%. It falls short for Fox." in text
+    assert "of the 2 targets. " in _outcome(record, features.assign(kind="", target=[0.3, 0.2]))
 
 
 def test_qgis_opens_the_sites_and_stations(result, tmp_path):

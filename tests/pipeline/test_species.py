@@ -142,7 +142,7 @@ def test_map_without_skill_says_so_on_its_face(result):
 def test_report_has_findings_and_curves(result):
     page = report_of(result)
     for text in (
-        "Jaguar favours high values of “Cover”",
+        "Jaguar and Lynx lynx favour high values of “Cover”",
         "Threatened: Jaguar (Vulnerable)",
         "Maps from records.csv may show where people look",
         *("Chart: Cover", "Chart: Jaguar", "Chart: Species by camera"),

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 
 from conservai_geo.export.atlas import Atlas
-from conservai_geo.export.places import positions
+from conservai_geo.export.places import positions, whereabouts
 from conservai_geo.export.report.blocks import (
     Bar,
     Block,
@@ -28,8 +28,9 @@ from conservai_geo.export.wording import counted, distance, figure, hectares, pe
 from conservai_geo.pipeline.steps.priorities import outputs
 from conservai_geo.pipeline.steps.species.choice import some
 from conservai_geo.store.manifest import Manifest, Record
+from conservai_geo.surveys.names import species_key
 
-_MOST_ROWS, _MOST_SERVED = 60, 3
+_MOST_ROWS, _MOST_SERVED, _MOST_RARE = 60, 3, 25
 # Land is a firm choice if it is in this share of the plans on draws of the maps.
 _FIRM = 0.75
 _WIDE_GAP = 0.1
@@ -39,7 +40,7 @@ def summary(manifest: Manifest) -> Iterator[str]:
     record = manifest.get("priorities", {})
     if "gap" in record:
         yield (
-            f"Priorities: {counted(record['sites'], 'site')} of {hectares(record['hectares'])} ha, "
+            f"Priorities: {hectares(record['hectares'])} ha in {counted(record['sites'], 'site')}, "
             f"{record['targets_met']:,} of {counted(record['targets'], 'target')} met, "
             f"gap to the best possible at most {_gap(record)}."
         )
@@ -62,8 +63,9 @@ def _plan(atlas: Atlas, record: Record, settings: Record) -> Iterator[Part]:
     labels = dict(zip(features["feature"], features["label"], strict=True))
     sites, advice = atlas.table(outputs.SITES), _recommendation(record)
     outcome = _outcome(record, features)
-    yield Finding(outcome, advice)
+    yield Finding(f"{_first_site(atlas, sites)} {outcome}".strip(), advice)
     yield from _cautions(record, settings, features, sites)
+    yield from _unmapped(atlas.manifest, features)
     opening = [advice, outcome, _budget(record, settings)]
     if len(sites) and _has_cost(settings):
         opening.append(f"The new land costs {figure(sites['cost'].sum())}.")
@@ -97,6 +99,14 @@ def _recommendation(record: Record) -> str:
     return f"Protect {sites}: {hectares(record['hectares'])} ha, or {share} of the area."
 
 
+def _first_site(atlas: Atlas, sites: pd.DataFrame) -> str:
+    if sites.empty:
+        return ""
+    first = sites.iloc[0]
+    which = f"The most important, of {hectares(first['hectares'])} ha," if len(sites) > 1 else "It"
+    return f"{which} lies {whereabouts(atlas, first.geometry)} ({positions(sites[:1])[0]})."
+
+
 def _outcome(record: Record, features: pd.DataFrame) -> str:
     count, met = record["targets"], record["targets_met"]
     kind = "species" if (features["kind"] == "species").all() else "features"
@@ -107,10 +117,14 @@ def _outcome(record: Record, features: pd.DataFrame) -> str:
         name, wanted = features["label"][0], percent(features["target"][0])
         return f"The plan holds {held} of the total for {name}, which {target} of {wanted}."
     text = f"The plan holds {held} of the habitat of each of {count:,} {kind}, and meets "
+    size = f" of {_share(features['target'][0])}" if features["target"].nunique() == 1 else ""
     if met == count:
-        return f"{text}every target."
-    text += f"{met:,} of the {count:,} targets." if met else "none of their targets."
-    return f"{text} On average it goes {percent(record['progress'])} of the way to them."
+        return f"{text}every target{size}."
+    text += f"{met:,} of the {count:,} targets{size}." if met else f"none of their targets{size}."
+    if met:
+        missed = list(features.loc[~features["met"], "label"])
+        text += f" It falls short for {some(missed, _MOST_SERVED)}."
+    return f"{text} On average it goes {percent(record['progress'])} of the way to the targets."
 
 
 def _budget(record: Record, settings: Record) -> str:
@@ -168,6 +182,20 @@ def _cautions(
         yield Caution(
             f"Plans on other likely versions of the maps keep only {percent(kept)} of this land.",
             "The choice of sites is uncertain.",
+        )
+
+
+def _unmapped(manifest: Manifest, features: pd.DataFrame) -> Iterator[Caution]:
+    """The rarest species have no map, and are often those that a plan is wanted for."""
+    models = manifest.get("species_maps", ())
+    mapped = {species_key(name) for model in models for name in model["species"]}
+    rare = {species_key(name): name for model in models for name in model["too_rare"]}
+    names = [name for key, name in rare.items() if key not in mapped]
+    if names and (features["kind"] == "species").any():
+        yield Caution(
+            "It may miss the habitat of those with too few records for a map: "
+            f"{some(names, _MOST_RARE)}.",
+            f"The plan takes no account of {len(names):,} rarely recorded species.",
         )
 
 

@@ -40,6 +40,7 @@ from conservai_geo.pipeline.steps.species.outputs import QUANTITIES, display_nam
 from conservai_geo.store.manifest import Manifest, Record
 
 _MOST_MAPS, _MOST_CURVES, _MOST_FINDINGS, _MOST_NAMES = 24, 4, 3, 60
+_MOST_ALIKE = 5
 _WEAK_AUC = 0.6
 _THREATENED = {"critically endangered", "endangered", "vulnerable"}
 _VERDICTS = {"skill": "Better than chance", "no skill": "No skill shown", "untested": "Untested"}
@@ -106,9 +107,12 @@ def _findings(atlas: Atlas, species: Record) -> Iterator[Finding]:
     if len(skill) == 1:
         name = _short(next(iter(species)), species)
         heading = f"The map of {name} {'passed' if best else 'did not pass'}"
+    favoured: dict[str, list[str]] = {}
+    for name in best:
+        favoured.setdefault(_preference(atlas, name), []).append(_short(name, species))
     sentences = [
-        f"{capital(_short(name, species))} favours {_preference(atlas, name)}."
-        for name in best[:_MOST_FINDINGS]
+        f"{capital(some(names, _MOST_ALIKE))} {'favour' if names[1:] else 'favours'} {preference}."
+        for preference, names in list(favoured.items())[:_MOST_FINDINGS]
     ]
     if at_risk := [
         f"{_short(name, species)} ({own['status']}{'' if name in best else '; unreliable map'})"
