@@ -54,6 +54,7 @@ def test_the_history_leads_the_summary_and_the_findings(finished):
     assert report.index(f"{lost:.0f} ha was cleared") < report.index("has recovered")
     assert "barely moved" not in report and "clearly worsened" not in report
     assert "ha lost in 2017, at" in report
+    assert "first seen in 2017" in report and "before that period began" in report
 
 
 @pytest.fixture(scope="module")

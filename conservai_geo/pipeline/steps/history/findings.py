@@ -72,8 +72,9 @@ def _loss(atlas: Atlas, history: Record) -> Iterator[Finding]:
     patch = largest.iloc[0]
     text = (
         f"{share} was lost in {when}. The largest patch covers {hectares(patch['hectares'])} ha, "
-        f"{whereabouts(atlas, patch.geometry)} ({positions(largest)[0]}), and dates from "
-        f"{patch['first_loss']}."
+        f"{whereabouts(atlas, patch.geometry)} ({positions(largest)[0]}), and was first seen in "
+        f"{patch['first_loss']}. Each loss is dated to the first period that showed it, and may "
+        "have happened before that period began."
     )
     zones = atlas.table(TOTALS.name)[1:].set_index("zone")["loss_hectares"]
     if len(zones) > 1 and zones.max():
