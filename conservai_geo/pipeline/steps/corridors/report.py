@@ -204,7 +204,7 @@ def _animal_blocks(atlas: Atlas, animal: str, record: Record) -> Iterator[Block]
     yield _links(_rows(atlas, outputs.LINKS, animal).head(TOP))
     if len(pinches := _rows(atlas, outputs.PINCH_POINTS, animal)):
         yield Maps([flow], 1)
-        yield _pinch_points(pinches.head(TOP))
+        yield _pinch_points(atlas, pinches.head(TOP))
     elif record["periods"][atlas.latest]["corridors"]:
         yield Maps([flow], 1, "No corridor has a pinch point.")
     if length := record["crossing_length_m"]:
@@ -280,10 +280,10 @@ def _links(links: pd.DataFrame) -> Table:
     )
 
 
-def _pinch_points(points: pd.DataFrame) -> Table:
+def _pinch_points(atlas: Atlas, points: pd.DataFrame) -> Table:
     rows = [
         [str(x["rank"]), _ends(x), _share(x["flow"]), _share(x["share_of_link"]), place]
-        for (_, x), place in zip(points.iterrows(), positions(points), strict=True)
+        for (_, x), place in zip(points.iterrows(), _places(atlas, points), strict=True)
     ]
     return Table(
         "The busiest pinch points",
@@ -308,9 +308,9 @@ def _sites(
             chance(site["cost_before"], dispersal) if site["cost_before"] < inf else "no link",
             chance(site["cost_after"], dispersal),
             _gain(site["gain_hectares"]),
-            ", ".join(filter(None, [place, landmark(atlas, site.geometry)])),
+            place,
         ]
-        for (_, site), place in zip(sites.iterrows(), positions(sites), strict=True)
+        for (_, site), place in zip(sites.iterrows(), _places(atlas, sites), strict=True)
     ]
     yield Maps([layer], 1)
     yield Table(
@@ -321,6 +321,11 @@ def _sites(
         "their gains do not add up. The chance is that of getting between the two cores.",
         names=2,
     )
+
+
+def _places(atlas: Atlas, points: pd.DataFrame) -> list[str]:
+    landmarks = (landmark(atlas, point) for point in points.geometry)
+    return [", ".join(filter(None, x)) for x in zip(positions(points), landmarks, strict=True)]
 
 
 def _ends(row: Any) -> str:
