@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import inspect
 import logging
 import re
 import warnings
@@ -40,12 +41,20 @@ def warn(message: str) -> None:
     """
     collected = _collected.get()
     if collected is None:
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warnings.warn(message, DataWarning, stacklevel=_levels_to_caller())
     elif message not in collected:
         collected.append(message)
         with warnings.catch_warnings():
             cast(list[Any], warnings.filters)[:] = _filters.get()
-            warnings.warn(message, DataWarning, stacklevel=3)
+            warnings.warn(message, DataWarning, stacklevel=_levels_to_caller())
+
+
+def _levels_to_caller() -> int:
+    """Count the frames from `warn` to the user's own code, whose line a warning should show."""
+    frame, levels = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith("conservai_"):
+        frame, levels = frame.f_back, levels + 1
+    return levels
 
 
 def note(message: str) -> None:

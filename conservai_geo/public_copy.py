@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, collect_warnings
 from conservai_geo.pipeline import steps
 from conservai_geo.pipeline.area import Area
@@ -25,6 +26,7 @@ _ENTRIES = ("name", "created", "seed", "versions", "grid", "periods", "terms", "
 _DEFAULT_DEGREES = 0.01
 
 
+@checks_arguments
 def publish(
     result: Result | str | Path,
     out: str | Path,

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from conservai_geo.arguments import checks_arguments
+from conservai_geo.display import plot_on
 from conservai_geo.export.atlas import Atlas
 from conservai_geo.store.declarations import Declarations
 from conservai_geo.store.folder import complete_replacement
@@ -14,6 +16,7 @@ from conservai_geo.store.result import StoredResult
 
 if TYPE_CHECKING:
     import folium
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -44,6 +47,7 @@ class Result(StoredResult):
 
         return declare(self.manifest)
 
+    @checks_arguments
     def plot(
         self,
         layer: str | None = None,
@@ -51,7 +55,9 @@ class Result(StoredResult):
         period: str | int | None = None,
         pair: str | None = None,
         scenario: str | None = None,
-    ) -> Figure:
+        ax: Axes | None = None,
+        **style: Any,
+    ) -> Figure | Axes:
         """Draw maps with the legends of the report and the QGIS project.
 
         Parameters
@@ -61,11 +67,17 @@ class Result(StoredResult):
             H, or with no other argument the maps of ``overview.png``.
         period, pair, scenario
             At most one of these, such as ``pair="2020_2025"``. By default, every period.
+        ax
+            Axes to draw one map on, in the grid's coordinates. By default it is the latest.
+        **style
+            ``title``, ``figsize``, ``add_colorbar``, and the keywords of `imshow`, such as
+            ``cmap``, ``vmin`` and ``alpha``.
 
         Returns
         -------
         matplotlib.figure.Figure
             A notebook shows it. In a script, call its ``savefig``: pyplot does not know of it.
+            With `ax`, those axes.
 
         Raises
         ------
@@ -73,13 +85,17 @@ class Result(StoredResult):
             If the result holds no such layer, period, pair or scenario.
         """
         from conservai_geo.export.figures import draw_sheet, overview_layers
+        from conservai_geo.export.on_axes import draw_figure, draw_on
 
         atlas = Atlas(self)
-        if all(choice is None for choice in (layer, period, pair, scenario)):
+        if not style and all(choice is None for choice in (layer, period, pair, scenario, ax)):
             return draw_sheet(atlas, overview_layers(atlas))
         chosen = atlas.select(layer or "habitat", period=period, pair=pair, scenario=scenario)
-        return draw_sheet(atlas, chosen)
+        if ax is not None:
+            return plot_on(ax, partial(draw_on, atlas, chosen[-1]), style)
+        return draw_figure(atlas, chosen, style) if style else draw_sheet(atlas, chosen)
 
+    @checks_arguments
     def explore(
         self,
         layer: str = "habitat",
@@ -89,6 +105,9 @@ class Result(StoredResult):
         scenario: str | None = None,
     ) -> folium.Map:
         """Show a layer on a map to pan and zoom, with the zones, stations or patches over it.
+
+        With no argument it also offers each species, each animal's corridors, the plan and the
+        other main maps, each with its own legend and shapes.
 
         The browser fetches the map's scripts and its OpenStreetMap background from the web.
 
@@ -109,12 +128,15 @@ class Result(StoredResult):
         InputError
             If the result holds no such layer, period, pair or scenario.
         """
-        from conservai_geo.export.interactive import web_map
+        from conservai_geo.export.interactive import main_layers, web_map
 
         atlas = Atlas(self)
-        return web_map(atlas, atlas.select(layer, period=period, pair=pair, scenario=scenario))
+        chosen = atlas.select(layer, period=period, pair=pair, scenario=scenario)
+        is_whole = (layer, period, pair, scenario) == ("habitat", None, None, None)
+        return web_map(atlas, chosen, main_layers(atlas) if is_whole else ())
 
 
+@checks_arguments
 def open_result(folder: str | Path) -> Result:
     """Open the result that `run` or `publish` wrote to a folder. Layers are read on demand.
 

@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, collect_notes, collect_warnings
 from conservai_geo.pipeline import steps
 from conservai_geo.pipeline.cost import Estimate, estimate, require_room
@@ -21,6 +22,7 @@ from conservai_geo.store.result import write_zarr
 from conservai_geo.study import Study, load_study
 
 
+@checks_arguments
 def check(study: Study | str | Path) -> Estimate:
     """Open every input and search the catalog, without running the study.
 
@@ -53,6 +55,7 @@ def check(study: Study | str | Path) -> Estimate:
     return replace(cost, warnings=tuple(warnings), notes=tuple(notes))
 
 
+@checks_arguments
 def run(
     study: Study | str | Path,
     out: str | Path = "results",

@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 from odc.geo.geobox import GeoBox
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.biodiversity.cells import Cells
 from conservai_geo.biodiversity.covariates import Keep
 from conservai_geo.biodiversity.ground import Ground
@@ -40,6 +41,7 @@ _STORED = [
 ]
 
 
+@checks_arguments
 def estimate_biodiversity(
     sources: Mapping[str, Sequence[Source]],
     grid: GeoBox,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask.array as da
 import numpy as np
@@ -13,7 +13,11 @@ import xarray as xr
 from odc.geo.geobox import GeoBox
 
 from conservai_geo.biodiversity.kriging import Floats, Observations
+from conservai_geo.display import Mapped, Summary, draw_layer, one_of
 from conservai_geo.grid import as_layer
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 SHANNON = "Shannon diversity"
 # A surface is flat when it spans less than this share of its scale.
@@ -46,7 +50,7 @@ class Surface:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Biodiversity:
+class Biodiversity(Mapped):
     """The biodiversity term B in every period, on one scale.
 
     Attributes
@@ -79,6 +83,28 @@ class Biodiversity:
     def __repr__(self) -> str:
         scale = f"{self.low:.3g} to {self.high:.3g} {self.units}"
         return f"<Biodiversity: {self.quantity}, {scale}; periods {', '.join(self.layers)}>"
+
+    def _summary(self) -> Summary:
+        facts = {
+            "Quantity": f"{self.quantity} ({self.units})",
+            "Scores 0 and 1 at": [self.low, self.high],
+            "Periods": list(self.layers),
+            "Stations used": self.stations[self.stations["used"]]["station"].nunique()
+            if len(self.stations)
+            else None,
+        }
+        return "Biodiversity", facts, None
+
+    def _maps(self) -> xr.Dataset:
+        return list(self.layers.values())[-1]
+
+    def _draw(self, ax: Axes, layer: Any = None, period: Any = None, **style: Any) -> None:
+        period = one_of(period, reversed(self.layers), "period")
+        title, caption, colours = {
+            "biodiversity_sd": ("Uncertainty of B", f"SD, in {self.units}", "uncertainty"),
+            "biodiversity_extrapolation": ("Where B is extrapolated", "1 or 0", "uncertainty"),
+        }.get(layer, (self.quantity, self.units, "biodiversity"))
+        draw_layer(ax, self.layers[period][layer], f"{title}, {period}", caption, colours, **style)
 
 
 def combine(

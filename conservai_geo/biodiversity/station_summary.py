@@ -7,11 +7,13 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.species.shannon import shannon_indices
 from conservai_geo.surveys import Survey, event_counts, trap_nights
 from conservai_geo.surveys.places import station_positions
 
 
+@checks_arguments
 def station_table(
     survey: Survey, *, minutes: float = 30, since: Literal["record", "event"] = "record"
 ) -> pd.DataFrame:

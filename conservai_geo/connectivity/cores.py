@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import geopandas as gpd
 import numpy as np
@@ -13,6 +13,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.cache import Arrays, cache_key, cached, read_entry, write_entry
 from conservai_geo.connectivity.core_cells import burn_cores, pair_table
 from conservai_geo.connectivity.layers import like, map_shape, resistance_grid
@@ -28,17 +29,26 @@ from conservai_geo.connectivity.pinch_points import find_pinch_points
 from conservai_geo.connectivity.resistance import load_resistance
 from conservai_geo.connectivity.solver.lanes import Floats
 from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, conductance_of
+from conservai_geo.display import Mapped, Summary, draw_layer, draw_shapes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _LINKS = Neighbourhood(mean_resistance=True)
 # Raise this when a cached solution changes.
 _VERSION = 1
+_LEGENDS = {
+    "current": ("Current between cores, and pinch points", "amperes", "current"),
+    "restoration": ("Value of restoring", "% fall in resistance between cores", "current"),
+    "connectivity": ("Connectivity", "0 to 1", "connectivity"),
+}
 
 _Mask = NDArray[np.bool_]
 _Run = partial(FocalRun, other_maps=CORES_MAPS, other_bytes=CORES_BYTES)
 
 
 @dataclass(frozen=True)
-class CoreConnectivity:
+class CoreConnectivity(Mapped):
     """What `connect_cores` found.
 
     Attributes
@@ -61,7 +71,20 @@ class CoreConnectivity:
     pinch_points: gpd.GeoDataFrame
     pinch_points_found: int = 0
 
+    def _summary(self) -> Summary:
+        facts = {"Layers": list(self.layers), "Pinch points": self.pinch_points_found}
+        return "Connectivity between cores", facts, self.resistances
 
+    def _maps(self) -> xr.Dataset:
+        return self.layers
+
+    def _draw(self, ax: Axes, layer: Any = None, **style: Any) -> None:
+        draw_layer(ax, self.layers[layer], *_LEGENDS[layer], **style)
+        if layer == "current":
+            draw_shapes(ax, self.pinch_points)
+
+
+@checks_arguments
 def connect_cores(
     resistance: xr.DataArray, cores: gpd.GeoDataFrame, *, cache: Path | None = None
 ) -> CoreConnectivity:

@@ -8,17 +8,22 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
+from conservai_geo.display import Displayed, Summary, draw_bars
 from conservai_geo.errors import InputError
 from conservai_geo.progress import Advance, progress_bar
 from conservai_geo.resources import available_memory
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 PROGRAM_BYTES = 200e6
 _SECONDS_WORTH_SHOWING = 3
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Estimate(Displayed):
     """A job's wall time and peak memory on this machine, and the disk that it needs meanwhile."""
 
     seconds: float
@@ -45,3 +50,11 @@ class Estimate:
         if self.seconds < _SECONDS_WORTH_SHOWING:
             return nullcontext(lambda units: None)
         return progress_bar(description, total)
+
+    def _summary(self) -> Summary:
+        return "Estimate", {"Needs": str(self), "Disk (GB)": self.disk_bytes / 1e9}, None
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        sizes = {"Memory": self.memory_bytes, "Disk": self.disk_bytes}
+        draw_bars(ax, {name: size / 1e9 for name, size in sizes.items()}, **style)
+        ax.set(title="What it will need", xlabel="GB")

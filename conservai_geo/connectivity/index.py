@@ -14,6 +14,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.cache import Arrays
 from conservai_geo.connectivity.checks import LARGEST, check_resistance, check_sources
 from conservai_geo.connectivity.layers import like, on_one_grid
@@ -44,6 +45,7 @@ _DEAD_END = 1e-10
 _Target = tuple[Corner, Corner]
 
 
+@checks_arguments
 def connectivity_index(
     resistance: xr.DataArray,
     source: xr.DataArray,

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.connectivity.checks import check_sources
 from conservai_geo.connectivity.core_cells import burn_cores, pair_table
 from conservai_geo.connectivity.layers import like, map_shape, on_one_grid, resistance_grid
@@ -27,11 +28,15 @@ from conservai_geo.connectivity.solver.lanes import Floats
 from conservai_geo.connectivity.solver.neighbourhood import Neighbourhood, conductance_of
 from conservai_geo.connectivity.windows.cost import choose_block
 from conservai_geo.connectivity.windows.omniscape import Omniscape
+from conservai_geo.display import Displayed, Summary, draw_layer
 from conservai_geo.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True)
-class FocalCurrents:
+class FocalCurrents(Displayed):
     """What `focal_currents` found.
 
     Attributes
@@ -44,6 +49,12 @@ class FocalCurrents:
 
     current: xr.DataArray
     resistances: pd.DataFrame
+
+    def _summary(self) -> Summary:
+        return "Currents between focal nodes", {"Cases": len(self.resistances)}, self.resistances
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        draw_layer(ax, self.current, "Cumulative current", "amperes", "current", **style)
 
 
 @dataclass(frozen=True)
@@ -77,6 +88,7 @@ class Condition:
             )
 
 
+@checks_arguments
 def focal_currents(
     resistance: xr.DataArray,
     cores: gpd.GeoDataFrame,
@@ -147,6 +159,7 @@ def focal_currents(
     return FocalCurrents(current, table)
 
 
+@checks_arguments
 def advanced_currents(
     resistance: xr.DataArray,
     source: xr.DataArray,
@@ -202,6 +215,7 @@ def advanced_currents(
     )
 
 
+@checks_arguments
 def window_currents(
     resistance: xr.DataArray,
     source: xr.DataArray,

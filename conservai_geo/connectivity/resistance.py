@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.connectivity.checks import LARGEST, check_resistance, warn_if_degrees
 from conservai_geo.connectivity.layers import like, on_one_grid
+from conservai_geo.files.in_memory import TableSource, as_path
 from conservai_geo.tables.classes import read_class_table, reclassify
 
 
+@checks_arguments
 def resistance_from_habitat(habitat: Any) -> Any:
     """Turn a habitat score of 0-1 into a resistance of 100 to 1.
 
@@ -40,8 +43,9 @@ def resistance_from_habitat(habitat: Any) -> Any:
     return 100 - 99 * (1 - np.exp(-8 * habitat)) / float(1 - np.exp(-8))
 
 
+@checks_arguments
 def resistance_from_classes(
-    cover: xr.DataArray, table: Mapping[float, float] | str | Path
+    cover: xr.DataArray, table: Mapping[float, float] | TableSource
 ) -> xr.DataArray:
     """Give each land-cover class its resistance. A class that is ``missing`` becomes a barrier.
 
@@ -50,8 +54,8 @@ def resistance_from_classes(
     cover
         Class codes, with NaN for unknown. A lazy layer stays lazy.
     table
-        A file of class and value, or a mapping in which NaN means ``missing``. Every class of
-        `cover` must be in it.
+        A file or table of class and value, or a mapping in which NaN means ``missing``. Every
+        class of `cover` must be in it.
 
     Returns
     -------
@@ -70,7 +74,9 @@ def resistance_from_classes(
     >>> resistance_from_classes(cover, {41: 1, 11: np.nan}).values.tolist()
     [[1.0, inf, nan]]
     """
-    given = table if isinstance(table, Mapping) else read_class_table(table, of_resistance=True)
+    given = table.to_dict() if isinstance(table, pd.Series) else as_path(table, "table", table=True)
+    if not isinstance(given, Mapping):
+        given = read_class_table(given, of_resistance=True)
     values = {code: np.inf if np.isnan(value) else value for code, value in given.items()}
     (classes,) = on_one_grid(cover=cover)
     look_up = partial(reclassify, table=values, name="The land-cover layer")

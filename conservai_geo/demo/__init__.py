@@ -7,6 +7,7 @@ from pathlib import Path
 import geopandas as gpd
 import numpy as np
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.demo import landscape
 from conservai_geo.demo.scenes import write_catalog
 from conservai_geo.demo.survey import write_survey
@@ -19,6 +20,7 @@ __all__ = ["write_demo"]
 _STUDY = Path(__file__).with_name("study.toml")
 
 
+@checks_arguments
 def write_demo(folder: str | Path) -> Path:
     """Write the synthetic study, without running it.
 

@@ -29,6 +29,7 @@ class Cover(IntEnum):
 
 # Shapes are in metres from ORIGIN.
 _BOUNDARY = shapely.box(900, 900, 4300, 3100).buffer(400)
+_VALLEY_ROAD = shapely.LineString([(3020, 0), (2930, 1400), (3010, 2600), (2950, 4000)])
 SHAPES = {
     "boundary": {"Demo valley": _BOUNDARY},
     "zones": {
@@ -42,9 +43,12 @@ SHAPES = {
     "corridor": {
         "Replanted corridor": shapely.LineString([(1900, 2500), (3300, 2650)]).buffer(130)
     },
+    "road": {"Valley road": _VALLEY_ROAD},
+    "reserve": {"West wood reserve": shapely.Point(1050, 2650).buffer(380)},
 }
 _ROAD = shapely.LineString([(3100, 1500), (3700, 1750), (4200, 1700), (5200, 2200)]).buffer(18)
 _FELLED = [shapely.box(3600, 1800, 3950, 2100), shapely.box(4050, 1300, 4350, 1640)]
+_COPPICED = shapely.box(950, 1150, 1250, 1400)  # cut by 2022, and green again by 2025
 _REGROWN = shapely.Point(2050, 1150).buffer(230)
 
 
@@ -55,7 +59,7 @@ def smooth_noise(random: np.random.Generator, metres: float) -> NDArray[np.float
 
 
 def land_cover(random: np.random.Generator) -> dict[int, NDArray[np.int64]]:
-    """Return the `Cover` of each cell in 2020 and in 2025."""
+    """Return the `Cover` of each cell in 2020, 2022 and 2025."""
     y, x = np.mgrid[_SIZE[1] : 0 : -10, 0 : _SIZE[0] : 10]
     from_river = abs(x - 2600 - 170 * np.sin(y / 430) - 50 * np.sin(y / 130))
     wooded = from_river + 170 * smooth_noise(random, 160) + 30 * smooth_noise(random, 30)
@@ -65,8 +69,10 @@ def land_cover(random: np.random.Generator) -> dict[int, NDArray[np.int64]]:
     before[(wooded > 680) | (from_river < 45)] = Cover.FOREST
     before[(wooded > 680) & (smooth_noise(random, 70) > 1.7)] = Cover.SCRUB
     before[from_river < 15] = Cover.WATER
+    before[burn(_VALLEY_ROAD.buffer(10), _LOCAL)] = Cover.BARE
 
-    after = before.copy()
+    between, after = before.copy(), before.copy()
+    between[burn([_FELLED[0], _COPPICED], _LOCAL)] = Cover.BARE
     after[burn(_REGROWN, _LOCAL) & (before != Cover.WATER)] = Cover.FOREST
     after[burn([_ROAD, *_FELLED], _LOCAL)] = Cover.BARE
-    return {2020: before, 2025: after}
+    return {2020: before, 2022: between, 2025: after}

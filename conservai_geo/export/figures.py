@@ -21,10 +21,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 
-from conservai_geo.export.atlas import Atlas, Layer
+from conservai_geo.colours import INK, LOSS, NO_DATA
+from conservai_geo.export.atlas import Atlas, Layer, Overlay
 from conservai_geo.export.graticule import graticule
 from conservai_geo.export.labels import place_labels
-from conservai_geo.export.legends import INK, LOSS, NO_DATA, Legend, blend, scale_bar
+from conservai_geo.export.legends import Legend, blend, scale_bar
 from conservai_geo.export.outlines import lines_and_dots
 from conservai_geo.export.wording import distance, imagery_credits, provisos
 from conservai_geo.store.declarations import Mark
@@ -124,6 +125,12 @@ def _draw_map(axes: Axes, atlas: Atlas, layer: Layer, pixels: int) -> list[Mark]
     axes.add_artist(PathPatch(ground, facecolor=NO_DATA, linewidth=0, zorder=-1))
     image = atlas.image(layer, pixels).convert("RGBA")
     axes.imshow(np.asarray(image), extent=(west, east, south, north), origin="upper", aspect="auto")
+    draw_overlays(axes, overlays, tolerance)
+    axes.set(xlim=(west, east), ylim=(south, north), label=layer.label)
+    return [overlay.mark for overlay in overlays]
+
+
+def draw_overlays(axes: Axes, overlays: Sequence[Overlay], tolerance: float) -> None:
     for overlay in overlays:
         mark, (outlines, dots) = overlay.mark, lines_and_dots(overlay.shapes.geometry, tolerance)
         strokes = [("#ffffff66", mark.width + 0.8)] if mark.halo else []
@@ -131,8 +138,6 @@ def _draw_map(axes: Axes, atlas: Atlas, layer: Layer, pixels: int) -> list[Mark]
             lines = LineCollection(outlines, colors=colour, linewidths=width)
             axes.add_collection(lines, autolim=False)
         axes.add_line(Line2D(dots[:, 0], dots[:, 1], **_dots(mark)))
-    axes.set(xlim=(west, east), ylim=(south, north), label=layer.label)
-    return [overlay.mark for overlay in overlays]
 
 
 def _annotate(figure: Figure, atlas: Atlas, layer: Layer, box: tuple[float, ...]) -> None:

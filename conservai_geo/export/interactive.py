@@ -11,47 +11,82 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from jinja2 import Template
 from odc.geo.geobox import GeoBox
 from odc.geo.warp import rio_reproject
 from PIL import Image
 from rasterio.warp import calculate_default_transform
 
 from conservai_geo.export.atlas import Atlas, Layer, Overlay, data_url
-from conservai_geo.export.legends import Legend
 from conservai_geo.export.wording import capital, figure, imagery_credits, provisos
 
 _PIXELS = 1600
+_MAIN = 3  # the weakest claim to the overview that earns a place in the list
 _EARTH_RADIUS = 6_378_137
 _PANEL = (
-    "position:absolute;z-index:1000;right:10px;bottom:28px;width:260px;padding:8px 10px;"
+    "position:absolute;z-index:1000;left:10px;bottom:48px;width:260px;padding:8px 10px;"
     "background:#fffffff0;border-radius:4px;font:11px/1.4 sans-serif;color:#22282b"
 )
 
 
-def web_map(atlas: Atlas, layers: Sequence[Layer]) -> folium.Map:
-    """Show the last of the layers, with its shapes, and offer the others."""
+class _Legends(folium.MacroElement):
+    """Shows the legend of the map that is chosen."""
+
+    _template = Template(
+        """{% macro script(this, kwargs) %}
+        {% for group in this.groups %}
+        {{ group.get_name() }}.on("add remove", event => {
+            document.getElementById("{{ group.get_name() }}").hidden = event.type == "remove";
+        });
+        {% endfor %}
+        {% endmacro %}"""
+    )
+
+    def __init__(self, groups: Sequence[folium.FeatureGroup]) -> None:
+        super().__init__()
+        self.groups = groups
+
+
+def main_layers(atlas: Atlas) -> list[Layer]:
+    """Return the maps that may lead the overview, and the first of each species or animal."""
+    members = {"history": atlas.history, "pair": atlas.whole_span, "period": atlas.latest}
+    latest = [x for x in atlas.layers if x.member == members.get(x.spec.scope) and not x.spec.base]
+    firsts = {(x.spec.group, x.spec.subject): x for x in reversed(latest) if x.spec.subject}
+    return [x for x in latest if 0 < x.spec.overview <= _MAIN or x in firsts.values()]
+
+
+def web_map(atlas: Atlas, layers: Sequence[Layer], others: Sequence[Layer] = ()) -> folium.Map:
+    """Show the last of the layers, and offer the rest and the others. Each brings its shapes."""
     middle = atlas.result.grid.extent.centroid.to_crs(4326).coords[0][0]
-    page = folium.Map(control_scale=True)
-    credit = as_text("; ".join(imagery_credits(atlas.manifest)))
-    for layer in layers:
-        image = atlas.image(layer, _PIXELS if len(layers) <= 4 else _PIXELS // 2)
-        image, bounds = _in_web_mercator(atlas, image, middle)
-        folium.raster_layers.ImageOverlay(
-            data_url(image),
-            bounds,
-            name=as_text(layer.label),
-            show=layer is layers[-1],
-            opacity=1 if layer.spec.is_picture else 0.85,
-            attribution=credit,
-        ).add_to(page)
-    tolerance = max(atlas.width, atlas.height) / _PIXELS / 4
-    for overlay in atlas.overlays(layers[-1]):
-        _geojson(overlay, tolerance, middle).add_to(page)
-    folium.LayerControl().add_to(page)
-    page.fit_bounds(bounds)
+    page = folium.Map(control_scale=True, tiles=None)
+    folium.TileLayer(control=False, overlay=True).add_to(page)
     root: Any = page.get_root()
-    title = ". ".join(filter(None, [layers[-1].spec.title, layers[-1].spec.caution]))
-    root.html.add_child(folium.Element(_panel(atlas, title, atlas.legend(layers[-1]))))
+    credit = as_text("; ".join(imagery_credits(atlas.manifest)))
+    tolerance = max(atlas.width, atlas.height) / _PIXELS / 4
+    offered, groups = [*layers, *others], []
+    for layer in offered:
+        is_shown = layer is layers[-1]
+        group = folium.FeatureGroup(as_text(layer.label), overlay=False, show=is_shown)
+        image = atlas.image(layer, _PIXELS if is_shown or len(offered) <= 4 else _PIXELS // 2)
+        image, bounds = _in_web_mercator(atlas, image, middle)
+        opacity = 1 if layer.spec.is_picture else 0.85
+        folium.raster_layers.ImageOverlay(
+            data_url(image), bounds, opacity=opacity, attribution=credit
+        ).add_to(group)
+        for overlay in atlas.overlays(layer):
+            if not overlay.spec.on_every_map:
+                _geojson(overlay, tolerance, middle).add_to(group)
+        groups.append(group.add_to(page))
+        shown = f'id="{group.get_name()}"' + ("" if is_shown else " hidden")
+        root.html.add_child(
+            folium.Element(f'<div {shown} style="{_PANEL}">{_key(atlas, layer)}</div>')
+        )
+    for overlay in atlas.overlays(layers[-1]):
+        if overlay.spec.on_every_map:
+            _geojson(overlay, tolerance, middle).add_to(page)
+    folium.LayerControl(collapsed=not others).add_to(page)
+    _Legends(groups).add_to(page)
+    page.fit_bounds(bounds)
     return page
 
 
@@ -129,10 +164,13 @@ def _cell(value: Any) -> str:
     return as_text(figure(value) if isinstance(value, float) else value)
 
 
-def _panel(atlas: Atlas, title: str, legend: Legend) -> str:
+def _key(atlas: Atlas, layer: Layer) -> str:
+    title = ". ".join(filter(None, [layer.spec.title, layer.spec.caution]))
+    legend = atlas.legend(layer)
     if legend.classes:
         key = "".join(
-            f'<div><span style="color:{colour};text-shadow:0 0 1px #000">■</span> {label}</div>'
+            f'<div><span style="color:{colour};text-shadow:0 0 1px #000">■</span> '
+            f"{as_text(label)}</div>"
             for colour, label in zip(legend.colours, legend.labels, strict=True)
         )
     else:
@@ -147,5 +185,11 @@ def _panel(atlas: Atlas, title: str, legend: Legend) -> str:
             '<div style="display:flex;justify-content:space-between;white-space:nowrap">'
             f"{ticks}</div>"
         )
-    notes = f"<div>{as_text(legend.caption)}</div><div>{as_text(provisos(atlas.manifest))}</div>"
-    return f'<div style="{_PANEL}"><b>{as_text(title)}</b>{key}{notes}</div>'
+    marks = dict.fromkeys(overlay.mark for overlay in atlas.overlays(layer))
+    shapes = "".join(
+        f'<div><span style="color:{mark.dot_fill or mark.colour};text-shadow:0 0 1px #000">'
+        f"{'●' if mark.dot_fill else '━'}</span> {as_text(mark.label)}</div>"
+        for mark in marks
+    )
+    proviso = f"<div>{as_text(provisos(atlas.manifest))}</div>"
+    return f"<b>{as_text(title)}</b>{key}<div>{as_text(legend.caption)}</div>{shapes}{proviso}"

@@ -9,15 +9,21 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from conservai_geo.arguments import checks_arguments
+from conservai_geo.display import Mapped, Summary, draw_layer
 from conservai_geo.grid import thin
 from conservai_geo.habitat.index import Term, contributions, normalised, require_one_grid, total
 from conservai_geo.habitat.uncertainty import biodiversity_sd_in_h
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # A shift beyond this is more than season or haze can explain, and the rest of it counts as change.
 LARGEST_SHIFT = 0.05
@@ -30,7 +36,7 @@ _LEAST_SHARE_UNMOVED = 0.1
 
 
 @dataclass(frozen=True)
-class Change:
+class Change(Mapped):
     """The change in H between two periods, as `habitat_change` returns it.
 
     Attributes
@@ -54,7 +60,26 @@ class Change:
     threshold: float
     mean_by_term: dict[str, float]
 
+    def _summary(self) -> Summary:
+        facts = {"Median": self.median, "Noise": self.noise, "Threshold": self.threshold}
+        return (
+            "Change in H",
+            facts,
+            pd.Series(self.mean_by_term).to_frame("mean part of the change"),
+        )
 
+    def _maps(self) -> dict[Any, xr.DataArray]:
+        return {"habitat": self.layers["habitat"], **self.layers}  # type: ignore[dict-item]
+
+    def _draw(self, ax: Axes, layer: Any = None, **style: Any) -> None:
+        title, caption = {
+            "habitat": ("Change in H", "after minus before"),
+            "significant": ("Change beyond the noise", "−1 loss, 1 gain"),
+        }.get(layer, (f"Part of the change from {layer}", "change in H"))
+        draw_layer(ax, self.layers[layer], title, caption, "change", **style)
+
+
+@checks_arguments
 def habitat_change(
     before: xr.Dataset,
     after: xr.Dataset,

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.grid import grid_of
 
@@ -36,6 +37,7 @@ class Term:
     quantity: str = ""
     units: str = ""
 
+    @checks_arguments
     def score(self, values: Any) -> Any:
         """Scale values to 0-1.
 
@@ -86,6 +88,7 @@ def total(parts: xr.Dataset) -> xr.DataArray:
     return sum(rest, first).astype(np.float32)
 
 
+@checks_arguments
 def habitat_index(layers: xr.Dataset, terms: Mapping[str, Term]) -> xr.DataArray:
     """Compute the habitat index H, the weighted mean of the layers' scores.
 

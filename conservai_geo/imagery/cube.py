@@ -19,6 +19,7 @@ from odc.geo.geom import Geometry
 from odc.geo.xr import xr_coords
 from rasterio.windows import Window
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.grid import BLOCK, utm_crs
 from conservai_geo.imagery.catalog.selection import select
@@ -31,6 +32,7 @@ from conservai_geo.imagery.scene import SCALE, Scene
 from conservai_geo.imagery.sentinel2.clouds import CloudBuffer, is_ground
 
 
+@checks_arguments
 def open_cube(
     catalog: str | Path,
     area: Any,

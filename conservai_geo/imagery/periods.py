@@ -7,6 +7,7 @@ from typing import Literal
 
 import pandas as pd
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, suggest
 
 _FREQUENCIES = {"month": "M", "season": "Q-NOV"}
@@ -29,6 +30,7 @@ def _day(value: object) -> date:
         raise InputError(f"{value!r} is not a day. Write it as 2024-06-01.") from None
 
 
+@checks_arguments
 def split_period(
     start: date | str, end: date | str, every: Literal["month", "season"]
 ) -> dict[str, tuple[date, date]]:

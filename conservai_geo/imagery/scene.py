@@ -5,13 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import geopandas as gpd
 from affine import Affine
 from shapely import Geometry
 
+from conservai_geo.display import Displayed, Summary, draw_shapes
 from conservai_geo.imagery.indices import SCL
 from conservai_geo.imagery.profiles import Profile
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 SCALE = 0.0001
 
@@ -38,7 +43,7 @@ class Band:
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class Scene(Displayed):
     """One Sentinel-2 product, as `find_scenes` returns it.
 
     Attributes
@@ -89,6 +94,14 @@ class Scene:
             "provider": self.profile.name,
             "credit": self.credit,
         }
+
+    def _summary(self) -> Summary:
+        facts = {"Sensed (UTC)": f"{self.time:%Y-%m-%d %H:%M}", "Cloud (%)": self.cloud_cover}
+        return f"Scene {self.id}", facts | {"Baseline": self.baseline}, None
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        draw_shapes(ax, gpd.GeoSeries([self.footprint.to_crs(4326).geom], crs=4326), **style)
+        ax.set(title=f"Footprint of {self.id}", xlabel="Longitude", ylabel="Latitude")
 
 
 def passes(scenes: Iterable[Scene]) -> list[list[Scene]]:

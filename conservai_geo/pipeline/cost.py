@@ -6,12 +6,17 @@ import shutil
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from conservai_geo.display import Displayed, Summary, draw_bars
 from conservai_geo.errors import InputError
 from conservai_geo.grid import BLOCK, cell_size, share_of
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.step import Cost
 from conservai_geo.resources import core_count
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Rounded from benchmarks/large_study.py.
 _START_SECONDS, _START_BYTES = 8, 500e6
@@ -21,7 +26,7 @@ _SHARE_ON_DISK = 0.55  # of a layer's float32 cells, overviews included
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Estimate(Displayed):
     """A study's size, and the rough cost of its first run on this machine."""
 
     shape: tuple[int, int]
@@ -35,17 +40,30 @@ class Estimate:
     notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
+        return "\n".join(f"{f'{label}:':10}{fact}" for label, fact in self._facts().items())
+
+    def _facts(self) -> dict[str, str]:
         minutes = self.seconds / 60
-        return "\n".join(
-            [
-                f"Grid:     {self.shape[1]:,} × {self.shape[0]:,} cells of {self.resolution_m:g} m",
-                f"Scenes:   {self.scenes}",
-                f"Download: {_size(self.download_bytes) if self.download_bytes else 'none'}",
-                f"Memory:   {_size(self.memory_bytes)}",
-                f"Disk:     {_size(self.disk_bytes)}",
-                f"Time:     {'under a minute' if minutes < 1 else f'about {minutes:.0f} min'}",
-            ]
-        )
+        return {
+            "Grid": f"{self.shape[1]:,} × {self.shape[0]:,} cells of {self.resolution_m:g} m",
+            "Scenes": str(self.scenes),
+            "Download": _size(self.download_bytes) if self.download_bytes else "none",
+            "Memory": _size(self.memory_bytes),
+            "Disk": _size(self.disk_bytes),
+            "Time": "under a minute" if minutes < 1 else f"about {minutes:.0f} min",
+        }
+
+    def _summary(self) -> Summary:
+        return "What a run will cost", self._facts() | {"Warnings": str(len(self.warnings))}, None
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        sizes = {
+            "Download": self.download_bytes,
+            "Memory": self.memory_bytes,
+            "Disk": self.disk_bytes,
+        }
+        draw_bars(ax, {name: size / 1e9 for name, size in sizes.items()}, **style)
+        ax.set(title="What it will need", xlabel="GB")
 
 
 def estimate(plan: Plan) -> Estimate:

@@ -15,6 +15,7 @@ import rasterio
 
 from conservai_geo._version import __version__
 from conservai_geo.files.hashes import files_of, fingerprint
+from conservai_geo.files.in_memory import without_temporary_paths
 from conservai_geo.grid import cell_size, crs_of
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.plugin import Period
@@ -64,6 +65,7 @@ def input_files(plan: Plan) -> set[Path]:
 
 def portable(messages: list[str], study: Study) -> list[str]:
     """Shorten the paths in messages, which would otherwise tell readers of this machine."""
+    messages = list(map(without_temporary_paths, messages))
     for folder in (study._folder, *study._folder.parents)[:-1]:
         prefix = "" if folder == study._folder else _relative(folder, study._folder) + "/"
         start = re.compile(rf"(?<![\w./]){re.escape(f'{folder}{os.sep}')}")
@@ -94,6 +96,8 @@ def _plain(value: Any, folder: Path, paths: list[Path]) -> Any:
 
 
 def _relative(path: Path, folder: Path) -> str:
+    if (name := without_temporary_paths(str(path))) != str(path):
+        return name
     try:
         return Path(os.path.relpath(path, folder)).as_posix()
     except ValueError:  # on another Windows drive

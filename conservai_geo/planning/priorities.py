@@ -4,25 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from odc.geo.geobox import GeoBox
 
+from conservai_geo.arguments import checks_arguments
+from conservai_geo.display import Displayed, Summary, draw_layer
 from conservai_geo.errors import InputError, warn
 from conservai_geo.grid import grid_of
 from conservai_geo.planning.arguments import as_stack, by_feature, number, on_grid, values_of
 from conservai_geo.planning.problem import Flags, Floats
 from conservai_geo.planning.units import Goal, Units, boundary_penalty, choose
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 ByFeature: TypeAlias = float | Mapping[Any, float] | Sequence[float] | pd.Series
 _MOST_NAMES = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Priorities:
+class Priorities(Displayed):
     """The plan that `prioritize` returns.
 
     Attributes
@@ -61,7 +66,22 @@ class Priorities:
             f"gap {self.gap:.1%}>"
         )
 
+    def _summary(self) -> Summary:
+        facts = {
+            "Cells": int(self.selected.sum()),
+            "Cost": self.cost,
+            "Targets met": f"{self.features['met'].sum():,} of {len(self.features):,}",
+            "Shortfall": self.shortfall,
+            "Gap to the bound": f"{self.gap:.1%}",
+        }
+        return "Priorities", facts, self.features
 
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        usual = {"add_colorbar": False} | ({} if "norm" in style else {"vmin": 0, "vmax": 1.3})
+        draw_layer(ax, self.selected, "Land in the plan", "1 or 0", "habitat", **usual | style)
+
+
+@checks_arguments
 def prioritize(
     features: xr.DataArray | xr.Dataset,
     cost: xr.DataArray | None = None,

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, warn
 from conservai_geo.species.community import matern
 from conservai_geo.species.covariates import Encoder, as_covariates, as_positions, match_rows
@@ -30,6 +31,7 @@ _SPATIAL_SHARE = 0.3
 _NOISE = 1.0
 
 
+@checks_arguments
 def choose_stations(
     sd: pd.DataFrame,
     covariates: pd.DataFrame,

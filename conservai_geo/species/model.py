@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,8 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from conservai_geo.arguments import checks_arguments
+from conservai_geo.display import Displayed, Summary, one_of, plot_on
 from conservai_geo.errors import InputError, suggest, warn
 from conservai_geo.species.covariates import Encoder, as_covariates, as_positions, choose_species
 from conservai_geo.species.maps import layers_grid, lazy_map
@@ -24,13 +26,17 @@ from conservai_geo.species.validation import (
     tested_distance,
 )
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 # Places are predicted this many at a time, which keeps the work within the processor's cache.
 _BATCH = 4096
 _CURVE_POINTS = 25
 _CURVE_SITES = 100
+_MOST_CURVES = 10
 
 
-class SpeciesModel(ABC):
+class SpeciesModel(Displayed, ABC):
     """A fitted model of where several species are. `fit_survey` and `fit_records` return one.
 
     Attributes
@@ -60,6 +66,7 @@ class SpeciesModel(ABC):
     def _regression_sd(self, features: Floats, xy: Floats | None, species: Labels) -> Floats:
         """Return the standard error of the member that is a regression, as (place, species)."""
 
+    @checks_arguments
     def predict(self, covariates: pd.DataFrame, xy: Any = None) -> pd.DataFrame:
         """Predict each species at new places.
 
@@ -86,6 +93,7 @@ class SpeciesModel(ABC):
         values = self._predictions(np.arange(len(self.species)), table, places)
         return pd.DataFrame(values.T, table.index, pd.Index(self.species, name="species"), float)
 
+    @checks_arguments
     def response_curves(
         self, covariate: Hashable, *, along_with: Sequence[Hashable] = ()
     ) -> pd.DataFrame:
@@ -127,6 +135,7 @@ class SpeciesModel(ABC):
         predicted = self.predict(table, None if self._xy is None else self._xy[rows])
         return predicted.groupby(table[covariate], sort=False).mean()
 
+    @checks_arguments
     def map(
         self,
         layers: xr.Dataset,
@@ -161,6 +170,7 @@ class SpeciesModel(ABC):
         stack = self._map(partial(self._predictions, chosen), len(chosen), layers, resolution)
         return self._by_species(stack, chosen, self._quantity)
 
+    @checks_arguments
     def map_with_uncertainty(
         self,
         layers: xr.Dataset,
@@ -292,3 +302,38 @@ class SpeciesModel(ABC):
         assert self._xy is not None
         blocks = spatial_blocks(self._xy, BLOCKS)
         return KDTree(self._xy), tested_distance(self._xy, blocks) if blocks.any() else 0.0
+
+    def plot(self, covariate: Any = None, ax: Axes | None = None, **style: Any) -> Axes:  # type: ignore[override]
+        """Draw the species' `response_curves` with matplotlib.
+
+        Parameters
+        ----------
+        covariate
+            Its name. By default, the first.
+        ax
+            The axes to draw on. By default, those of a new pyplot figure.
+        **style
+            ``species`` (by default the ten that respond most), ``title``, ``figsize``, and the
+            keywords of `pandas.DataFrame.plot`, such as ``cmap`` and ``linewidth``.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        if ax is None and hasattr(covariate, "imshow"):
+            covariate, ax = None, covariate
+        return plot_on(
+            ax, partial(self._curves, one_of(covariate, self.covariates, "covariate")), style
+        )
+
+    def _curves(self, covariate: Hashable, ax: Axes, species: Any = None, **style: Any) -> None:
+        curves = self.response_curves(covariate)
+        chosen = (curves.max() - curves.min()).nlargest(_MOST_CURVES).index
+        if species is not None:
+            chosen = curves.columns[choose_species(species, self.species)]
+        kind = {"kind": "bar"} if covariate in self._encoder.classes else {}
+        curves[chosen].plot(ax=ax, ylabel=self._quantity, xlabel=str(covariate), **kind | style)
+
+    def _summary(self) -> Summary:
+        facts = {"Predicts": self._quantity, "Species": self.species}
+        return type(self).__name__, facts | {"Covariates": list(self.covariates)}, None

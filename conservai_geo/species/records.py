@@ -20,6 +20,7 @@ from sklearn.preprocessing import SplineTransformer
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from threadpoolctl import threadpool_limits
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, suggest, warn
 from conservai_geo.progress import progress_bar
 from conservai_geo.species import validation
@@ -44,6 +45,7 @@ _MOST_RECORDS_A_TREE = 1000
 _RECORDS_A_LEAF_SITE = 200
 
 
+@checks_arguments
 def fit_records(
     names: Any,
     covariates: pd.DataFrame,

@@ -10,7 +10,9 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import pandas as pd
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, note, warn
+from conservai_geo.files.in_memory import TableSource, as_path
 from conservai_geo.surveys.names import one_spelling, species_key
 from conservai_geo.surveys.scientific_names import binomials
 from conservai_geo.tables.files import files_by_depth
@@ -41,8 +43,9 @@ _METRES_PER_DEGREE = 111_320
 _LISTED = 8
 
 
+@checks_arguments
 def read_records(
-    path: str | Path, *, max_uncertainty: float = 1000.0, spacing: float = 100.0
+    path: TableSource, *, max_uncertainty: float = 1000.0, spacing: float = 100.0
 ) -> pd.DataFrame:
     """Read sightings, and keep those that a species model can use.
 
@@ -86,8 +89,8 @@ def read_records(
     """
     if not (max_uncertainty >= 0 and 0 < spacing < np.inf):
         raise InputError("max_uncertainty and spacing are in metres, and must be above 0.")
-    problems = Flags()
-    with _table_file(Path(path)) as file:
+    problems, path = Flags(), Path(as_path(path, "records", table=True))
+    with _table_file(path) as file:
         table, columns = choose_table(file, _HEADERS, ("species", "latitude", "longitude"))
         cells = table.read(columns, problems)
     cells = cells.reindex(columns=list(_HEADERS)).astype("category")

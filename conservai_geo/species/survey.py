@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, note, warn
 from conservai_geo.progress import progress_bar
 from conservai_geo.species import validation
@@ -34,6 +35,7 @@ _TREES = 500
 _COMPONENTS = 16
 
 
+@checks_arguments
 def fit_survey(
     counts: pd.DataFrame,
     covariates: pd.DataFrame,
@@ -215,6 +217,7 @@ class SurveyModel(SpeciesModel):
     def _log_rates(self, features: Floats, xy: Floats | None) -> Floats:
         return self._community.log_rates(self._community.design(features, xy))
 
+    @checks_arguments
     def cross_validate(self, folds: Any = None) -> pd.DataFrame:
         """Test each species' predictions on groups of sites that are left out in turn.
 
@@ -249,6 +252,7 @@ class SurveyModel(SpeciesModel):
         ]
         return pd.DataFrame(rows, pd.Index(self.species, name="species"))
 
+    @checks_arguments
     def predict_diversity(self, covariates: pd.DataFrame, xy: Any = None) -> pd.Series:
         """Predict the diversity that a site would record at new places.
 
@@ -274,6 +278,7 @@ class SurveyModel(SpeciesModel):
         values = self._diversities(table, places)
         return pd.Series(values[0], table.index, float, "diversity")
 
+    @checks_arguments
     def cross_validate_diversity(self, blocks: Any = None) -> dict[str, Any]:
         """Test `predict_diversity` on blocks of sites that are left out in turn.
 

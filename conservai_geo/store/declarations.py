@@ -29,7 +29,7 @@ FOLDERS: dict[Scope, str] = {
 class Ramp:
     """Colours that darken from `light` to `dark`. With no `dark`, a high value of the result's.
 
-    `colours` is a key of `export.legends.RAMPS`. `below` and `above` say that values may lie beyond
+    `colours` is a key of `colours.RAMPS`. `below` and `above` say that values may lie beyond
     that end. `steps` are round numbers, whole numbers, powers of ten, or a fall and a rise.
     """
 

@@ -16,6 +16,7 @@ from affine import Affine
 from odc.geo.geobox import GeoBox
 from pydantic import TypeAdapter, ValidationError
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.grid import crs_of
 from conservai_geo.progress import progress_bar
@@ -70,6 +71,7 @@ class StoredResult:
             return self.table("stations")
         return gpd.GeoDataFrame(geometry=[], crs=crs_of(self.grid).wkt)
 
+    @checks_arguments
     def table(self, name: str) -> pd.DataFrame:
         """Read a table of the GeoPackage, as a GeoDataFrame if it has shapes.
 

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-import html
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 from unicodedata import normalize
 
-from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    Field,
+    PrivateAttr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from conservai_geo.errors import suggest
+from conservai_geo.display import Displayed, Summary
+from conservai_geo.errors import InputError, suggest
+from conservai_geo.files.in_memory import without_temporary_paths
 from conservai_geo.imagery.indices import INDICES
 from conservai_geo.plugin import Period
 from conservai_geo.study import sections
@@ -26,10 +34,16 @@ from conservai_geo.study.fields import (
     Section,
     folder_of,
 )
+from conservai_geo.study.in_memory import with_paths
+from conservai_geo.study.outline import draw_area
 from conservai_geo.study.priorities import Priorities
+from conservai_geo.study.problems import problem_lines
 from conservai_geo.study.report import Report
 from conservai_geo.study.resistance import Resistance
 from conservai_geo.study.species import Species
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 STUDY_FORMAT = 1
 #: The one period of a study without [periods]. It holds every day, and its dates are never shown.
@@ -37,15 +51,17 @@ UNDATED = Period("undated", date.min, date.max)
 
 _File = TypeVar("_File")
 _MOST_PERIODS = 600
+_ANALYSES = ("species", "corridors", "priorities")
 # The other terms of format 1. An index added later yields to a feature that already has its name.
 _OTHER_TERMS = {"ndvi", "evi", "ndwi", "bsi", "biodiversity", "connectivity"}
 _COORDINATES = {"x", "y", "period", "pair", "scenario", "spatial_ref"}
 
 
-class Study(Section):
+class Study(Section, Displayed):
     """A study, with the sections of a study file as its arguments.
 
     Use `load_study` to read one from a file. In code, paths start from the working directory.
+    A `GeoDataFrame`, `DataArray`, `DataFrame` or `Survey` can stand in place of any path.
 
     Parameters
     ----------
@@ -62,7 +78,7 @@ class Study(Section):
 
     Raises
     ------
-    ValueError
+    InputError
         With each key that is unknown, missing or at odds with another.
 
     Examples
@@ -102,6 +118,16 @@ class Study(Section):
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
     _file: Path | None = PrivateAttr(None)
 
+    def __init__(self, /, **sections: Any) -> None:
+        try:
+            super().__init__(**(sections := with_paths(sections)))
+        except ValidationError as error:
+            lines = "\n".join(problem_lines(error, Study, sections))
+            raise InputError(without_temporary_paths(lines)) from None
+
+    # Or pydantic would build a file's study with this too, and lose the file's folder.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
     @property
     def terms(self) -> tuple[str, ...]:
         """The names of the terms that H can weigh."""
@@ -128,23 +154,25 @@ class Study(Section):
             raise ValueError("\n".join(problems))
         return self
 
-    def _repr_html_(self) -> str:
+    def _summary(self) -> Summary:
         area = self.area
-        periods = (f"{p.name} ({p.start} to {p.end})" for p in timeline(self))
-        rows = {
-            "Area": area.boundary.path.name if area.boundary else area.bbox or area.like,
-            "Periods": ", ".join(periods) if self.periods else "none",
+        file = area.boundary.path if area.boundary else area.like
+        periods = [f"{p.name} ({p.start} to {p.end})" for p in timeline(self)]
+        further = [name for name in _ANALYSES if getattr(self, name)]
+        facts = {
+            "Area": without_temporary_paths(file.name) if file else str(area.bbox),
+            "Periods": periods if self.periods else "none",
             "Imagery": self.imagery.catalog if self.imagery else "none",
-            "Terms": ", ".join(self.terms),
+            "Terms": self.terms,
             "Weights": "learned" if self.learn else "declared, not learned",
-            "Scenarios": ", ".join(self.scenarios) or "none",
+            "Scenarios": list(self.scenarios),
+            "Analyses": further,
         }
-        left = ' style="text-align:left"'
-        body = "".join(
-            f"<tr><th{left}>{label}</th><td{left}>{html.escape(str(value))}</td></tr>"
-            for label, value in rows.items()
-        )
-        return f"<h4>{html.escape(self.name)}</h4><table>{body}</table>"
+        return self.name, facts, None
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        draw_area(ax, self.area, **style)
+        ax.set(title=self.name, xlabel="Longitude", ylabel="Latitude")
 
 
 def feature_names(study: Study) -> tuple[str, ...]:

@@ -9,13 +9,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError
 from conservai_geo.files.text import read_text
-from conservai_geo.study.fields import EVERY_PERIOD
 from conservai_geo.study.model import STUDY_FORMAT, Study
-from conservai_geo.validation import Place, findings
+from conservai_geo.study.problems import problem_lines
 
 
+@checks_arguments
 def load_study(path: str | Path) -> Study:
     """Read and check a study file.
 
@@ -46,12 +47,8 @@ def load_study(path: str | Path) -> Study:
     try:
         return Study.model_validate(content, context=context)
     except ValidationError as error:
-        lines = [
-            f"{path}, {_describe(place, content)}{line}"
-            for place, message in findings(error, Study)
-            for line in message.splitlines()
-        ]
-        raise InputError("\n".join(dict.fromkeys(lines))) from None
+        lines = (f"{path}, {line}" for line in problem_lines(error, Study, content))
+        raise InputError("\n".join(lines)) from None
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -72,22 +69,3 @@ def _syntax_advice(line: str) -> str:
     if re.search("[“”‘’]", line):
         return 'Use straight quotes (").'
     return 'Put text in "quotes" and lists in [brackets], and write dates as 2024-06-30.'
-
-
-def _describe(place: Place, content: dict[str, Any]) -> str:
-    """Spell a path of keys as the file does: ``[features.cover] range: ``."""
-    keys: list[str] = []
-    value: Any = content
-    for step in place:
-        if isinstance(value, list) and isinstance(step, int) and step < len(value):
-            value = value[step]
-            if isinstance(value, dict):
-                keys[-1] += f" {step + 1}"
-        elif isinstance(value, dict) and step not in (EVERY_PERIOD, "[key]"):
-            keys.append(str(step))
-            value = value.get(step)
-    if len(keys) > 1:
-        return f"[{'.'.join(keys[:-1])}] {keys[-1]}: "
-    if keys:
-        return f"[{keys[0]}]: " if isinstance(value, dict | None) else f"{keys[0]}: "
-    return ""

@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from conservai_geo._version import __version__
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, warn
 from conservai_geo.files.atomic import atomic_write
 from conservai_geo.surveys.formats.descriptor import SENSOR_PROPERTY
@@ -43,6 +44,7 @@ _COLUMNS = {
 _CHUNK = 200_000
 
 
+@checks_arguments
 def write_camtrap_dp(
     survey: Survey, folder: str | Path, *, utc_offset: float | None = None
 ) -> Path:

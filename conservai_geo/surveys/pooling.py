@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, warn
 from conservai_geo.surveys.messages import some
 from conservai_geo.surveys.places import (
@@ -20,6 +21,7 @@ from conservai_geo.surveys.survey import RECORD_COLUMNS, WRITTEN_AS, Survey
 from conservai_geo.tables.cells import stack
 
 
+@checks_arguments
 def pool(surveys: Iterable[Survey]) -> Survey:
     """Join surveys of one sensor type, so that a station's records are counted together.
 

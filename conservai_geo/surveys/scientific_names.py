@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import note, warn
 from conservai_geo.surveys.names import species_key
 
@@ -100,6 +101,7 @@ def _looks_latin(genus: str, epithet: str, subspecies: str) -> bool:
     return repeats or in_epithet or (in_subspecies and supported)
 
 
+@checks_arguments
 def find_species(name: str, species: Iterable[str]) -> str | None:
     """Find a species as a survey spells it, from its name as the user's file does.
 

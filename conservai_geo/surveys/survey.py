@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-import html
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from conservai_geo.arguments import checks_arguments
+from conservai_geo.display import Displayed, Summary, as_map
 from conservai_geo.errors import InputError
 from conservai_geo.surveys.names import as_list, as_names, one_spelling, species_key
 from conservai_geo.tables.flags import Doubt
 from conservai_geo.tables.labels import spread
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 RECORD_COLUMNS = ["deployment", "species", "timestamp", "count", "individual"]
 WRITTEN_AS = "species_as_written"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Survey:
+class Survey(Displayed):
     """Deployments of one type of sensor, and the species that they detected.
 
     The frames are checked and copied. Names become text without stray spaces, a species written
@@ -81,6 +86,7 @@ class Survey:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
+    @checks_arguments
     def during(self, start: date, end: date) -> Survey:
         """Keep the records and the effort from `start` to `end`, both days included.
 
@@ -111,6 +117,7 @@ class Survey:
         )
         return replace(self, deployments=clipped[worked | recorded], detections=detections)
 
+    @checks_arguments
     def without(self, species: str | Iterable[str]) -> Survey:
         """Drop the records of some species.
 
@@ -145,16 +152,28 @@ class Survey:
         counts = ", ".join(f"{name} {count:,}" for name, count in self._counts().items())
         return f"<Survey: {self.sensor}; {counts}>"
 
-    def _repr_html_(self) -> str:
+    def _summary(self) -> Summary:
         facts = {"sensor": self.sensor} | {name: f"{n:,}" for name, n in self._counts().items()}
         first, last = self.deployments["start"].min(), self.deployments["end"].max()
         if pd.notna(first) and pd.notna(last):
             facts["dates"] = f"{first:%Y-%m-%d} to {last:%Y-%m-%d}"
-        facts["warnings"] = f"{len(self.doubts):,}"
-        rows = "".join(
-            f"<tr><th>{name}</th><td>{html.escape(fact)}</td></tr>" for name, fact in facts.items()
-        )
-        return f"<table><caption>Survey</caption>{rows}</table>"
+        records = self.detections["species"].value_counts().to_frame("records")
+        return "Survey", facts | {"warnings": f"{len(self.doubts):,}"}, records
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        places = self.deployments.groupby("station")[["longitude", "latitude"]].mean().dropna()
+        if places.empty:
+            raise InputError("The survey has no station with a position, so it has no map.")
+        stations = self.deployments["station"].to_numpy()[self.detections["deployment"].cat.codes]
+        species = self.detections["species"].groupby(stations).nunique()
+        shading = {"c": species.reindex(places.index, fill_value=0)}
+        is_plain = bool({"c", "color"} & style.keys())
+        dots = ax.scatter(*places.to_numpy().T, **({} if is_plain else shading) | style)
+        if not is_plain:
+            ax.figure.colorbar(dots, ax=ax, label="Species recorded", shrink=0.8)
+        as_map(ax, "Stations")
+        stretch = 1 / np.cos(np.radians(places["latitude"].mean()))
+        ax.set(xlabel="Longitude", ylabel="Latitude", aspect=stretch)
 
 
 def _checked_deployments(given: pd.DataFrame) -> pd.DataFrame:

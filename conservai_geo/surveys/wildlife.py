@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import note, warn
 from conservai_geo.surveys.estimates.events import events
 from conservai_geo.surveys.messages import some
@@ -157,6 +158,7 @@ def is_included(name: str, include: Iterable[str]) -> bool:
     return is_called(name, include)
 
 
+@checks_arguments
 def only_wildlife(
     survey: Survey, *, exclude: str | Iterable[str] = (), include: str | Iterable[str] = ()
 ) -> Survey:
@@ -183,9 +185,15 @@ def only_wildlife(
     not_wild = [name for name in not_wild if not is_included(name, include)]
     if not_wild:
         warn(f"Records that are not of a wild species are left out: {', '.join(not_wild)}.")
-    if WRITTEN_AS in survey.detections:
-        names += list(survey.detections[WRITTEN_AS].dropna().unique())
-    unwanted = [name for name in names if name in not_wild or is_called(name, exclude)]
-    kept = survey.without(unwanted) if unwanted else survey
+    kept = excluding(survey.without(not_wild) if not_wild else survey, exclude)
     note_species(kept, f"The {survey.sensor} survey")
     return kept
+
+
+def excluding(survey: Survey, exclude: list[str]) -> Survey:
+    """Drop the records of some species or genera."""
+    names = list(survey.detections["species"].cat.categories)
+    if WRITTEN_AS in survey.detections:
+        names += list(survey.detections[WRITTEN_AS].dropna().unique())
+    unwanted = [name for name in names if is_called(name, exclude)]
+    return survey.without(unwanted) if unwanted else survey

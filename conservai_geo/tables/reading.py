@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from conservai_geo.errors import InputError, note, suggest, warn
+from conservai_geo.files.in_memory import TableSource, as_path
 from conservai_geo.tables.files import single_file
 from conservai_geo.tables.flags import Flags
 from conservai_geo.tables.headers import Headers, find_columns, header_key
@@ -21,7 +22,7 @@ _LISTED = 8
 
 
 def read_table(
-    path: str | Path,
+    path: TableSource,
     columns: Headers,
     *,
     required: Collection[str] = (),
@@ -38,7 +39,7 @@ def read_table(
 
     Parameters
     ----------
-    path : str or pathlib.Path
+    path : path or pandas.DataFrame
     columns : mapping
         Each column's name, and the other headers that it may have.
     required : collection of str
@@ -72,7 +73,8 @@ def read_table(
     {2: {'site': 'Ridge', 'mass': 412.5}}
     """
     headers = {name: (name, *others) for name, others in columns.items()}
-    table, positions = choose_table(path, headers, required, note_unused)
+    file = as_path(path, "table", table=True)
+    table, positions = choose_table(file, headers, required, note_unused)
     flags = Flags()
     cells = table.read(positions, flags, varied=verbatim)
     frame = cells.astype(object)

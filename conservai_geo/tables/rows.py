@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conservai_geo.errors import InputError, warn
+from conservai_geo.files.in_memory import TableSource, as_path
 from conservai_geo.files.text import decode
 from conservai_geo.tables.files import WORKBOOK_SUFFIXES, single_file
 from conservai_geo.tables.headers import TOP_ROWS, Headers, find_columns
@@ -162,7 +163,7 @@ class Rows:
         return [parse_number(text, self.decimal) for text in cells]
 
 
-def read_rows(path: str | Path, columns: Headers, *, sheets: Collection[str] = ()) -> Rows:
+def read_rows(path: TableSource, columns: Headers, *, sheets: Collection[str] = ()) -> Rows:
     """Read a small table whose header is optional, from a text file or a workbook.
 
     Cells of a text file may be separated by commas, semicolons, tabs or spaces. Titles, empty rows
@@ -196,14 +197,14 @@ def read_rows(path: str | Path, columns: Headers, *, sheets: Collection[str] = (
     >>> [nets.number(row, nets.columns["length"], "length") for row in nets.rows]
     [12.5]
     """
-    file = single_file(Path(path))
+    file = single_file(Path(as_path(path, "table", table=True)))
     if file.ends_with(WORKBOOK_SUFFIXES):
         table = _choose_sheet(workbook_sheets(file), columns, sheets)
     else:
         with file.open() as stream:
             table = rows_from_text(decode(stream.read(), file.name), file.name, columns)
     if table is None or not table.rows:
-        raise InputError(f"{path} holds no rows of data. Check that it is the right file.")
+        raise InputError(f"{file.path} holds no rows of data. Check that it is the right file.")
     return table
 
 

@@ -13,8 +13,10 @@ from conservai_camtrap.inference.engine import Engine
 from conservai_camtrap.inference.observing import observe
 from conservai_camtrap.inference.store import Store
 from conservai_geo import InputError
+from conservai_geo.plugin.tools import checks_arguments
 
 
+@checks_arguments
 def calibrate_detector(
     annotations: str | Path,
     *,

@@ -14,17 +14,19 @@ from conservai_camtrap.paths import some
 from conservai_camtrap.times import read_times, time_in_name
 from conservai_camtrap.videos import is_video
 from conservai_geo import InputError, note, progress_bar, warn
+from conservai_geo.plugin.tools import TableSource, as_path, checks_arguments
 
 SEQUENCE_GAP_S = 5
 
 
+@checks_arguments
 def ingest(
     images: str | Path,
     *,
-    clock: str | Path | None = None,
+    clock: TableSource | None = None,
     station_level: int = 1,
     date_order: DateOrder | None = None,
-    times: str | Path | None = None,
+    times: TableSource | None = None,
 ) -> pd.DataFrame:
     """List a folder's images and videos with their stations, times and trigger sequences.
 
@@ -66,6 +68,8 @@ def ingest(
               file station           timestamp
     0  Ridge/1.jpg   Ridge 2024-03-01 06:00:00
     """
+    clock = as_path(clock, "clock", table=True)
+    times = as_path(times, "times", table=True)
     if station_level < 0:
         raise InputError(f"The station level counts folders from 0, so {station_level} is too low.")
     root = Path(images).absolute()

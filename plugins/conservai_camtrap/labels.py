@@ -63,6 +63,11 @@ def read_labels(
     return table[~twice]
 
 
+def folder_if_in_memory(table: object) -> Path | None:
+    """A table's file names start from its own folder, or if it has none from the working one."""
+    return Path.cwd() if isinstance(table, pd.DataFrame) else None
+
+
 def labelled_frames(
     path: Path,
     images: str | Path | None,

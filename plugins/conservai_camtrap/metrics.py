@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,11 +16,15 @@ from conservai_camtrap.labels import name_key, read_labels
 from conservai_camtrap.paths import match_files, some
 from conservai_camtrap.taxonomy import EMPTY_LABELS
 from conservai_geo import InputError, warn
+from conservai_geo.plugin.tools import Displayed, Summary, TableSource, as_path, checks_arguments
 from conservai_geo.tables import read_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True)
-class Scores:
+class Scores(Displayed):
     """How well the likeliest labels agree with the true ones.
 
     Attributes
@@ -59,6 +64,23 @@ class Scores:
             ]
         )
 
+    def _summary(self) -> Summary:
+        facts = {
+            "Frames": self.frames,
+            "Accuracy": f"{self.accuracy:.1%}",
+            "Balanced accuracy": f"{self.balanced_accuracy:.1%}",
+            "Calibration error": self.calibration_error,
+        }
+        return "Scores of the labels", facts, self.confusions
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        counts = self.confusions
+        image = ax.imshow(counts.div(counts.sum(axis=1), axis=0), **{"cmap": "Blues", **style})
+        ax.figure.colorbar(image, ax=ax, label="Share of the true label's frames", shrink=0.8)
+        ax.set_xticks(range(counts.shape[1]), counts.columns, rotation=45, ha="right")
+        ax.set_yticks(range(len(counts)), counts.index)
+        ax.set(title=f"{self.accuracy:.1%} right", xlabel="Label given", ylabel="True label")
+
 
 def score(truth: ArrayLike, predicted: ArrayLike, confidence: ArrayLike) -> Scores:
     true, guess = np.asarray(truth), np.asarray(predicted)
@@ -74,7 +96,8 @@ def score(truth: ArrayLike, predicted: ArrayLike, confidence: ArrayLike) -> Scor
     )
 
 
-def evaluate(predictions: str | Path, labels: str | Path) -> Scores:
+@checks_arguments
+def evaluate(predictions: TableSource, labels: TableSource) -> Scores:
     """Score a run's ``best_label`` against true labels.
 
     Parameters
@@ -105,6 +128,8 @@ def evaluate(predictions: str | Path, labels: str | Path) -> Scores:
     ...     evaluate(found, true).accuracy
     0.5
     """
+    predictions = as_path(predictions, "predictions", table=True)
+    labels = as_path(labels, "labels", table=True)
     path = Path(predictions)
     path = path / "predictions.csv" if path.is_dir() else path
     columns: dict[str, list[str]] = {"file": [], "best_label": [], "best_confidence": []}

@@ -31,6 +31,7 @@ from conservai_camtrap.review.page import PAGE, write_page
 from conservai_camtrap.zeroshot.labelling import DEFAULT_BACKBONE, ZeroShot, detector_for
 from conservai_camtrap.zeroshot.species_list import SpeciesList
 from conservai_geo import InputError, note, warn
+from conservai_geo.plugin.tools import TableSource, as_path, checks_arguments
 from conservai_geo.surveys import read_deployments
 from conservai_geo.tables import write_csv
 
@@ -119,6 +120,7 @@ class Labeller:
         return merge_videos(files, table, seen.boxes)
 
 
+@checks_arguments
 def run(
     images: str | Path,
     out: str | Path,
@@ -129,9 +131,9 @@ def run(
     threshold: float | None = None,
     temperature: float | None = None,
     tau: float = 0.8,
-    clock: str | Path | None = None,
+    clock: TableSource | None = None,
     station_level: int = 1,
-    deployments: str | Path | None = None,
+    deployments: TableSource | None = None,
     crs: str | int | None = None,
     utc_offset: float | None = None,
     device: str = "auto",
@@ -139,10 +141,10 @@ def run(
     scheduler: str | None = None,
     columns: dict[str, Any] | str | Path | None = None,
     date_order: DateOrder | None = None,
-    times: str | Path | None = None,
-    corrections: str | Path | None = None,
-    species: str | Path | None = None,
-    taxonomy: str | Path | None = None,
+    times: TableSource | None = None,
+    corrections: TableSource | None = None,
+    species: TableSource | None = None,
+    taxonomy: TableSource | None = None,
     backbone: str | Path | None = None,
 ) -> pd.DataFrame:
     """Label a folder of images and videos, and write the results to `out`.
@@ -200,6 +202,10 @@ def run(
     MemoryError
         If even one image does not fit in the device's memory.
     """
+    deployments = as_path(deployments, "deployments", table=True)
+    corrections = as_path(corrections, "corrections", table=True)
+    species = as_path(species, "species", table=True)
+    taxonomy = as_path(taxonomy, "taxonomy", table=True)
     detector = detector_for(species, detector, results)
     detection = Detection.of(detector, results, threshold, temperature)
     labeller, folder = Labeller.of(model, detection, tau, species, taxonomy, backbone), Path(out)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from conservai_geo import InputError, note, warn
+from conservai_geo.plugin.tools import checks_arguments
 from conservai_secr.choices import DetectFn, Method, Priors, choose
 from conservai_secr.data.captures import Captures, require_recaptures, sexes_known
 from conservai_secr.data.mask import Mask
@@ -15,6 +16,7 @@ from conservai_secr.results.comparison import compare_models
 from conservai_secr.results.fitted import Fit
 
 
+@checks_arguments
 def fit(
     captures: Captures,
     mask: Mask,

@@ -7,8 +7,9 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from PIL import ImageColor
 
+from conservai_geo.colours import CHANGE, RAMPS
 from conservai_geo.export.atlas import Atlas
-from conservai_geo.export.legends import CHANGE, RAMPS, round_steps
+from conservai_geo.export.legends import round_steps
 from conservai_geo.store.result import StoredResult
 from tests.studies import utm_grid, write_raster
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from rasterio import features
 from scipy import ndimage
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.core_cells import burn_cores
 from conservai_geo.connectivity.corridors.search import NO_CORE, Labels
@@ -28,6 +29,7 @@ _AROUND = np.ones((3, 3))
 _SLIVER_SHARE, _SLIVER_CELLS = 0.01, 100
 
 
+@checks_arguments
 def find_cores(
     score: xr.DataArray, *, min_score: float, min_hectares: float, edge: float = 0.0
 ) -> xr.DataArray:

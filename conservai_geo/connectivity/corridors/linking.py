@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.corridors.cores import label_cores
 from conservai_geo.connectivity.corridors.network import CoreNetwork, cost_at, require_positive
@@ -25,6 +26,7 @@ from conservai_geo.errors import InputError, note, suggest, warn
 Pairs = Literal["neighbours", "all"] | Iterable[tuple[Hashable, Hashable]]
 
 
+@checks_arguments
 def link_cores(
     resistance: xr.DataArray,
     cores: gpd.GeoDataFrame | xr.DataArray,

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from conservai_geo.arguments import checks_arguments
+from conservai_geo.colours import RAMPS
 from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.corridors import sites
 from conservai_geo.connectivity.corridors.bands import draw_bands
@@ -21,14 +23,18 @@ from conservai_geo.connectivity.corridors.search import NO_CORE
 from conservai_geo.connectivity.corridors.terrain import Pair, Path, Terrain, metres_in_unit
 from conservai_geo.connectivity.layers import like
 from conservai_geo.connectivity.solver.lanes import Floats
+from conservai_geo.display import Displayed, Summary, as_map, draw_layer, draw_shapes
 from conservai_geo.errors import InputError, warn
 from conservai_geo.files.vectors import burn
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Shapes: TypeAlias = gpd.GeoDataFrame | gpd.GeoSeries
 
 
 @dataclass(frozen=True)
-class Corridors:
+class Corridors(Displayed):
     """What `CoreNetwork.corridors` found.
 
     Attributes
@@ -45,9 +51,17 @@ class Corridors:
     detour: xr.DataArray
     bands: gpd.GeoDataFrame
 
+    def _summary(self) -> Summary:
+        outer = self.bands[self.bands["grade"] == "outer"]
+        return "Corridors", {"Links with a corridor": len(outer)}, outer
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        caption = "detour from the least-cost path (resistance × m)"
+        draw_layer(ax, self.detour, "Corridors", caption, "connectivity_r", **style)
+
 
 @dataclass(frozen=True)
-class CorridorFlow:
+class CorridorFlow(Displayed):
     """What `CoreNetwork.flow` found.
 
     Attributes
@@ -63,9 +77,17 @@ class CorridorFlow:
     flow: xr.DataArray
     pinch_points: gpd.GeoDataFrame
 
+    def _summary(self) -> Summary:
+        return "Flow in the corridors", {"Pinch points": len(self.pinch_points)}, self.pinch_points
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        caption = "% of all movement between cores"
+        draw_layer(ax, self.flow, "Flow, and pinch points", caption, "current", **style)
+        draw_shapes(ax, self.pinch_points, markersize=12)
+
 
 @dataclass(frozen=True, eq=False)
-class CoreNetwork:
+class CoreNetwork(Displayed):
     """What `link_cores` found. Its methods map the corridors, and rank sites for work.
 
     Attributes
@@ -137,6 +159,7 @@ class CoreNetwork:
     def cutoff(self) -> float:
         return min(cost_at(self._paths, 0.75) / 4, self.dispersal)
 
+    @checks_arguments
     def corridors(self, cutoff: float | None = None, *, max_cost: float = np.inf) -> Corridors:
         """Map each link as a band of the ways that cost little more than its cheapest.
 
@@ -160,6 +183,7 @@ class CoreNetwork:
         least, bands = draw_bands(self._terrain, self._up_to(max_cost), self._cutoff(cutoff))
         return Corridors(self._layer(least, np.isfinite(least), "resistance × m"), bands)
 
+    @checks_arguments
     def flow(self, cutoff: float | None = None, *, max_cost: float = np.inf) -> CorridorFlow:
         """Pass current through each corridor, in proportion to its link's ``flow``.
 
@@ -183,6 +207,7 @@ class CoreNetwork:
         flow, pinch_points = corridor_flow(self._terrain, costs, weights, cutoff)
         return CorridorFlow(self._layer(flow, flow > 0, "%"), pinch_points)
 
+    @checks_arguments
     def barriers(
         self,
         radius: float = 100.0,
@@ -223,6 +248,7 @@ class CoreNetwork:
         work = sites.restoration(self._terrain, allowed, radius, restored)
         return sites.rank_sites(self._terrain, self._costs, self.dispersal, work, count)
 
+    @checks_arguments
     def crossings(
         self,
         roads: Shapes,
@@ -297,6 +323,23 @@ class CoreNetwork:
 
     def _layer(self, values: Floats, where: Any, units: str) -> xr.DataArray:
         return like(self._template, np.where(where, values, np.nan)[1:-1, 1:-1], units=units)
+
+    def _summary(self) -> Summary:
+        facts = {
+            "Cores": len(self.cores),
+            "Links": len(self.links),
+            "Probability of connectivity": self.pc,
+            "Connected area (ha)": self.connected_hectares,
+            "Dispersal (resistance × m)": self.dispersal,
+        }
+        return "Network of cores", facts, self.links.sort_values("importance", ascending=False)
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        self.cores.plot(ax=ax, color=RAMPS["habitat"][3])
+        links = self.links[np.isfinite(self.links["cost_distance"])]
+        widths = 0.5 + 3.5 * links["flow"] / (links["flow"].max() or 1)
+        draw_shapes(ax, links, **{"linewidth": widths.to_numpy(), **style})
+        as_map(ax, "Cores, and links as wide as their flow")
 
 
 def cost_at(paths: dict[Pair, Path], quantile: float) -> float:

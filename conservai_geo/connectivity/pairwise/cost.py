@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.connectivity.estimate import PROGRAM_BYTES, Estimate
 from conservai_geo.connectivity.pairwise.sizes import TILE, block_tiles, levels
 from conservai_geo.resources import available_memory, core_count
@@ -253,6 +254,7 @@ def network_estimate(edges: int, terminals: int, rows_written: int) -> Estimate:
     return Estimate(seconds, int(PROGRAM_BYTES + 1500 * edges + 100 * terminals**2))
 
 
+@checks_arguments
 def cores_estimate(
     shape: Sequence[int], cores: int = 10, *, outline: int = 0, cells: int = 0
 ) -> Estimate:

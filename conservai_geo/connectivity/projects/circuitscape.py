@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.connectivity.projects.project import OPTIONS, WITHOUT_EFFECT, Project
 from conservai_geo.connectivity.projects.settings import Settings, to_standard_error
 from conservai_geo.errors import collect_warnings
@@ -15,6 +16,7 @@ _LEVELS = "debug", "info", "warn", "warning", "error", "critical", "fatal"
 _LOGS = "log_file", "profiler_log_file"
 
 
+@checks_arguments
 def run_circuitscape(
     path: str | Path, *, say: Callable[[str], None] = to_standard_error
 ) -> list[Path]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.connectivity.checks import check_sources, to_conductance
 from conservai_geo.connectivity.projects.grids import Format, Raster, read_raster, write_raster
 from conservai_geo.connectivity.projects.lists import reclassified
@@ -41,6 +42,7 @@ _OPTIONS = [
 ]
 
 
+@checks_arguments
 def run_omniscape(
     path: str | Path,
     *,

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.connectivity.estimate import PROGRAM_BYTES, Estimate
 from conservai_geo.errors import InputError
 from conservai_geo.resources import available_memory, core_count
@@ -33,6 +34,7 @@ def tile_side(reach: int, block: int) -> int:
     return block * max(8, -(-max(reach, 64) // block))
 
 
+@checks_arguments
 def window_estimate(shape: Sequence[int], radius: int, block: int | None = None) -> Estimate:
     """Estimate `connectivity_index` on this machine.
 

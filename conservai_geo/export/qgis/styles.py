@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from xml.etree.ElementTree import Element
 
-from conservai_geo.export.legends import INK, NO_DATA, Legend
+from conservai_geo.colours import INK, NO_DATA
+from conservai_geo.export.legends import Legend
 from conservai_geo.export.qgis.elements import node
 from conservai_geo.store.declarations import Mark
 

@@ -10,10 +10,10 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from conservai_geo.colours import NO_DATA
 from conservai_geo.export import wording
 from conservai_geo.export.atlas import Atlas
 from conservai_geo.export.graticule import north_angle
-from conservai_geo.export.legends import NO_DATA
 from conservai_geo.export.report.blocks import Part
 from conservai_geo.export.report.charts import lay_out
 from conservai_geo.export.report.closeups import close_up

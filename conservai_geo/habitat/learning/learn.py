@@ -11,6 +11,7 @@ import xarray as xr
 from odc.geo.geobox import GeoBox
 from threadpoolctl import threadpool_limits
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.biodiversity.combining import Source, estimate_biodiversity
 from conservai_geo.biodiversity.ground import Ground
 from conservai_geo.biodiversity.held_out import HeldOutBiodiversity, counts_species
@@ -29,6 +30,7 @@ _UNUSABLE = "lie outside the study area, lack a position or a value, or have no 
 _B, _C = "biodiversity", "connectivity"
 
 
+@checks_arguments
 def learn_weights(
     target: pd.DataFrame | str,
     terms: xr.Dataset,

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from conservai_geo.display import Displayed, Summary, draw_estimates
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LearnedWeights:
+class LearnedWeights(Displayed):
     """Weights for the terms of H, and how well they predict a target.
 
     The target is modelled as ``intercept + slope * H``: a site's score directly, and a species'
@@ -69,3 +74,24 @@ class LearnedWeights:
             "validation": copy.deepcopy(self.validation),
             "notes": list(self.notes),
         }
+
+    def _table(self) -> pd.DataFrame:
+        rows = {term: (weight, *self.intervals[term]) for term, weight in self.weights.items()}
+        return pd.DataFrame(rows, ["weight", "lower", "upper"]).T
+
+    def _summary(self) -> Summary:
+        metric = {"r2": "R²", "auc": "AUC"}[self.validation["metric"]]
+        facts = {
+            "Sites": self.target["sites"],
+            f"{metric} (spatial cross-validation)": self.validation["model"],
+            "Has skill": self.validation["has_skill"],
+            "Notes": " ".join(self.notes) or None,
+        }
+        return "Learned weights", facts, self._table()
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        rows = self._table()
+        draw_estimates(ax, rows.index, rows["weight"], rows["lower"], rows["upper"], **style)
+        caution = "" if self.validation["has_skill"] else " (no skill shown)"
+        ax.set(title=f"Learned weights{caution}", xlabel="Weight, with its 90% interval")
+        ax.set_xlim(-0.02, 1.02)

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, warn
 from conservai_geo.files.atomic import atomic_write
 from conservai_geo.files.text import read_text
@@ -61,6 +62,7 @@ class _File(BaseModel):
         return self
 
 
+@checks_arguments
 def save_weights(
     path: str | Path, learned: LearnedWeights, scales: Mapping[str, tuple[float, float]]
 ) -> None:
@@ -94,6 +96,7 @@ def save_weights(
         raise InputError(f"The weights cannot be saved to {path}: {error.strerror}.") from error
 
 
+@checks_arguments
 def load_weights(path: str | Path) -> tuple[LearnedWeights, Scales]:
     """Read a file that `save_weights` wrote.
 

@@ -13,6 +13,7 @@ import numpy as np
 from odc.geo.crs import CRS
 from odc.geo.geobox import GeoBox
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, suggest, warn
 from conservai_geo.files.atomic import atomic_write
 from conservai_geo.imagery import footprints
@@ -46,6 +47,7 @@ _EXTENSIONS = [
 ]
 
 
+@checks_arguments
 def build_catalog(
     folder: str | Path,
     *,

@@ -10,6 +10,7 @@ from pathlib import Path
 import shapely
 from odc.geo.geobox import GeoBox
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, note, warn
 from conservai_geo.imagery import footprints
 from conservai_geo.imagery.catalog.search import Catalog, open_catalog
@@ -23,6 +24,7 @@ from conservai_geo.imagery.sentinel2.radiometry import needs_pixels, settle
 from conservai_geo.progress import progress_bar
 
 
+@checks_arguments
 def find_scenes(
     catalog: str | Path,
     grid: GeoBox,

@@ -10,6 +10,7 @@ from odc.geo.geobox import GeoBox
 from pyproj.exceptions import CRSError
 from shapely.geometry.base import BaseGeometry
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.cache import cache_key
 from conservai_geo.grid import as_layer
 from conservai_geo.imagery import footprints
@@ -28,6 +29,7 @@ _VERSION = 1
 _OUTLINE_SLACK_DEGREES = 0.03
 
 
+@checks_arguments
 def composite(
     scenes: Sequence[Scene],
     grid: GeoBox,

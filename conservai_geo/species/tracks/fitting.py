@@ -12,6 +12,7 @@ from odc.geo.geobox import GeoBox
 from pyproj import Transformer
 from scipy.stats import norm
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, note, suggest, warn
 from conservai_geo.grid import cell_size, crs_of
 from conservai_geo.species.covariates import as_covariates, choose_species, without_constants
@@ -34,6 +35,7 @@ _WIDEST_RADIUS_CELLS = 256
 _MOST_CLASSES = 40
 
 
+@checks_arguments
 def fit_tracks(
     tracks: pd.DataFrame,
     layers: xr.Dataset,

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from odc.geo.crs import CRS
 from threadpoolctl import threadpool_limits
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError
 from conservai_geo.progress import progress_bar
 from conservai_geo.species.covariates import Encoder
@@ -111,6 +112,7 @@ class TracksModel(SpeciesModel):
             density[held] = density_at(others[["x", "y"]].to_numpy(), steps.ends[held], bandwidth)
         self._map_ranks[own] = step_ranks(predicted[own])
 
+    @checks_arguments
     def cross_validate(self, *, by_animal: bool = False) -> pd.DataFrame:
         """Test each species' map on whole animals that were left out, in up to five folds.
 
@@ -132,6 +134,7 @@ class TracksModel(SpeciesModel):
         density = self._scores(step_ranks(self._density), by_animal)["auc"]
         return self._scores(self._map_ranks, by_animal).assign(auc_density=density)
 
+    @checks_arguments
     def rank_layers(
         self,
         layers: xr.Dataset | Callable[[TracksModel], xr.Dataset],

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, note, warn
+from conservai_geo.files.in_memory import TableSource, as_path
 from conservai_geo.surveys.names import one_spelling, species_key
 from conservai_geo.tables.flags import Flags
 from conservai_geo.tables.headers import header_key
@@ -46,7 +48,8 @@ _GPS = {"gps", "gnss", "653"}
 _EXPECTED = {"timestamp": "a date and time", "latitude": "in degrees", "longitude": "in degrees"}
 
 
-def read_tracks(path: str | Path, *, date_order: DateOrder | None = None) -> pd.DataFrame:
+@checks_arguments
+def read_tracks(path: TableSource, *, date_order: DateOrder | None = None) -> pd.DataFrame:
     """Read animals' GPS fixes, and keep those that a model can use.
 
     Failed fixes, marked outliers, fixes of no animal and repeated times are left out, and counted
@@ -86,7 +89,7 @@ def read_tracks(path: str | Path, *, date_order: DateOrder | None = None) -> pd.
     ...     read_tracks(path)[["animal", "latitude"]].to_dict("index")
     {2: {'animal': 'F1', 'latitude': 45.67}}
     """
-    problems = Flags()
+    problems, path = Flags(), Path(as_path(path, "tracks", table=True))
     table, columns = choose_table(path, _HEADERS, ("animal", *_EXPECTED))
     cells = table.read(columns, problems).reindex(columns=list(_HEADERS)).astype("category")
     (times,) = parse_times([cells["timestamp"]], date_order, lambda r: f"{table.name}, row {r}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, warn
 from conservai_geo.surveys.estimates.activity import Activity, hours_of, with_times, within
 from conservai_geo.surveys.estimates.events import events, events_of, trap_nights
@@ -13,6 +14,7 @@ from conservai_geo.surveys.survey import Survey
 STANDARD_DAYS = 100
 
 
+@checks_arguments
 def abundance_index(
     survey: Survey,
     species: str,

@@ -8,7 +8,7 @@ seconds of the day and smoothed by Fourier transform, so the cost does not grow 
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import brentq
 from scipy.special import ive
 
+from conservai_geo.arguments import checks_arguments
+from conservai_geo.display import Displayed, Summary
 from conservai_geo.errors import InputError, warn
 from conservai_geo.surveys.estimates.events import events, events_of
 from conservai_geo.surveys.survey import Survey
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 FEW_EVENTS = 10
 _DAY = 86_400
@@ -32,7 +37,7 @@ _LEVEL_GRID = np.linspace(0, 24, 513)
 _SMOOTHING = {"Dhat1": 0.8, "Dhat4": 1.0, "Dhat5": 4.0}
 
 
-class Activity:
+class Activity(Displayed):
     """A species' activity through the day.
 
     Parameters
@@ -77,6 +82,7 @@ class Activity:
         """The share of the day spent active, if all animals are active at the peak."""
         return float(1 / (24 * self.density(_LEVEL_GRID).max()))
 
+    @checks_arguments
     def density(self, hours: ArrayLike) -> NDArray[np.float64]:
         """Return the height of the activity curve.
 
@@ -92,6 +98,7 @@ class Activity:
         """
         return self._density(np.asarray(hours, dtype=float))
 
+    @checks_arguments
     def share(self, start: float, end: float) -> float:
         """Return the share of the day's activity that falls between two times.
 
@@ -116,6 +123,7 @@ class Activity:
         waves = (np.exp(1j * np.outer(angles, orders)) @ (coefficients / (1j * orders))).real
         return float(np.clip(np.diff(angles + 2 * waves)[0] / (2 * np.pi), 0, 1))
 
+    @checks_arguments
     def overlap(
         self, other: Activity, *, estimator: Literal["Dhat1", "Dhat4", "Dhat5"] | None = None
     ) -> float:
@@ -176,7 +184,19 @@ class Activity:
     def __repr__(self) -> str:
         return f"<Activity: {self.events:,} events, level {self.level:.2f}>"
 
+    def _summary(self) -> Summary:
+        peak = _LEVEL_GRID[self.density(_LEVEL_GRID).argmax()] % 24
+        facts = {"Events": self.events, "Most active": f"{int(peak):02}:{int(peak % 1 * 60):02}"}
+        return "Activity", facts | {"Share of the day spent active": self.level}, None
 
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        ax.plot(_LEVEL_GRID, self.density(_LEVEL_GRID), **style)
+        ax.set(title="Activity", xlabel="Hour of the day", ylabel="Share of activity per hour")
+        ax.set(xlim=(0, 24), xticks=range(0, 25, 3))
+        ax.set_ylim(0, 1.05 * ax.dataLim.ymax)
+
+
+@checks_arguments
 def activity(survey: Survey, species: str) -> Activity:
     """Fit a species' daily activity to the local clock times of its events.
 

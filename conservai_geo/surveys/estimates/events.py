@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.surveys.scientific_names import find_species
 from conservai_geo.surveys.survey import Survey
@@ -15,6 +16,7 @@ from conservai_geo.surveys.survey import Survey
 Since = Literal["record", "event"]
 
 
+@checks_arguments
 def events(survey: Survey, *, minutes: float = 30, since: Since = "record") -> pd.DataFrame:
     """List the independent events of a survey.
 
@@ -94,6 +96,7 @@ def events_of(found: pd.DataFrame, species: str) -> pd.DataFrame:
     raise InputError(f"The survey has no record of '{species}'. {suggest(species, names)}")
 
 
+@checks_arguments
 def event_counts(survey: Survey, *, minutes: float = 30, since: Since = "record") -> pd.DataFrame:
     """Count the independent events of each species at each station.
 
@@ -119,6 +122,7 @@ def event_counts(survey: Survey, *, minutes: float = 30, since: Since = "record"
     )
 
 
+@checks_arguments
 def trap_nights(survey: Survey) -> pd.Series:
     """Sum end date minus start date over each station's deployments.
 

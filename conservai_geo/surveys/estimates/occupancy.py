@@ -8,15 +8,21 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.optimize import brentq, minimize_scalar
 
+from conservai_geo.arguments import checks_arguments
+from conservai_geo.display import Displayed, Summary, draw_estimates
 from conservai_geo.errors import InputError
 from conservai_geo.surveys.estimates.events import events, events_of
 from conservai_geo.surveys.survey import Survey
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # A night is numbered as its station times this, plus its day.
 _STRIDE = 2**24
@@ -24,7 +30,7 @@ _LOG_HAZARDS = (-14.0, 3.0)
 
 
 @dataclass(frozen=True)
-class Occupancy:
+class Occupancy(Displayed):
     """A fitted occupancy model.
 
     Attributes
@@ -48,7 +54,26 @@ class Occupancy:
     stations: int
     occasion_days: int
 
+    def _estimates(self) -> pd.DataFrame:
+        rows = {
+            "Occupancy": (self.occupancy, self.occupancy_se),
+            "Share of stations with a record": (self.naive_occupancy, np.nan),
+            "Detection probability": (self.detection_probability, self.detection_probability_se),
+        }
+        return pd.DataFrame(rows, ["estimate", "se"]).T
 
+    def _summary(self) -> Summary:
+        facts = {"Stations": self.stations, "Days in an occasion": self.occasion_days}
+        return "Occupancy", facts, self._estimates()
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        rows = self._estimates()
+        value, se = rows["estimate"], rows["se"]
+        draw_estimates(ax, rows.index, value, value - se, value + se, **style)
+        ax.set(title="Occupancy", xlabel="Probability ± 1 standard error", xlim=(0, 1.02))
+
+
+@checks_arguments
 def occupancy(survey: Survey, species: str, *, occasion_days: int = 7) -> Occupancy:
     """Estimate a species' occupancy and detection probability by maximum likelihood.
 

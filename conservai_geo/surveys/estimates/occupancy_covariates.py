@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 from scipy.stats import norm, poisson
 
+from conservai_geo.arguments import checks_arguments
+from conservai_geo.display import Displayed, Summary, draw_estimates
 from conservai_geo.errors import InputError, warn
 from conservai_geo.surveys.estimates.occupancy_history import (
     History,
@@ -20,9 +22,13 @@ from conservai_geo.surveys.estimates.occupancy_history import (
 from conservai_geo.surveys.estimates.occupancy_likelihood import MOST_ANIMALS, Floats, Likelihood
 from conservai_geo.surveys.survey import Survey
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _Z_95 = norm.ppf(0.975)
 
 
+@checks_arguments
 def fit_occupancy(
     data: Survey | pd.DataFrame,
     species: str | None = None,
@@ -100,7 +106,7 @@ def fit_occupancy(
     return OccupancyModel(history, sites, visits, model == "royle-nichols")
 
 
-class OccupancyModel:
+class OccupancyModel(Displayed):
     """The model that `fit_occupancy` returns.
 
     Attributes
@@ -171,6 +177,7 @@ class OccupancyModel:
             facts += "; on a boundary"
         return f"<OccupancyModel: {facts}>\n{self.coefficients.round(4)}"
 
+    @checks_arguments
     def predict(self, site_covariates: pd.DataFrame | None = None) -> pd.DataFrame:
         """Predict the chance that sites are occupied.
 
@@ -195,6 +202,7 @@ class OccupancyModel:
         link = _any_animal if self._state == "abundance" else _inverse_logit
         return self._predict(self._state, sites, link, "occupancy")
 
+    @checks_arguments
     def predict_detection(self, visit_covariates: pd.DataFrame | None = None) -> pd.DataFrame:
         """Predict the chance of detection on one whole visit to an occupied site.
 
@@ -253,6 +261,18 @@ class OccupancyModel:
                     f"The Royle-Nichols model sums over at most {MOST_ANIMALS} animals at a site, "
                     "and this fit needs more, so do not use its estimates."
                 )
+
+    def _summary(self) -> Summary:
+        facts = {"Sites": self.sites, "Visits": self.visits, "AIC": f"{self.aic:.2f}"}
+        checks = {"Converged": self.converged, "On a boundary": self.at_boundary}
+        return "Occupancy model", facts | checks, self.coefficients
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        rows = self.coefficients
+        labels = [f"{part}: {term}" for part, term in rows.index]
+        ax.axvline(0, color="0.7", linewidth=0.8)
+        draw_estimates(ax, labels, rows["estimate"], rows["lower"], rows["upper"], **style)
+        ax.set(title="Occupancy model", xlabel="Coefficient, with its 95% interval")
 
 
 def _inverse_logit(linear: Floats) -> tuple[Floats, Floats]:

@@ -9,6 +9,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError
 from conservai_geo.surveys.estimates.abundance import STANDARD_DAYS
 from conservai_geo.surveys.estimates.activity import FEW_EVENTS, Activity, hours_of, with_times
@@ -22,6 +23,7 @@ _ESTIMATES = [
 ]
 
 
+@checks_arguments
 def species_table(
     survey: Survey, *, occasion_days: int = 7, minutes: float = 30, since: Since = "record"
 ) -> pd.DataFrame:

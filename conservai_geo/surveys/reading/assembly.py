@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError
+from conservai_geo.files.in_memory import TableSource, as_path
 from conservai_geo.surveys.formats.plain import LATIN_HEADERS
+from conservai_geo.surveys.in_memory import given_survey
 from conservai_geo.surveys.messages import warn_briefly
 from conservai_geo.surveys.names import as_list
 from conservai_geo.surveys.reading import species, unused
@@ -33,10 +36,12 @@ from conservai_geo.surveys.reading.records import Records, detection_table, read
 from conservai_geo.surveys.reading.roles import ROLES, has_position
 from conservai_geo.surveys.reading.stations import settle_stations
 from conservai_geo.surveys.survey import Survey
-from conservai_geo.surveys.wildlife import note_species
+from conservai_geo.surveys.wildlife import excluding, note_species
 from conservai_geo.tables.cells import Cells
 from conservai_geo.tables.flags import Flags
 from conservai_geo.tables.times import DateOrder
+
+SurveySource: TypeAlias = TableSource | Mapping[str, pd.DataFrame] | Survey
 
 _DEPLOYMENT_COLUMNS = [
     *("deployment", "station", "latitude", "longitude", "start", "end"),
@@ -44,8 +49,9 @@ _DEPLOYMENT_COLUMNS = [
 ]
 
 
+@checks_arguments
 def read_survey(
-    path: str | Path,
+    path: SurveySource,
     *,
     taxon_class: str | None = None,
     exclude: str | Iterable[str] = (),
@@ -63,8 +69,9 @@ def read_survey(
 
     Parameters
     ----------
-    path : str or pathlib.Path
-        A folder, a zip or a workbook, a ``datapackage.json``, or one table of records.
+    path : path, pandas.DataFrame, dict of them, or Survey
+        A folder, a zip or a workbook, a ``datapackage.json``, or one table of records. A dict of
+        tables is read as a folder of them. A `Survey` is taken as it is, less `exclude`.
     taxon_class : str, optional
         Keep only this class, such as ``"Mammalia"``, if the survey gives classes.
     exclude : str or iterable of str
@@ -108,8 +115,11 @@ def read_survey(
         raise InputError(f"effort is 'dates' or 'records', not {effort!r}.")
     filters = species.Filters(taxon_class, as_list(exclude), as_list(include))
     flags, from_records = Flags(), effort == "records"
+    reading = {"taxon_class": taxon_class, "columns": columns, "crs": crs, "effort": from_records}
+    if given := given_survey(path, date_order=date_order, **reading):
+        return excluding(given, as_list(exclude))
     found = find_survey(
-        Path(path),
+        Path(as_path(path, "survey", table=True)),
         ColumnMapping.parse(columns),
         flags,
         with_classes=bool(taxon_class),
@@ -141,8 +151,9 @@ def read_survey(
     return survey
 
 
+@checks_arguments
 def read_deployments(
-    path: str | Path,
+    path: SurveySource,
     *,
     columns: Columns = None,
     crs: Any = None,
@@ -152,7 +163,7 @@ def read_deployments(
 
     Parameters
     ----------
-    path : str or pathlib.Path
+    path : path, pandas.DataFrame or Survey
         The table's own file, or a folder, zip or workbook that holds it.
     columns, crs, date_order
         As for `read_survey`, whose warnings it also gives.
@@ -167,8 +178,10 @@ def read_deployments(
     InputError
         If no such table is found, or it cannot be read without guessing.
     """
-    flags = Flags()
-    found = find_survey(Path(path), ColumnMapping.parse(columns), flags, needed=["deployments"])
+    if given := given_survey(path, columns=columns, crs=crs, date_order=date_order):
+        return given.deployments
+    flags, file = Flags(), Path(as_path(path, "deployments", table=True))
+    found = find_survey(file, ColumnMapping.parse(columns), flags, needed=["deployments"])
     cells = _deployments(found, crs, date_order, flags, will_fill_dates=False)
     return Survey(_with_stations(found, cells, None), pd.DataFrame()).deployments
 

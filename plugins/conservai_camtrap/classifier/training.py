@@ -17,6 +17,7 @@ from conservai_camtrap.classifier.model import Classifier
 from conservai_camtrap.corrections import training_frames
 from conservai_camtrap.inference.detection import Detection, short_name
 from conservai_camtrap.inference.observing import Observations, observe
+from conservai_camtrap.labels import folder_if_in_memory
 from conservai_camtrap.learning import DEFAULT_BACKBONE, training_engine, training_store
 from conservai_camtrap.model_folder import BACKBONE, card
 from conservai_camtrap.options import DateOrder
@@ -24,15 +25,17 @@ from conservai_camtrap.outputs import staging
 from conservai_camtrap.paths import some
 from conservai_camtrap.taxonomy import Lineage, Tree, place_labels
 from conservai_geo import InputError, progress_bar, warn
+from conservai_geo.plugin.tools import TableSource, as_path, checks_arguments
 
 _FEW_FRAMES = 10
 
 
+@checks_arguments
 def train(
-    labels: str | Path,
+    labels: TableSource,
     out: str | Path,
     *,
-    taxonomy: str | Path | None = None,
+    taxonomy: TableSource | None = None,
     images: str | Path | None = None,
     backbone: str | Path = DEFAULT_BACKBONE,
     side: int = 224,
@@ -43,7 +46,7 @@ def train(
     scheduler: str | None = None,
     seed: int = 0,
     date_order: DateOrder | None = None,
-    corrections: str | Path | None = None,
+    corrections: TableSource | None = None,
 ) -> str:
     """Train and calibrate a species classifier, and return its card.
 
@@ -85,6 +88,10 @@ def train(
         If there are fewer than two labels, an input cannot be used, or a file in `out` would be
         lost.
     """
+    images = images or folder_if_in_memory(labels)
+    labels = as_path(labels, "labels", table=True)
+    taxonomy = as_path(taxonomy, "taxonomy", table=True)
+    corrections = as_path(corrections, "corrections", table=True)
     detection, table = Detection.of(detector, results), Path(labels)
     frames = training_frames(table, images, corrections, date_order)
     lineages = place_labels(frames, table, Path(taxonomy) if taxonomy else None)

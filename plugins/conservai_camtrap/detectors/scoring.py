@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +12,16 @@ from numpy.typing import NDArray
 from conservai_camtrap.boxes import CATEGORY, CONFIDENCE, Boxes, scale_confidence
 from conservai_camtrap.detectors.overlap import overlaps
 from conservai_camtrap.metrics import best_temperature
+from conservai_geo.plugin.tools import Displayed, Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _FOLDS = 5
 
 
 @dataclass(frozen=True)
-class DetectorScores:
+class DetectorScores(Displayed):
     """How well a detector's boxes agree with true ones.
 
     Attributes
@@ -41,6 +46,14 @@ class DetectorScores:
             f"AP50: {self.ap50:.3f}\nTemperature: {self.temperature:.3f}{advice}\nLog loss: "
             f"{self.log_loss:.4f}, and {self.calibrated_log_loss:.4f} calibrated on other images"
         )
+
+    def _summary(self) -> Summary:
+        facts = {"AP50": self.ap50, "Temperature": self.temperature, "Log loss": self.log_loss}
+        return "Scores of the detector", facts | {"After scaling": self.calibrated_log_loss}, None
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        ax.bar(["As given", "After scaling"], [self.log_loss, self.calibrated_log_loss], **style)
+        ax.set(title=f"The detector's confidence (AP50 {self.ap50:.2f})", ylabel="Log loss")
 
 
 def score_boxes(found: Sequence[Boxes], true: Sequence[Boxes]) -> DetectorScores:

@@ -34,7 +34,7 @@ from conservai_camtrap.networks.runtime import choose_device, is_out_of_memory
 from conservai_camtrap.outputs import claim, staging
 from conservai_camtrap.paths import some
 from conservai_geo import InputError, progress_bar, warn
-from conservai_geo.plugin.tools import ImageError, read_image
+from conservai_geo.plugin.tools import ImageError, checks_arguments, read_image
 
 _FEWEST_TO_HOLD_OUT = 50
 _MOST_SCORED = 1000
@@ -43,6 +43,7 @@ _NORM_BATCHES = 50
 Batch = tuple[list[NDArray[np.uint8]], list[Boxes]]
 
 
+@checks_arguments
 def train_detector(
     annotations: str | Path,
     out: str | Path,

@@ -11,17 +11,19 @@ from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import staging
 from conservai_camtrap.paths import some
 from conservai_geo import InputError, warn
+from conservai_geo.plugin.tools import TableSource, as_path, checks_arguments
 from conservai_geo.surveys import Survey, read_deployments
 from conservai_geo.tables import read_table, write_csv
 
 _NEEDED = ["file", "station", "timestamp", "individual"]
 
 
+@checks_arguments
 def capture_histories(
-    matches: str | Path,
+    matches: TableSource,
     out: str | Path,
     *,
-    deployments: str | Path,
+    deployments: TableSource,
     species: str,
     crs: str | int | None = None,
     columns: dict[str, Any] | str | Path | None = None,
@@ -50,6 +52,8 @@ def capture_histories(
     InputError
         If no row names an individual, or none of their stations is among the deployments.
     """
+    matches = as_path(matches, "matches", table=True)
+    deployments = as_path(deployments, "deployments", table=True)
     headers = dict.fromkeys([*_NEEDED, "sequence"], ())
     table = read_table(
         matches,

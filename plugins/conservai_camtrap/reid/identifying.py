@@ -17,7 +17,7 @@ from conservai_camtrap.inference.detection import Detection
 from conservai_camtrap.inference.engine import Engine
 from conservai_camtrap.inference.observing import Observations, observe
 from conservai_camtrap.inference.store import Store
-from conservai_camtrap.labels import labelled_frames, name_key
+from conservai_camtrap.labels import folder_if_in_memory, labelled_frames, name_key
 from conservai_camtrap.model_folder import (
     BACKBONE,
     Side,
@@ -33,29 +33,31 @@ from conservai_camtrap.reid.matching import Match, match
 from conservai_camtrap.reid.network import Embedder
 from conservai_camtrap.reid.review import write_review
 from conservai_geo import InputError, warn
+from conservai_geo.plugin.tools import TableSource, as_path, checks_arguments
 from conservai_geo.tables import read_table, write_csv
 
 MATCHES, REVIEW = "matches.csv", "review.html"
 _ANSWER = ["individual", "status", "nearest", "distance", "second", "second_distance"]
 
 
+@checks_arguments
 def identify(
     images: str | Path,
     out: str | Path,
     *,
     model: str | Path,
-    gallery: str | Path | None = None,
-    predictions: str | Path | None = None,
+    gallery: TableSource | None = None,
+    predictions: TableSource | None = None,
     species: str | None = None,
     detector: str | Path | None = None,
     results: str | Path | None = None,
     distance: float | None = None,
-    clock: str | Path | None = None,
+    clock: TableSource | None = None,
     station_level: int = 1,
     device: str = "auto",
     scheduler: str | None = None,
     date_order: DateOrder | None = None,
-    times: str | Path | None = None,
+    times: TableSource | None = None,
 ) -> pd.DataFrame:
     """Name the individual in each trigger sequence, and write matches.csv and review.html.
 
@@ -83,6 +85,9 @@ def identify(
     InputError
         If an input cannot be used, no animal is found, or a file in `out` would be lost.
     """
+    gallery_images = folder_if_in_memory(gallery)
+    gallery = as_path(gallery, "gallery", table=True)
+    predictions = as_path(predictions, "predictions", table=True)
     detection, folder = Detection.of(detector, results), Path(out)
     with read_settings(Path(model), "reid") as settings:
         embedder = Embedder(checked(settings["width"], Width))
@@ -104,7 +109,9 @@ def identify(
     frames = _of_species(
         without_videos(frames, images).reset_index(drop=True), predictions, species
     )
-    known = labelled_frames(Path(gallery), None, "identity", date_order) if gallery else None
+    known = (
+        labelled_frames(Path(gallery), gallery_images, "identity", date_order) if gallery else None
+    )
     claim(folder, [MATCHES, REVIEW])
     with closing(Store(folder)) as store:
         engine = Engine(replace(recipe, skip_empty=True))

@@ -11,13 +11,14 @@ from sklearn.metrics import roc_curve
 
 from conservai_camtrap.inference.detection import Detection, short_name
 from conservai_camtrap.inference.observing import observe
-from conservai_camtrap.labels import labelled_frames
+from conservai_camtrap.labels import folder_if_in_memory, labelled_frames
 from conservai_camtrap.learning import DEFAULT_BACKBONE, training_engine, training_store
 from conservai_camtrap.model_folder import BACKBONE, card, write_model
 from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import staging
 from conservai_camtrap.reid.network import STEPS, fit_embedder
 from conservai_geo import InputError
+from conservai_geo.plugin.tools import TableSource, as_path, checks_arguments
 
 _FEWEST_IDENTITIES = 4
 _FOLDS = 3
@@ -25,8 +26,9 @@ _MOST_QUERIES = 2000
 _NEIGHBOURS = 3
 
 
+@checks_arguments
 def train_reid(
-    labels: str | Path,
+    labels: TableSource,
     out: str | Path,
     *,
     images: str | Path | None = None,
@@ -62,6 +64,8 @@ def train_reid(
         If fewer than four individuals were seen twice, an input cannot be used, or a file in
         `out` would be lost.
     """
+    images = images or folder_if_in_memory(labels)
+    labels = as_path(labels, "labels", table=True)
     detection = Detection.of(detector, results)
     frames = labelled_frames(Path(labels), images, "identity", date_order)
     _patterns(frames, labels)

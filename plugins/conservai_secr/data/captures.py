@@ -10,14 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conservai_geo import InputError
+from conservai_geo.plugin.tools import Displayed, Summary
 from conservai_secr.choices import Detector
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from pyproj import CRS
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Captures:
+class Captures(Displayed):
     """Capture histories, as `read_captures`, `from_survey` and `simulate` return them.
 
     Occasions are numbered from 0, straight through all sessions. An animal belongs to one session.
@@ -127,6 +129,28 @@ class Captures:
         """Return the root pooled spatial variance in metres, which tends to fall short of σ."""
         recaptures = len(self.animal) - len(self.animals)
         return float(scatter(self).sum() / max(2 * recaptures, 1)) ** 0.5
+
+    def _summary(self) -> Summary:
+        facts = {
+            "Animals": len(self.animals),
+            "Detections": len(self.animal),
+            "Detectors": f"{len(self.xy):,} ({self.detector})",
+            "Occasions": len(self.session),
+            "Sessions": self.sessions,
+        }
+        return f"Captures: {self.name}", facts, None
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        xy, centroids = self.xy / 1000, self.centroids() / 1000
+        ends = np.stack([xy[self.trap], centroids[self.animal]])
+        ax.plot(ends[..., 0], ends[..., 1], color="#3b6ea5", linewidth=0.6)
+        ax.scatter(*xy.T, marker="+", color="black", s=10, linewidths=0.5, label="Detector")
+        ax.scatter(
+            *centroids.T, **{"color": "#c8452d", "s": 6, "zorder": 3, "label": "Animal", **style}
+        )
+        ax.legend(loc="upper right", fontsize=8)
+        ax.locator_params(nbins=4)
+        ax.set(title="Captures", xlabel="x (km)", ylabel="y (km)", aspect="equal")
 
 
 def animal_session(captures: Captures) -> NDArray[np.int64]:

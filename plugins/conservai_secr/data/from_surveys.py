@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from conservai_geo import InputError, warn
+from conservai_geo.plugin.tools import checks_arguments
 from conservai_secr.choices import Detector, choose
 from conservai_secr.data.captures import Captures
 from conservai_secr.data.coordinates import DEGREES, in_metres, typical_spacing
@@ -33,6 +34,7 @@ def identified_species(survey: Survey) -> list[str]:
     return named
 
 
+@checks_arguments
 def from_survey(
     survey: Survey,
     species: str | None = None,

@@ -6,15 +6,16 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from pyproj import CRS
 from scipy.spatial import KDTree
 
 from conservai_geo import InputError, note, warn
+from conservai_geo.plugin.tools import TableSource, as_path, checks_arguments
 from conservai_geo.tables import Row, Rows, read_rows
 from conservai_secr.data.captures import Captures, require_recaptures
 from conservai_secr.data.coordinates import DEGREES, Points, move
@@ -30,9 +31,10 @@ _FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true"), True)
 _FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false"), False)
 
 
+@checks_arguments
 def make_mask(
     captures: Captures,
-    path: str | PathLike[str] | None = None,
+    path: TableSource | xr.DataArray | None = None,
     *,
     buffer: float | None = None,
     spacing: float | None = None,
@@ -83,7 +85,7 @@ def make_mask(
             "Give a buffer or a mask, to say where animals may live. A buffer of "
             f"{float(f'{5 * captures.rough_sigma():.2g}'):.0f} m may suit {captures.name}."
         )
-    path = None if path is None else Path(path)
+    path = None if path is None else Path(as_path(path, "mask"))
     if path is not None and path.suffix.lower() not in _POLYGONS | _RASTERS:
         if spacing is not None:
             raise InputError(f"{path.name} has its own cells. Leave the spacing out.")

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 
 from conservai_geo import InputError
+from conservai_geo.plugin.tools import Displayed, Summary, checks_arguments
 from conservai_secr.data.captures import Captures
 from conservai_secr.data.coordinates import Points
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from odc.geo.geobox import GeoBox
     from pyproj import CRS
 
@@ -24,7 +26,7 @@ _MOST_PIXELS = 16_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Mask:
+class Mask(Displayed):
     """Cells of habitat, as `make_mask` returns them.
 
     Attributes
@@ -55,6 +57,7 @@ class Mask:
         """The side of a square cell, in metres."""
         return self.cell_km2**0.5 * 1000
 
+    @checks_arguments
     def with_covariates(self, covariates: Mapping[str, ArrayLike]) -> Mask:
         """Return the mask with covariates of density.
 
@@ -99,6 +102,15 @@ class Mask:
         gap, cell = KDTree(self.xy).query(np.dstack([x, y]), distance_upper_bound=0.75 * step)
         affine = Affine(step, 0, west - step / 2, 0, -step, north + step / 2)
         return GeoBox((int(height), int(width)), affine, crs), np.where(np.isfinite(gap), cell, -1)
+
+    def _summary(self) -> Summary:
+        facts = {"Cells": len(self.xy), "Spacing (m)": self.spacing, "Buffer (m)": self.buffer}
+        area = {"Area (km²)": len(self.xy) * self.cell_km2, "Covariates": list(self.covariates)}
+        return "Habitat mask", facts | area, None
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        ax.scatter(*self.xy.T / 1000, **{"marker": "s", "s": 6, "linewidths": 0, **style})
+        ax.set(title="Habitat mask", xlabel="x (km)", ylabel="y (km)", aspect="equal")
 
 
 def resampled(mask: Mask, xy: Points, cell_km2: float) -> Mask:

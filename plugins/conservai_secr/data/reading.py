@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conservai_geo import InputError, warn
+from conservai_geo.plugin.tools import TableSource, as_path, checks_arguments
 from conservai_geo.tables import Rows
 from conservai_secr.choices import Detector, Idle, Units, choose
 from conservai_secr.data.captures import Captures
@@ -25,19 +26,18 @@ from conservai_secr.data.records import (
 )
 from conservai_secr.data.sexes import sex_column, sexes_of
 from conservai_secr.data.trap_covariates import by_occasion, gather
-from conservai_secr.data.traps import Traps, read_traps, warn_of_unused_sheets
-
-File = str | PathLike[str]
+from conservai_secr.data.traps import Traps, read_traps, traps_file, warn_of_unused_sheets
 
 
+@checks_arguments
 def read_captures(
-    captures: File,
-    traps: File | Sequence[File],
+    captures: TableSource,
+    traps: TableSource | Sequence[TableSource],
     detector: Detector,
     *,
     crs: Any = None,
     occasions: int | Sequence[int] | None = None,
-    usage: File | Sequence[File] | None = None,
+    usage: TableSource | Sequence[TableSource] | None = None,
     idle: Idle = "refuse",
     units: Units = "m",
 ) -> Captures:
@@ -86,6 +86,8 @@ def read_captures(
     ...     read_captures(capt, trap, "proximity")
     <Captures: proximity; animals 1, detections 2, detectors 2, occasions 3, sessions 1>
     """
+    captures, usage = as_path(captures, "captures", table=True), as_path(usage, "usage", table=True)
+    traps, crs = traps_file(traps, crs)
     detector, given_crs = choose(detector, Detector, "The detector"), parse_crs(crs)
     idle = choose(idle, Idle, "idle")
     scale = 1000.0 if choose(units, Units, "The units") == "km" else 1.0
@@ -154,12 +156,12 @@ def _layouts(
     table: Rows,
     sessions: list[str],
     last_occasion: int,
-    traps: File | Sequence[File],
-    usage: File | Sequence[File] | None,
+    traps: TableSource | Sequence[TableSource],
+    usage: TableSource | Sequence[TableSource] | None,
 ) -> list[Traps]:
     """Read the detectors of each session, and each file only once."""
 
-    def paths(given: File | Sequence[File], what: str) -> list[Any]:
+    def paths(given: TableSource | Sequence[TableSource], what: str) -> list[Any]:
         listed = [given] if isinstance(given, str | PathLike) else given
         return _for_each([Path(path) for path in listed], sessions, what)
 

@@ -6,13 +6,13 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from conservai_geo import InputError, warn
+from conservai_geo.plugin.tools import TableSource, as_path, checks_arguments
 from conservai_geo.tables import Rows, read_table
 from conservai_secr.data.captures import Captures
 
@@ -49,7 +49,8 @@ def sexes_of(
     return np.array([min(stated[x]) if len(stated[x]) == 1 else "" for x in animals], str)
 
 
-def with_sexes(captures: Captures, table: str | PathLike[str]) -> Captures:
+@checks_arguments
+def with_sexes(captures: Captures, table: TableSource) -> Captures:
     """Return captures with the sexes of a table, in place of any that they have.
 
     Parameters
@@ -68,6 +69,7 @@ def with_sexes(captures: Captures, table: str | PathLike[str]) -> Captures:
     InputError
         If the table lacks a column, or names none of the animals.
     """
+    table = as_path(table, "table", table=True)
     path, names = Path(table), ("animalid", "individual", "individualid", "id", "name")
     rows = read_table(path, {"animal": names, "sex": _HEADERS}, required=["animal", "sex"])
     rows = rows[["animal", "sex"]].dropna(subset="animal").astype(object).fillna("").astype(str)

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+import geopandas as gpd
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from conservai_geo import InputError, warn
+from conservai_geo.plugin.tools import as_path
 from conservai_geo.tables import Row, Rows, read_rows
 from conservai_secr.data.trap_covariates import Column, read_covariates
 from conservai_secr.data.usage import is_occasion, usage_by_name, usage_in_rows
@@ -46,6 +50,22 @@ class Traps:
     @property
     def usage_name(self) -> str:
         return self.tables[-1].name
+
+
+def traps_file(traps: Any, crs: Any) -> tuple[Any, Any]:
+    """Give a path for detectors in memory, and their CRS. Points bring their own."""
+    if isinstance(traps, list | tuple) and any(isinstance(one, pd.DataFrame) for one in traps):
+        crs = crs or getattr(traps[0], "crs", None)
+        return [traps_file(one, crs)[0] for one in traps], crs
+    if isinstance(traps, gpd.GeoDataFrame) and traps.geom_type.eq("Point").all():
+        points = traps.geometry.to_crs(crs) if crs and traps.crs else traps.geometry
+        names = [name for names in POSITION_NAMES.values() for name in names]
+        own = [name for name in traps if name == points.name or str(name).lower() in names]
+        traps, crs = pd.DataFrame(traps.drop(columns=own)), crs or traps.crs
+        after_name = 0 if traps.index.name or traps.columns.empty else 1
+        traps.insert(after_name, "y", points.y)
+        traps.insert(after_name, "x", points.x)
+    return as_path(traps, "traps", table=True), crs
 
 
 def read_traps(path: Path, last_occasion: int | None, usage_path: Path | None = None) -> Traps:

@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from conservai_geo import InputError
+from conservai_geo.plugin.tools import checks_arguments
 from conservai_secr.data.captures import Captures, sexes_known
 from conservai_secr.data.coordinates import move
 
 
+@checks_arguments
 def write_captures(captures: Captures, folder: str | PathLike[str]) -> tuple[Path, Path]:
     """Write one session to ``capt.txt`` and ``trap.txt`` in a folder, and return both paths.
 

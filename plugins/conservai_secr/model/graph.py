@@ -11,12 +11,14 @@ from pytensor.gradient import grad_not_implemented
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
+from conservai_geo.plugin.tools import checks_arguments
 from conservai_secr.choices import DetectFn, Priors, choose
 from conservai_secr.data.captures import Captures, require_recaptures
 from conservai_secr.data.mask import Mask
 from conservai_secr.model.likelihood import Likelihood
 
 
+@checks_arguments
 def pymc_model(
     captures: Captures,
     mask: Mask,

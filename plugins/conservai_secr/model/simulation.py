@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from conservai_geo import InputError
+from conservai_geo.plugin.tools import TableSource, checks_arguments
 from conservai_secr.choices import DetectFn, Detector, choose
 from conservai_secr.data.captures import Captures
 from conservai_secr.data.coordinates import Points, in_metres, parse_crs
 from conservai_secr.data.mask import buffered
-from conservai_secr.data.traps import read_traps, warn_of_unused_sheets
+from conservai_secr.data.traps import read_traps, traps_file, warn_of_unused_sheets
 from conservai_secr.model.encounters import detect
 
 # An animal centred farther than this many sigmas from every detector is never seen.
@@ -24,8 +26,9 @@ REACH = 6
 _MOST_PAIRS = 50_000_000
 
 
+@checks_arguments
 def simulate(
-    traps: str | PathLike[str] | ArrayLike,
+    traps: TableSource | ArrayLike,
     detector: Detector,
     *,
     density_km2: float | Callable[[Points, Points], ArrayLike],
@@ -96,6 +99,8 @@ def simulate(
 
 def _design(traps: Any, detector: Detector, occasions: int | None, crs: Any) -> Captures:
     """Return detectors and their effort, with nothing caught yet."""
+    if isinstance(traps, pd.DataFrame) and (traps.shape[1] > 2 or "geometry" in traps):
+        traps, crs = traps_file(traps, crs)
     if isinstance(traps, str | PathLike):
         layout = read_traps(Path(traps), 1 if occasions == 1 else None)
         warn_of_unused_sheets(layout.tables)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from conservai_geo.plugin.tools import Displayed, Summary, checks_arguments
 from conservai_secr.choices import Method
 from conservai_secr.data.writing import check_folder
 from conservai_secr.model import inference
@@ -23,6 +24,7 @@ from conservai_secr.results.comparison import as_record, compare_models, simpler
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 FORMAT = 1
@@ -39,7 +41,7 @@ _FIXES = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Displayed):
     """A fitted model, as `fit` returns it.
 
     Attributes
@@ -158,13 +160,28 @@ class Fit:
             posterior_attrs={"method": self.method, "format": FORMAT, **self.diagnostics},
         )
 
-    def plot(self) -> Figure:
+    def plot(self, ax: Axes | None = None, **style: Any) -> Figure | Axes:  # type: ignore[override]
         """Draw the captures, the density maps, the posterior and the predictive checks.
+
+        Parameters
+        ----------
+        ax, **style
+            Axes, or matplotlib's keywords such as ``cmap``. With either, only the map of
+            density is drawn.
 
         Returns
         -------
         matplotlib.figure.Figure
+            Or `ax`, if it is given.
         """
+        from matplotlib.figure import Figure
+
+        if ax is not None:
+            return super().plot(ax, **style)
+        if style:
+            figure = Figure(style.pop("figsize", None), layout="constrained")
+            super().plot(figure.add_subplot(), **style)
+            return figure
         from conservai_secr.results.plots import draw
 
         flag = "" if self.converged else ": NOT CONVERGED"
@@ -178,6 +195,7 @@ class Fit:
             is_posterior=self.method != "ml",
         )
 
+    @checks_arguments
     def save(self, folder: str | PathLike[str]) -> None:
         """Write ``posterior.nc``, ``density.tif``, ``fit.png`` and, last, ``fit.json``.
 
@@ -236,3 +254,14 @@ class Fit:
         links = np.clip(self._draws.links.reshape(-1, self._model.size), -25, 25)
         picks = ((np.arange(count) + 0.5) * len(links) / count).astype(int)
         return links[np.argsort(links[:, 0])[picks]]
+
+    def _summary(self) -> Summary:
+        facts = {"Method": self.method, "Model": self.model, "Converged": self.converged}
+        return f"Density from {self._model.captures.name}", facts, self.estimates
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        from conservai_secr.results.plots import draw_surface
+
+        title = "Realised density, smoothed" + ("" if self.converged else ": NOT CONVERGED")
+        draw_surface(ax, self.surfaces["smoothed"], title, **style)
+        ax.set(xlabel="x (km)", ylabel="y (km)")

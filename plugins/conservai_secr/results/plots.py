@@ -50,7 +50,8 @@ def draw(
     for axes, layer, caption in zip(
         maps[1:], ["expected", "smoothed", "smoothed_sd"], titles, strict=True
     ):
-        _surface(axes, surfaces[layer], caption, None if layer.endswith("_sd") else highest)
+        vmax = None if layer.endswith("_sd") else highest
+        draw_surface(axes, surfaces[layer], caption, vmax=vmax)
 
     kind = "Posterior" if is_posterior else "Normal approximation"
     middle.suptitle(f"{kind}, with the estimate and its 95% interval")
@@ -73,20 +74,12 @@ def _extent(layer: xr.DataArray) -> tuple[float, float, float, float]:
 
 def _captures(axes: Axes, captures: Captures, layer: xr.DataArray) -> None:
     axes.imshow(layer * 0 + 0.15, extent=_extent(layer), cmap="Greys", vmin=0, vmax=1)
-    xy, centroids = captures.xy / 1000, captures.centroids() / 1000
-    ends = np.stack([xy[captures.trap], centroids[captures.animal]])
-    axes.plot(ends[..., 0], ends[..., 1], color=_BLUE, linewidth=0.6)
-    axes.scatter(
-        xy[:, 0], xy[:, 1], marker="+", color="black", s=10, linewidths=0.5, label="Detector"
-    )
-    axes.scatter(centroids[:, 0], centroids[:, 1], color=_RED, s=6, zorder=3, label="Animal")
-    axes.legend(loc="upper right", fontsize=8)
-    axes.locator_params(nbins=4)
-    axes.set(title="Captures and mask", xlabel="x (km)", ylabel="y (km)")
+    captures.plot(axes, title="Captures and mask")
 
 
-def _surface(axes: Axes, layer: xr.DataArray, title: str, highest: float | None) -> None:
-    image = axes.imshow(layer, extent=_extent(layer), vmin=0, vmax=highest, interpolation="nearest")
+def draw_surface(axes: Axes, layer: xr.DataArray, title: str, **style: Any) -> None:
+    usual = {"interpolation": "nearest"} | ({} if "norm" in style else {"vmin": 0})
+    image = axes.imshow(layer, extent=_extent(layer), **usual | style)
     axes.figure.colorbar(image, ax=axes, location="bottom", label="Animals per km²", shrink=0.8)
     axes.set_title(title)
 

@@ -15,8 +15,8 @@ from conservai_geo.biodiversity import Biodiversity
 from conservai_geo.biodiversity.combining import map_biodiversity
 from conservai_geo.biodiversity.ground import Ground
 from conservai_geo.biodiversity.stations import SURROUNDINGS_M, stations_for_b
+from conservai_geo.colours import INK, NO_CHANGE
 from conservai_geo.errors import InputError, warn
-from conservai_geo.export.legends import INK, NO_CHANGE
 from conservai_geo.export.wording import capital, plain_units
 from conservai_geo.grid import cell_size, grid_of
 from conservai_geo.habitat.index import Term, scores

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
-from conservai_geo.export.legends import GAIN, LOSS, NO_CHANGE, UNCONFIRMED, change_ramp
+from conservai_geo.colours import GAIN, LOSS, NO_CHANGE, UNCONFIRMED
+from conservai_geo.export.legends import change_ramp
 from conservai_geo.export.wording import term_name
 from conservai_geo.pipeline.step import Outputs
 from conservai_geo.store.declarations import Classes, LayerSpec, Mark, TableSpec

@@ -8,7 +8,8 @@ from functools import partial
 
 import xarray as xr
 
-from conservai_geo.export.legends import INK, NO_CHANGE, RAMPS, blend
+from conservai_geo.colours import INK, NO_CHANGE, RAMPS
+from conservai_geo.export.legends import blend
 from conservai_geo.pipeline.step import Outputs
 from conservai_geo.store.declarations import Classes, LayerSpec, Mark, Ramp, TableSpec
 from conservai_geo.store.manifest import Manifest, Record

@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from conservai_geo.colours import INK
 from conservai_geo.errors import InputError
-from conservai_geo.export.legends import INK
 from conservai_geo.export.wording import term_name
 from conservai_geo.habitat.index import contributions, total
 from conservai_geo.habitat.uncertainty import uncertainty, weight_sensitivity

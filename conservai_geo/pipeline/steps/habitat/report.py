@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from conservai_geo.colours import NO_DATA
 from conservai_geo.export.atlas import Atlas, Layer
-from conservai_geo.export.legends import NO_DATA
 from conservai_geo.export.report.blocks import (
     Bar,
     Block,

@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from conservai_geo.export.legends import GAIN, LOSS, NO_CHANGE, UNCONFIRMED, blend
+from conservai_geo.colours import GAIN, LOSS, NO_CHANGE, UNCONFIRMED
+from conservai_geo.export.legends import blend
 from conservai_geo.habitat.history import Status
 from conservai_geo.pipeline.step import Outputs
 from conservai_geo.store.declarations import Classes, LayerSpec, Mark, Ramp, TableSpec

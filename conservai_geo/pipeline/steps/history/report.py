@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from conservai_geo.colours import LOSS
 from conservai_geo.export.atlas import Atlas
-from conservai_geo.export.legends import LOSS
 from conservai_geo.export.places import positions, zone_of
 from conservai_geo.export.report.blocks import (
     BeforeAfter,

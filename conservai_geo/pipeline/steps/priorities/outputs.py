@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from conservai_geo.export.legends import INK, NO_CHANGE
+from conservai_geo.colours import INK, NO_CHANGE
 from conservai_geo.pipeline.step import Outputs
 from conservai_geo.store.declarations import Classes, LayerSpec, Mark, Ramp, TableSpec
 from conservai_geo.store.manifest import Manifest

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from conservai_geo.colours import RAMPS
 from conservai_geo.export.atlas import Atlas
-from conservai_geo.export.legends import RAMPS
 from conservai_geo.export.report.blocks import (
     Bar,
     Block,

@@ -1,0 +1,210 @@
+"""How a returned object shows itself in a notebook: a short summary, and a plot."""
+
+from __future__ import annotations
+
+import html
+import numbers
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from conservai_geo.colours import CHANGE, INK, RAMPS
+from conservai_geo.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    import geopandas as gpd
+    from matplotlib.axes import Axes
+
+#: A title, facts by their labels, and perhaps a table.
+Summary = tuple[str, Mapping[str, Any], pd.DataFrame | None]
+
+_MOST_ROWS, _MOST_NAMES, _MOST_PIXELS = 10, 12, 1500
+_LEFT = ' style="text-align:left"'
+
+
+class Displayed:
+    """Base of an object that has a summary in a notebook, and a `plot`.
+
+    A subclass defines two methods. ``_summary()`` returns a title, a dict of facts and a
+    `DataFrame` or None, all of which are escaped. ``_draw(ax, **style)`` draws on matplotlib axes.
+    """
+
+    def _summary(self) -> Summary:
+        raise NotImplementedError
+
+    def _draw(self, ax: Axes, **style: Any) -> None:
+        raise NotImplementedError
+
+    def _repr_html_(self) -> str:
+        return summary_html(*self._summary())
+
+    def plot(self, ax: Axes | None = None, **style: Any) -> Axes:
+        """Draw it with matplotlib.
+
+        Parameters
+        ----------
+        ax
+            The axes to draw on. By default, those of a new pyplot figure.
+        **style
+            ``title``, ``figsize``, and matplotlib's keywords: ``cmap``, ``vmin`` or ``alpha`` for a
+            map, ``color`` for a chart.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        return plot_on(ax, self._draw, style)
+
+
+class Mapped(Displayed):
+    """An object with several maps, of which the first is the main one."""
+
+    def _maps(self) -> Mapping[Any, xr.DataArray]:
+        raise NotImplementedError
+
+    def _draw(self, ax: Axes, layer: Any = None, **style: Any) -> None:
+        raise NotImplementedError
+
+    def plot(self, layer: Any = None, ax: Axes | None = None, **style: Any) -> Axes:  # type: ignore[override]
+        """Draw one of its maps with matplotlib.
+
+        Parameters
+        ----------
+        layer
+            The map's name. By default, the main one.
+        ax
+            The axes to draw on. By default, those of a new pyplot figure.
+        **style
+            ``title``, ``figsize``, and the keywords of `imshow`, such as ``cmap`` and ``vmin``.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        if ax is None and hasattr(layer, "imshow"):
+            layer, ax = None, layer
+        return plot_on(ax, self._draw, {"layer": one_of(layer, self._maps(), "map"), **style})
+
+
+def one_of(name: Any, choices: Iterable[Any], kind: str) -> Any:
+    """Return the choice that a user named, or by default the first."""
+    by_text = {str(choice): choice for choice in choices}
+    if name is None:
+        return next(iter(by_text.values()))
+    if str(name) not in by_text:
+        raise InputError(f"There is no {kind} {name!r}. {suggest(str(name), by_text)}")
+    return by_text[str(name)]
+
+
+def summary_html(title: str, facts: Mapping[str, Any], table: pd.DataFrame | None = None) -> str:
+    rows = "".join(
+        f"<tr><th{_LEFT}>{html.escape(label)}</th><td{_LEFT}>{html.escape(_text(fact))}</td></tr>"
+        for label, fact in facts.items()
+        if fact is not None
+    )
+    more = ""
+    if table is not None and len(table):
+        plain = pd.DataFrame(table).drop(columns="geometry", errors="ignore")
+        named = any(plain.index.names) or not pd.api.types.is_integer_dtype(plain.index)
+        more = plain.head(_MOST_ROWS).to_html(index=named, float_format=_text, na_rep="", border=0)
+        if len(plain) > _MOST_ROWS:
+            more += f"<p>The first {_MOST_ROWS} of {len(plain):,} rows.</p>"
+    return f"<div><h4>{html.escape(title)}</h4><table>{rows}</table>{more}</div>"
+
+
+def _text(fact: Any) -> str:
+    if isinstance(fact, bool | np.bool_):
+        return "yes" if fact else "no"
+    if isinstance(fact, numbers.Real):
+        return f"{fact:,.0f}" if abs(fact) >= 1000 else f"{fact:.3g}"
+    if isinstance(fact, list | tuple):
+        others = f" and {len(fact) - _MOST_NAMES:,} more" if len(fact) > _MOST_NAMES else ""
+        return (", ".join(map(_text, fact[:_MOST_NAMES])) or "none") + others
+    return str(fact)
+
+
+def plot_on(ax: Axes | None, draw: Callable[..., None], style: Mapping[str, Any]) -> Axes:
+    """Call ``draw(ax, **style)``, and see to the keywords that every plot takes."""
+    from matplotlib import rc_context
+    from matplotlib.axes import Axes
+
+    if not isinstance(ax, Axes | None):
+        raise InputError(f"plot: `ax` should be matplotlib's Axes, not {type(ax).__name__}.")
+    style, is_new = dict(style), ax is None
+    title, figsize = style.pop("title", None), style.pop("figsize", None)
+    if figsize is not None and not is_new:
+        raise InputError("plot: figsize is for a new figure. Leave it out, or leave out `ax`.")
+    try:
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots(figsize=figsize, layout="constrained")[1]
+        with rc_context({"text.parse_math": False}):  # a dollar sign in a name is no formula
+            draw(ax, **style)
+    except Exception as error:
+        if is_new and ax is not None:
+            pyplot.close(ax.figure)  # type: ignore[arg-type]
+        given = [key for key in style if key != "layer"] + (["figsize"] if figsize else [])
+        if not given or isinstance(error, InputError):
+            raise
+        raise InputError(f"plot: check the keywords {', '.join(given)}: {error}") from error
+    if title is not None:
+        ax.set_title(title)
+    return ax
+
+
+def draw_layer(
+    ax: Axes, layer: xr.DataArray, title: str, caption: str, colours: str, /, **style: Any
+) -> None:
+    """Draw a layer and its colour bar. `colours` is "change" or in `RAMPS`; "_r" reverses it."""
+    from matplotlib.colors import LinearSegmentedColormap
+
+    step = -(-max(layer.shape) // _MOST_PIXELS)
+    cells = layer[::step, ::step].compute()
+    known = cells.values[np.isfinite(cells.values)]
+    shades = CHANGE if colours == "change" else RAMPS[colours.removesuffix("_r")]
+    shades = shades[::-1] if colours.endswith("_r") else shades
+    usual: dict[str, Any] = {"cmap": LinearSegmentedColormap.from_list(colours, shades)}
+    if known.size and "norm" not in style:
+        # Counting each value once keeps a wide core area, all at one current, from setting the top.
+        top = float(np.quantile(np.unique(abs(known)), 0.99)) or 1
+        usual |= {"vmin": -top if colours == "change" else min(known.min(), 0), "vmax": top}
+    if style.get("add_colorbar", True):
+        usual["cbar_kwargs"] = {"label": caption, "shrink": 0.8}
+    cells.plot.imshow(ax=ax, add_labels=False, **usual | style)
+    as_map(ax, title)
+
+
+def draw_shapes(ax: Axes, shapes: gpd.GeoDataFrame | gpd.GeoSeries, **style: Any) -> None:
+    """Outline polygons, and draw lines and points, in one colour unless `style` says otherwise."""
+    shapes = shapes.geometry[shapes.geometry.notna() & ~shapes.geometry.is_empty]
+    if len(shapes):
+        is_area = shapes.geom_type.str.contains("Polygon")
+        usual = {"linewidth": 1} | ({} if "cmap" in style else {"color": INK})
+        shapes.where(~is_area, shapes.boundary).plot(ax=ax, **usual | style)
+
+
+def as_map(ax: Axes, title: str) -> None:
+    ax.set(title=title, aspect="equal")
+    ax.ticklabel_format(style="plain", useOffset=False)
+    ax.locator_params(nbins=4)
+
+
+def draw_estimates(
+    ax: Axes, labels: Sequence[str], values: Any, lower: Any, upper: Any, **style: Any
+) -> None:
+    """Draw a dot and an interval for each label, the first at the top."""
+    places = np.arange(len(labels))
+    (dots,) = ax.plot(values, places, **{"marker": "o", "linestyle": "", **style})
+    ax.hlines(places, lower, upper, color=dots.get_color(), alpha=dots.get_alpha())
+    ax.set_yticks(places, labels)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+
+
+def draw_bars(ax: Axes, values: Mapping[str, float], **style: Any) -> None:
+    """Draw a bar for each label, the first at the top."""
+    ax.barh(list(values), list(values.values()), **style)
+    ax.set_ylim(len(values) - 0.5, -0.5)

@@ -1,0 +1,204 @@
+"""Tables, shapes and layers that are given in place of a path.
+
+Each is written to a temporary file, which the usual reader then reads. So it meets the same checks
+as a file, gives the same result, and is hashed into the manifest. The file lasts as long as the
+process, and its name says which argument it was.
+"""
+
+from __future__ import annotations
+
+import re
+import tempfile
+import warnings
+from collections.abc import Mapping
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyogrio
+import rasterio
+import xarray as xr
+from rasterio.windows import Window
+
+from conservai_geo.errors import InputError
+from conservai_geo.files.hashes import fingerprint
+from conservai_geo.grid import BLOCK, grid_of
+
+TableSource: TypeAlias = str | PathLike[str] | pd.DataFrame
+IN_MEMORY = pd.DataFrame, pd.Series, xr.DataArray, xr.Dataset
+
+_FILE = re.compile(r"(?<=\))\.(csv|fgb|tif)\b")
+
+
+def as_path(value: Any, name: str, *, table: bool = False) -> Any:
+    """Give a path for a table, shapes or a layer that is in memory.
+
+    Parameters
+    ----------
+    value
+        A `DataFrame` becomes a CSV file, a `GeoDataFrame` a vector file, and a `DataArray` a
+        GeoTIFF. So does each one in a list. Anything else, such as a path or None, is returned.
+    name
+        What messages should call it: the argument's name.
+    table
+        Whether a table is needed. Points then become the columns ``latitude`` and ``longitude``,
+        and a dict of tables a folder of them.
+
+    Returns
+    -------
+    pathlib.Path
+        A temporary file that is the same for the same content, or else `value`.
+
+    Raises
+    ------
+    InputError
+        If shapes or a layer have no CRS, or a layer is not on a regular grid.
+
+    Examples
+    --------
+    >>> as_path(pd.DataFrame({"class": [41], "score": [0.5]}), "scores").read_text()
+    'class,score\\n41,0.5\\n'
+    """
+    if isinstance(value, list | tuple) and any(isinstance(x, IN_MEMORY) for x in value):
+        return [as_path(x, f"{name} {n}", table=table) for n, x in enumerate(value, 1)]
+    if not (isinstance(value, IN_MEMORY) or (table and are_tables(value))):
+        return value
+    return temporary_file(value, file_name(name, value), table)
+
+
+def temporary_file(value: Any, stem: str, table: bool) -> Path:
+    with tempfile.TemporaryDirectory(dir=_folder().name) as draft:
+        written = _write(value, Path(draft, stem), table)
+        digest, _ = fingerprint(written).values()
+        kept = Path(_folder().name, digest[:16], written.name).resolve()
+        if not kept.exists():
+            kept.parent.mkdir(exist_ok=True)
+            written.rename(kept)
+    return kept
+
+
+def are_tables(value: Any) -> bool:
+    """Say whether a value is a dict of tables, which stands for a folder of them."""
+    tables = list(value.values()) if isinstance(value, Mapping) else []
+    return bool(tables) and all(isinstance(table, pd.DataFrame) for table in tables)
+
+
+def without_temporary_paths(text: str) -> str:
+    """Name what was in memory as the user knows it: ``area.boundary (GeoDataFrame)``."""
+    if not _folder.cache_info().currsize:
+        return text
+    folder = re.escape(str(Path(_folder().name).resolve()))
+    return _FILE.sub("", re.sub(rf"{folder}[/\\]\w+[/\\]", "", text))
+
+
+@cache
+def _folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="conservai-", ignore_cleanup_errors=True)
+
+
+def file_name(name: object, value: Any) -> str:
+    plain = re.sub(r"[^\w .-]", "_", str(name))[-60:].lstrip(".")
+    return f"{plain} ({type(value).__name__})"
+
+
+def _write(value: Any, stem: Path, table: bool) -> Path:
+    if isinstance(value, Mapping) and not isinstance(value, xr.Dataset):
+        stem.mkdir()
+        for name, frame in value.items():
+            _write(frame, stem / file_name(name, frame), table)
+        return stem
+    if isinstance(value, xr.DataArray | xr.Dataset):
+        if table:
+            raise InputError(f"{stem.name} is a layer, and a table is needed. Give a DataFrame.")
+        return _write_layer(value, Path(f"{stem}.tif"))
+    frame = value.to_frame() if isinstance(value, pd.Series) else value
+    # An index of names, such as stations', is data. Row numbers are not.
+    is_named = any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index)
+    frame = frame.reset_index(drop=not is_named or frame.columns.isin(frame.index.names).any())
+    if isinstance(frame, gpd.GeoDataFrame):
+        if frame.active_geometry_name is None or frame.crs is None:
+            raise InputError(f"{stem.name} has no shapes, or no CRS. State it with `set_crs`.")
+        if not table:
+            return _write_shapes(frame, Path(f"{stem}.fgb"))
+        frame = _with_positions(frame, stem.name)
+    # A column of whole numbers with a gap has become floats, and station 3 is not "3.0".
+    frame.convert_dtypes().to_csv(path := Path(f"{stem}.csv"), index=False, lineterminator="\n")
+    return path
+
+
+def _with_positions(points: gpd.GeoDataFrame, name: str) -> pd.DataFrame:
+    if not points.geom_type.dropna().eq("Point").all():
+        raise InputError(f"{name} holds lines or polygons, and points are needed here.")
+    degrees = points.geometry.to_crs(4326)
+    others = points.drop(columns=[points.geometry.name, "latitude", "longitude"], errors="ignore")
+    return pd.DataFrame(others).assign(latitude=degrees.y, longitude=degrees.x)
+
+
+def _write_shapes(shapes: gpd.GeoDataFrame, path: Path) -> Path:
+    """FlatGeobuf holds no date, so its hash repeats. With no index it keeps the rows' order."""
+    others = shapes.select_dtypes(["geometry", "timedelta"]).columns.drop(shapes.geometry.name)
+    shapes = shapes.drop(columns=others).rename(columns=str)
+    options = {"geometry_type": "Unknown", "promote_to_multi": False, "SPATIAL_INDEX": "NO"}
+    pyogrio.write_dataframe(shapes, path, driver="FlatGeobuf", **options)
+    return path
+
+
+def _write_layer(given: xr.DataArray | xr.Dataset, path: Path) -> Path:
+    with warnings.catch_warnings(action="ignore"):
+        grid, dims = grid_of(given), given.odc.spatial_dims
+    if grid is None or grid.crs is None or not _is_regular(given, dims):
+        raise InputError(
+            f"{path.stem} needs evenly spaced x and y coordinates, and a CRS. Open it with "
+            "rioxarray, or state the CRS with `.rio.write_crs`."
+        )
+    bands = _bands(given, dims, path.stem)
+    dtype = np.result_type(np.uint8, *(band.dtype for band in bands.values()))
+    if dtype.kind not in "iuf":
+        raise InputError(f"{path.stem} holds {dtype}, and numbers are needed.")
+    attrs = [band.attrs for band in bands.values()]
+    fills = [own.get("_FillValue", own.get("nodata")) for own in attrs]
+    is_float = dtype.kind == "f" or len(set(fills)) > 1
+    dtype = np.result_type(dtype, np.float32) if is_float else dtype
+    layout = {"height": grid.height, "width": grid.width, "count": len(bands), "dtype": dtype}
+    place = {"crs": grid.crs.wkt, "transform": grid.affine}
+    packing = {"tiled": True, "interleave": "band", "nodata": np.nan if is_float else fills[0]}
+    with rasterio.open(
+        path, "w", "GTiff", BIGTIFF="IF_SAFER", **layout, **place, **packing
+    ) as file:
+        file.descriptions = list(bands)
+        file.scales = [own.get("scale_factor", 1) for own in attrs]
+        file.offsets = [own.get("add_offset", 0) for own in attrs]
+        for index, (band, fill) in enumerate(zip(bands.values(), fills, strict=True), 1):
+            band = band.where(band != fill) if is_float and fill is not None else band
+            for top in range(0, grid.height, BLOCK):
+                rows = band[top : top + BLOCK].to_numpy().astype(dtype)
+                file.write(rows, index, window=Window(0, top, grid.width, len(rows)))
+    return path
+
+
+def _is_regular(layer: xr.DataArray | xr.Dataset, dims: tuple[str, str]) -> bool:
+    steps = (np.diff(layer[dim]) for dim in dims if layer.sizes[dim] > 1)
+    return all(np.allclose(step, step[0], rtol=0.01, atol=0) for step in steps)
+
+
+def _bands(
+    given: xr.DataArray | xr.Dataset, dims: tuple[str, str], name: str
+) -> dict[str, xr.DataArray]:
+    """Return each map by the name that `band` finds it under."""
+    bands = {}
+    for label, layer in (given if isinstance(given, xr.Dataset) else {given.name: given}).items():
+        if not set(dims) <= set(layer.dims):
+            continue
+        single = [dim for dim, size in layer.sizes.items() if size == 1 and dim not in dims]
+        layer = layer.squeeze(single).transpose(..., *dims)
+        if layer.ndim > 3 or (layer.ndim == 3 and isinstance(given, xr.Dataset)):
+            raise InputError(f"{name} has the dimensions {dict(layer.sizes)}. Select one map.")
+        if layer.ndim == 2:
+            bands[str(label or "")] = layer
+        else:
+            bands |= {str(band[layer.dims[0]].values): band for band in layer}
+    return bands
