@@ -17,7 +17,8 @@ from typing import Any, Literal, ParamSpec, TypeVar
 from conservai_geo.errors import InputError
 from conservai_geo.files.in_memory import without_temporary_paths
 
-_P, _R = ParamSpec("_P"), TypeVar("_R")
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 _WIDER: dict[Any, Any] = {float: numbers.Real, int: numbers.Integral, Path: os.PathLike}
 _WORDS = {"float": "a number", "int": "a whole number", "str": "text", "bool": "True or False"}

@@ -19,5 +19,7 @@ LOSS, GAIN = "#b3500a", "#1c5a9e"
 NO_CHANGE = "#f6f5f2"
 UNCONFIRMED = "#c9a0dc"
 CHANGE = ("#7f3305", "#d1721f", "#f4c48f", NO_CHANGE, "#a9cbe3", "#4a8cc2", "#143f7a")
+# For classes that have no order. They stay apart with any colour vision.
+CLASSES = (NO_CHANGE, "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288")
 NO_DATA = "#c9c9c9"
 INK = "#22282b"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -118,7 +117,7 @@ def summary_html(title: str, facts: Mapping[str, Any], table: pd.DataFrame | Non
 def _text(fact: Any) -> str:
     if isinstance(fact, bool | np.bool_):
         return "yes" if fact else "no"
-    if isinstance(fact, numbers.Real):
+    if isinstance(fact, int | float | np.integer | np.floating):
         return f"{fact:,.0f}" if abs(fact) >= 1000 else f"{fact:.3g}"
     if isinstance(fact, list | tuple):
         others = f" and {len(fact) - _MOST_NAMES:,} more" if len(fact) > _MOST_NAMES else ""

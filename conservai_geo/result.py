@@ -17,7 +17,6 @@ from conservai_geo.store.result import StoredResult
 if TYPE_CHECKING:
     import folium
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 class Result(StoredResult):
@@ -57,13 +56,14 @@ class Result(StoredResult):
         scenario: str | None = None,
         ax: Axes | None = None,
         **style: Any,
-    ) -> Figure | Axes:
+    ) -> Any:
         """Draw maps with the legends of the report and the QGIS project.
 
         Parameters
         ----------
         layer
-            A name in `layers`, `change`, `history` or `scenarios`, or a mapped species. By default
+            A name in `layers`, `change`, `history` or `scenarios`. Or a species, an animal of
+            ``[corridors]``, or one of "species", "corridors" and "priorities". By default
             H, or with no other argument the maps of ``overview.png``.
         period, pair, scenario
             At most one of these, such as ``pair="2020_2025"``. By default, every period.
@@ -114,7 +114,8 @@ class Result(StoredResult):
         Parameters
         ----------
         layer
-            A name in `layers`, `change`, `history` or `scenarios`, or a mapped species.
+            A name in `layers`, `change`, `history` or `scenarios`. Or a species, an animal of
+            ``[corridors]``, or one of "species", "corridors" and "priorities".
         period, pair, scenario
             At most one of these. By default the latest period is shown, and the others offered.
 
@@ -128,12 +129,12 @@ class Result(StoredResult):
         InputError
             If the result holds no such layer, period, pair or scenario.
         """
-        from conservai_geo.export.interactive import main_layers, web_map
+        from conservai_geo.export.interactive import web_map
 
         atlas = Atlas(self)
         chosen = atlas.select(layer, period=period, pair=pair, scenario=scenario)
         is_whole = (layer, period, pair, scenario) == ("habitat", None, None, None)
-        return web_map(atlas, chosen, main_layers(atlas) if is_whole else ())
+        return web_map(atlas, chosen, atlas.main_layers if is_whole else ())
 
 
 @checks_arguments

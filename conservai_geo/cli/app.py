@@ -11,7 +11,7 @@ from conservai_geo._version import __version__
 from conservai_geo.cli import catalog, connectivity, plugins, study, survey
 
 _COMMANDS = (
-    *(study.demo, study.init, study.check, study.run, study.publish),
+    *(study.demo, study.init, study.schema, study.check, study.run, study.publish),
     *(survey.survey, connectivity.circuitscape, connectivity.omniscape, plugins.plugins),
 )
 

@@ -11,7 +11,7 @@ import typer
 from conservai_geo.errors import InputError
 
 if TYPE_CHECKING:
-    from conservai_geo.plugin import Plugin
+    from conservai_geo.plugin.contract import Extension
 
 
 def plugins() -> None:
@@ -53,7 +53,9 @@ def add_plugin_commands(app: typer.Typer, name: str) -> None:
     app.add_typer(commands, name=name)
 
 
-def _describe(plugin: type[Plugin]) -> Iterator[str]:
+def _describe(plugin: type[Extension]) -> Iterator[str]:
+    from conservai_geo.plugin.discovery import section_of
+
     if plugin.__doc__:
         yield inspect.cleandoc(plugin.__doc__).splitlines()[0]
     for name, field in plugin.options.model_fields.items():
@@ -63,3 +65,4 @@ def _describe(plugin: type[Plugin]) -> Iterator[str]:
         elif field.default_factory is None and field.default not in (None, (), [], {}):
             state = f" (default {field.default!r})"
         yield f"{field.alias or name}{state}: {field.description or ''}".rstrip(": ")
+    yield f"Use it under {section_of(plugin)}."

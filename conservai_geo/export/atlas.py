@@ -43,6 +43,7 @@ TOP = 10
 _MOST_LARGEST_SHAPES = 200
 _MOST_SHAPES_ON_EVERY_SMALL_MAP = 50
 _MEMBERS = ["period", "pair", "scenario"]
+_MAIN = 3  # the weakest claim to the overview that makes a main map
 _SAMPLE_PIXELS = 400
 _MOST_EXACT_PIXELS = 300**2
 _SHADES = 121  # every legend's own colours fall on one of these
@@ -110,6 +111,19 @@ class Atlas:
     def of(self, scope: Scope, member: str) -> list[Layer]:
         return list(self._by_member.get((scope, member), ()))
 
+    @property
+    def latest_layers(self) -> list[Layer]:
+        """Those of the latest period, of the whole span of time, and of the history."""
+        members = {"history": self.history, "pair": self.whole_span, "period": self.latest}
+        return [layer for layer in self.layers if layer.member == members.get(layer.spec.scope)]
+
+    @property
+    def main_layers(self) -> list[Layer]:
+        """The latest maps that may lead the overview, and the first of each species or animal."""
+        latest = [layer for layer in self.latest_layers if not layer.spec.base]
+        firsts = {(x.spec.group, x.spec.subject): x for x in reversed(latest) if x.spec.subject}
+        return [x for x in latest if 0 < x.spec.overview <= _MAIN or x in firsts.values()]
+
     def has_several(self, spec: LayerSpec) -> bool:
         """Say whether more than one member has a declaration's layer."""
         return self._counts[spec] > 1
@@ -129,6 +143,10 @@ class Atlas:
         named = [layer for layer in layers if layer.spec.name == name] or [
             layer for layer in layers if name.casefold() in map(str.casefold, layer.spec.aliases)
         ]
+        if not named:  # such as "species", "corridors" or an animal's name
+            specs = [x.spec for x in self.main_layers if name.casefold() in _topics(x.spec)]
+            shown = layers if given else self.latest_layers
+            named = [layer for layer in shown if layer.spec in specs]
         if not named:
             _require("layer", name, [x for y in layers for x in (y.spec.name, *y.spec.aliases)])
         return named
@@ -269,6 +287,10 @@ def _belonging(table: pd.DataFrame, place: dict[str, str]) -> pd.DataFrame:
     for column in set(_MEMBERS).intersection(table):
         chosen &= table[column].to_numpy(object, na_value="") == place.get(column)
     return table[chosen]
+
+
+def _topics(spec: LayerSpec) -> tuple[str, str]:
+    return spec.subject.casefold(), spec.group.casefold().partition(" ")[0]
 
 
 def _require(kind: str, wanted: str, choices: list[str]) -> None:

@@ -52,11 +52,15 @@ def overview_layers(atlas: Atlas) -> list[Layer]:
     """Choose up to six maps that tell a study's story."""
     ends = atlas.periods[0], atlas.latest
     base = [layer for layer in atlas.layers if layer.spec.base and layer.member in ends]
-    members = {"history": atlas.history, "pair": atlas.whole_span, "period": atlas.latest}
-    others = [x for x in atlas.layers if x.member == members.get(x.spec.scope)]
-    others = sorted((x for x in others if x.spec.overview), key=lambda x: x.spec.overview)
-    layers = base + others
-    return layers[: 6 if atlas.whole_span and len(layers) >= 6 else 4]
+    others = [layer for layer in atlas.latest_layers if layer.spec.overview]
+    by_group = {x.spec.group: x for x in reversed(others) if x.spec.overview == 1}
+    firsts = [layer for layer in others if layer in by_group.values()]
+    # Each analysis gets one map before any gets a second, or H its earlier one.
+    rest = [x for x in others if x not in firsts]
+    rest.sort(key=lambda layer: (bool(layer.spec.subject), layer.spec.overview))
+    claims = [*base[-1:], *firsts, *base[:-1], *rest]
+    is_large = len(claims) >= 6 and (atlas.whole_span or len(firsts) > 2)
+    return [layer for layer in base + firsts + rest if layer in claims[: 6 if is_large else 4]]
 
 
 def draw_sheet(atlas: Atlas, layers: Sequence[Layer]) -> Figure:
@@ -165,7 +169,7 @@ def _dots(mark: Mark) -> dict[str, Any]:
 
 def _draw_legend(figure: Figure, legend: Legend, left: float, bottom: float, width: float) -> None:
     count = len(legend.values)
-    if legend.classes and count > 3 and count * max(map(len, legend.labels)) > 20 * width:
+    if legend.classes and count > 3 and count * max(map(len, legend.labels)) > 16 * width:
         _draw_swatches(figure, legend, left, bottom, width)
         return
     bar = _axes(figure, left, bottom, width, 0.1)

@@ -21,7 +21,6 @@ from conservai_geo.export.atlas import Atlas, Layer, Overlay, data_url
 from conservai_geo.export.wording import capital, figure, imagery_credits, provisos
 
 _PIXELS = 1600
-_MAIN = 3  # the weakest claim to the overview that earns a place in the list
 _EARTH_RADIUS = 6_378_137
 _PANEL = (
     "position:absolute;z-index:1000;left:10px;bottom:48px;width:260px;padding:8px 10px;"
@@ -42,17 +41,9 @@ class _Legends(folium.MacroElement):
         {% endmacro %}"""
     )
 
-    def __init__(self, groups: Sequence[folium.FeatureGroup]) -> None:
+    def __init__(self, groups: Sequence[folium.Element]) -> None:
         super().__init__()
         self.groups = groups
-
-
-def main_layers(atlas: Atlas) -> list[Layer]:
-    """Return the maps that may lead the overview, and the first of each species or animal."""
-    members = {"history": atlas.history, "pair": atlas.whole_span, "period": atlas.latest}
-    latest = [x for x in atlas.layers if x.member == members.get(x.spec.scope) and not x.spec.base]
-    firsts = {(x.spec.group, x.spec.subject): x for x in reversed(latest) if x.spec.subject}
-    return [x for x in latest if 0 < x.spec.overview <= _MAIN or x in firsts.values()]
 
 
 def web_map(atlas: Atlas, layers: Sequence[Layer], others: Sequence[Layer] = ()) -> folium.Map:

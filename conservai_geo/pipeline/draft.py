@@ -166,15 +166,16 @@ class Draft:
         declared = self.declare(self.manifest)
         return [declared.layer(scope, member, str(name)) for name in layers]
 
-    def _store_periods(self) -> None:
-        """Write those of the periods' layers that are not yet written."""
+    def so_far(self) -> StoredResult:
+        """Write those of the periods' layers that are not yet written, and open all layers."""
         for period, layers in self.layers.items():
             if stored := self.store("period", period, layers, f"Layers for {period}"):
                 self.add_layers(period, stored)
+        return StoredResult(self.folder, self.manifest)
 
     def finish(self) -> StoredResult:
         """Write all that remains but the manifest, which declares what was written."""
-        self._store_periods()
+        self.so_far()
         declared = self.declare(self.manifest)
         places = (place_of(path, self.layers) for path in self.manifest["layers"])
         written = {declared.layer(*place) for place in places}

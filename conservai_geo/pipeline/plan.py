@@ -17,8 +17,8 @@ from conservai_geo.errors import InputError
 from conservai_geo.habitat import LearnedWeights, load_weights
 from conservai_geo.habitat.index import Term
 from conservai_geo.pipeline.area import Area, read_area
-from conservai_geo.store.declarations import Declarations
-from conservai_geo.store.manifest import Covariate, Manifest, as_json, empty_entries
+from conservai_geo.store.declarations import Declarations, LayerSpec, TableSpec
+from conservai_geo.store.manifest import Covariate, Manifest, Record, as_json, empty_entries
 from conservai_geo.study import Study
 from conservai_geo.study.model import timeline
 
@@ -47,6 +47,8 @@ class Plan:
         self.terms: dict[str, Term] = {}
         #: The features that are no term of H.
         self.covariates: dict[str, Covariate] = {}
+        #: What each plugin's analysis declares.
+        self.analyses: dict[str, Record] = {}
         #: The gaps that are known before a run, by period and term.
         self.gaps: dict[str, dict[str, Gap]] = {period.name: {} for period in self.periods}
         #: What `check` returned, for each step that the study uses.
@@ -83,7 +85,14 @@ class Plan:
     def manifest(self) -> Manifest:
         """As much of the manifest as the steps need to declare their outputs."""
         terms = {name: asdict(term) for name, term in self.terms.items()}
-        return empty_entries() | as_json({"terms": terms, "covariates": self.covariates})
+        added = {"analyses": self.analyses} if self.analyses else {}
+        return empty_entries() | as_json({"terms": terms, "covariates": self.covariates, **added})
+
+    @property
+    def declarable(self) -> list[LayerSpec | TableSpec]:
+        """What any step may write, whether or not the study uses it."""
+        manifest = self.manifest
+        return [spec for step in self._steps for spec in step.outputs(manifest)]
 
     @property
     def outputs(self) -> Declarations:

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from conservai_geo.plugin.evidence import Evidence
     from conservai_geo.surveys import Survey
 
-CONTRACT = 1
+#: Version 1 has sources of B, and version 2 adds analyses.
+CONTRACT = 2
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Context:
 
 
 class Options(BaseModel):
-    """Base of a plugin's options: its keys under ``[[biodiversity.sources]]``.
+    """Base of a plugin's options: the keys of its section in a study.
 
     A `Path` in any field is an input. It is resolved from the study file's folder, checked to
     exist, and hashed into the manifest.
@@ -71,7 +72,27 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True)
 
 
-class Plugin(ABC):
+class Extension(ABC):
+    """What a source of B and an analysis have in common."""
+
+    name: ClassVar[str]
+    contract: ClassVar[int]
+    options: ClassVar[type[BaseModel]] = Options
+    requires: ClassVar[tuple[str, ...]] = ()
+    install: ClassVar[str] = ""
+
+    def commands(self) -> typer.Typer | None:
+        """Offer commands of the plugin's own.
+
+        Returns
+        -------
+        typer.Typer or None
+            Subcommands, which appear as ``conservai NAME ...``.
+        """
+        return None
+
+
+class Plugin(Extension):
     """A source of B. Name a subclass in the entry-point group ``conservai_geo.plugins``.
 
     Import heavy libraries inside the methods, so that listing plugins stays quick. One instance
@@ -82,7 +103,8 @@ class Plugin(ABC):
     name
         The name that study files use. It must equal the entry point's.
     contract
-        The version of this contract that the plugin was written for: 1.
+        The version of this contract that the plugin was written for: 1 or 2, which are the same
+        for a source.
     options
         The model of its options.
     requires
@@ -90,12 +112,6 @@ class Plugin(ABC):
     install
         The command that installs those modules, shown when one is missing.
     """
-
-    name: ClassVar[str]
-    contract: ClassVar[int]
-    options: ClassVar[type[BaseModel]] = Options
-    requires: ClassVar[tuple[str, ...]] = ()
-    install: ClassVar[str] = ""
 
     @abstractmethod
     def run(self, options: Any, context: Context) -> Evidence | Sequence[Evidence]:
@@ -136,15 +152,5 @@ class Plugin(ABC):
         ------
         InputError
             For bad input.
-        """
-        return None
-
-    def commands(self) -> typer.Typer | None:
-        """Offer commands of the plugin's own.
-
-        Returns
-        -------
-        typer.Typer or None
-            Subcommands, which appear as ``conservai NAME ...``.
         """
         return None

@@ -6,12 +6,14 @@ import inspect
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
+from typing import Any
 
 from pydantic import BaseModel
 
 from conservai_geo.entry_points import GROUP, plugin_names
 from conservai_geo.errors import InputError, suggest
-from conservai_geo.plugin.contract import CONTRACT, Plugin
+from conservai_geo.plugin.analysis import Analysis
+from conservai_geo.plugin.contract import CONTRACT, Extension, Plugin
 
 _OWN_PACKAGE = "conservai-geo"
 
@@ -23,7 +25,7 @@ class Installed:
     name: str
     package: str
     version: str
-    plugin: type[Plugin] | None
+    plugin: type[Extension] | None
     problem: str | None
 
 
@@ -34,7 +36,7 @@ def installed_plugins(name: str | None = None) -> list[Installed]:
     return [_load(entry, entries) for entry in entries]
 
 
-def find_plugin(name: str) -> tuple[Plugin, Installed]:
+def find_plugin(name: str, kind: type[Extension] = Extension) -> tuple[Any, Installed]:
     """Return a new instance of the named plugin, and where it came from."""
     found = installed_plugins(name)
     if not found:
@@ -42,21 +44,33 @@ def find_plugin(name: str) -> tuple[Plugin, Installed]:
         raise InputError(f"No plugin named {name!r} is installed. {suggest(name, names)}")
     if found[0].plugin is None:
         raise InputError(f"The plugin {name!r} cannot be used: {found[0].problem}")
+    if not issubclass(found[0].plugin, kind):
+        raise InputError(f"The plugin {name!r} belongs under {section_of(found[0].plugin)}.")
     return found[0].plugin(), found[0]
+
+
+def section_of(plugin: type[Extension]) -> str:
+    """Say where a study names a plugin."""
+    is_analysis = issubclass(plugin, Analysis)
+    return f"[analyses.{plugin.name}]" if is_analysis else "[[biodiversity.sources]]"
 
 
 def contract_problem(plugin: object) -> str | None:
     """Say how a class breaks the contract, if it does."""
-    if not (inspect.isclass(plugin) and issubclass(plugin, Plugin)):
-        return "it is not a subclass of conservai_geo.plugin.Plugin"
+    if not (inspect.isclass(plugin) and issubclass(plugin, Plugin | Analysis)):
+        return "it is not a subclass of conservai_geo.plugin.Plugin or Analysis"
     if not isinstance(getattr(plugin, "name", None), str):
         return "it states no `name`"
     if not isinstance(getattr(plugin, "contract", None), int):
         return f"it states no `contract` (the current one is {CONTRACT})"
     if inspect.isabstract(plugin):
-        return "it has no `run` method"
+        return f"it has no `{max(plugin.__abstractmethods__)}` method"
     if not (inspect.isclass(plugin.options) and issubclass(plugin.options, BaseModel)):
         return "its `options` is not a pydantic model"
+    if issubclass(plugin, Analysis):
+        if plugin.contract < 2:
+            return "it is an analysis, and so needs `contract = 2`"
+        return None if isinstance(getattr(plugin, "title", None), str) else "it states no `title`"
     if taken := {"plugin", "dates"} & set(plugin.options.model_fields):
         return f"its option {taken.pop()!r} has the name of a key of the study file"
     return None
@@ -87,7 +101,7 @@ def _load(entry: EntryPoint, entries: list[EntryPoint]) -> Installed:
     return Installed(entry.name, package, version, None if unusable else plugin, unusable)
 
 
-def _unmet_need(plugin: type[Plugin]) -> str | None:
+def _unmet_need(plugin: type[Extension]) -> str | None:
     if plugin.contract > CONTRACT:
         return (
             f"it needs contract {plugin.contract}, and this is {CONTRACT}. Upgrade conservai-geo."

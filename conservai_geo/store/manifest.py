@@ -113,6 +113,7 @@ class Manifest(TypedDict, total=False):
     history: Record
     scenarios: dict[str, Record]
     priorities: Record
+    analyses: dict[str, Record]
 
 
 def empty_entries() -> Manifest:

@@ -111,7 +111,7 @@ Range = Annotated[tuple[Number, Number], AfterValidator(_distinct_ends)]
 Name = Annotated[str, AfterValidator(_name)]
 File = Annotated[Path, AfterValidator(lambda path, info: existing(path, folder_of(info)))]
 KeysAsText = BeforeValidator(_keys_as_text)
-FilePerPeriod = Annotated[dict[str, File], BeforeValidator(_per_period)]
+FilePerPeriod = Annotated[dict[str, File], BeforeValidator(_per_period, Path | dict[str, Path])]
 
 
 class VectorFile(Section):
@@ -126,6 +126,10 @@ class VectorFile(Section):
     def _from_path(cls, value: Any) -> Any:
         return {"path": value} if isinstance(value, str | Path) else value
 
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> dict[str, Any]:
+        return {"anyOf": [{"type": "string"}, handler(core)]}
+
 
 def _file_or_layer(value: Any, info: ValidationInfo) -> Any:
     kind = VectorFile if isinstance(value, dict | VectorFile) else File
@@ -139,5 +143,5 @@ def _layer_per_period(value: Any) -> Any:
 
 FileOrLayerPerPeriod = Annotated[
     dict[str, Annotated[Path | VectorFile, SerializeAsAny(), BeforeValidator(_file_or_layer)]],
-    BeforeValidator(_layer_per_period),
+    BeforeValidator(_layer_per_period, VectorFile | dict[str, VectorFile]),
 ]

@@ -73,6 +73,8 @@ class Study(Section, Displayed):
         How the terms are weighted and scaled.
     species, corridors, habitat, change, scenarios, priorities, output, publish, report
         The further sections. The manual's page on the study file lists every key.
+    analyses
+        The keys of each plugin's analysis, by its name.
     name, seed, format
         The report's title, the seed for anything random, and the version of the file format.
 
@@ -111,6 +113,7 @@ class Study(Section, Displayed):
     change: sections.Change = sections.Change()
     scenarios: dict[Name, sections.Scenario] = Field(default_factory=dict)
     priorities: Priorities | None = None
+    analyses: dict[str, dict[str, Any]] = Field(default_factory=dict)
     output: sections.Output = sections.Output()
     publish: sections.Publish = sections.Publish()
     report: Report = Report()
@@ -166,7 +169,7 @@ class Study(Section, Displayed):
             "Terms": self.terms,
             "Weights": "learned" if self.learn else "declared, not learned",
             "Scenarios": list(self.scenarios),
-            "Analyses": further,
+            "Analyses": [*further, *self.analyses],
         }
         return self.name, facts, None
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from conservai_geo.entry_points import plugin_names
 from conservai_geo.study.fields import EVERY_PERIOD
 from conservai_geo.validation import Place, findings
 
@@ -14,11 +15,18 @@ def problem_lines(
     error: ValidationError, model: type[BaseModel], content: dict[str, Any]
 ) -> list[str]:
     lines = (
-        f"{_describe(place, content)}{line}"
+        f"{_describe(place, content)}{_advice(place, model) or line}"
         for place, message in findings(error, model)
         for line in message.splitlines()
     )
     return list(dict.fromkeys(lines))
+
+
+def _advice(place: Place, model: type[BaseModel]) -> str:
+    """A plugin's name is no section of its own, so that no later one can clash with it."""
+    if len(place) == 1 and place[0] in set(plugin_names()) - model.model_fields.keys():
+        return f"this is a plugin. Write [analyses.{place[0]}], or see `conservai plugins`."
+    return ""
 
 
 def _describe(place: Place, content: dict[str, Any]) -> str:

@@ -27,7 +27,9 @@ class Report(Section):
     author: str = ""
     logo: File | None = None
     intro: str | Path = ""  # Markdown, or a file of it
-    context: Annotated[tuple[ContextFile, ...], BeforeValidator(_several)] = ()
+    context: Annotated[
+        tuple[ContextFile, ...], BeforeValidator(_several, ContextFile | list[ContextFile])
+    ] = ()
 
     @field_validator("intro", mode="before")
     @classmethod

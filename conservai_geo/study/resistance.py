@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from conservai_geo.study.fields import Band, File, FilePerPeriod, Metres, Section, VectorFile
 
@@ -13,6 +13,7 @@ from conservai_geo.study.fields import Band, File, FilePerPeriod, Metres, Sectio
 class Barrier(VectorFile):
     """Existing lines or polygons. A `resistance` of ``inf`` cannot be crossed."""
 
+    path: Annotated[File, WithJsonSchema({"type": ["string", "object"]})]
     resistance: Annotated[float, Field(strict=True, gt=1)]
     width: Metres | None = None
 
@@ -24,6 +25,10 @@ class Barrier(VectorFile):
         if isinstance(value, dict) and isinstance(value.get("path"), dict):
             return value | value["path"]  # a layer, named as under [features]
         return value
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> dict[str, Any]:
+        return handler(core)  # a path alone will not do
 
 
 def _as_list(value: Any) -> Any:
@@ -37,7 +42,9 @@ class Resistance(Section):
     resistance: FilePerPeriod | None = None
     band: Band | None = None
     table: File | None = None
-    barriers: Annotated[tuple[Barrier, ...], BeforeValidator(_as_list)] | None = None
+    barriers: (
+        Annotated[tuple[Barrier, ...], BeforeValidator(_as_list, Barrier | list[Barrier])] | None
+    ) = None
 
     def inheriting(self, other: Resistance | None) -> Resistance:
         """Return these keys, with those of another section for any that are not given.

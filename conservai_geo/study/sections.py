@@ -74,6 +74,11 @@ class Dates(Section):
     def _from_pair(cls, value: Any) -> Any:
         return value if isinstance(value, dict | Dates) else {"dates": value}
 
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> dict[str, Any]:
+        table = handler(core)
+        return {"anyOf": [table["properties"]["dates"], table]}
+
     @model_validator(mode="after")
     def _in_order(self) -> Self:
         if self.dates[1] < self.dates[0]:

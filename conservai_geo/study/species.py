@@ -9,7 +9,9 @@ from pydantic import BeforeValidator, StringConstraints
 from conservai_geo.study.fields import File, Section
 
 SpeciesName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-OneOrSeveral = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+OneOrSeveral = BeforeValidator(
+    lambda value: [value] if isinstance(value, str) else value, str | list[str]
+)
 
 
 class Species(Section):

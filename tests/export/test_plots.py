@@ -113,10 +113,7 @@ def test_explore_keeps_names_as_text(awkward):
     assert "<em>" not in source and "u003cem" not in source
     for text in (names.QUANTITY, "declared, not learned"):
         assert text in html.unescape(source)
-    assert [layer.show for layer in children(page, folium.raster_layers.ImageOverlay)] == [
-        False,
-        True,
-    ]
+    assert [layer.show for layer in children(page, folium.FeatureGroup)] == [False, True]
 
 
 @pytest.mark.parametrize(("crs", "west", "north"), [(3035, 5e6, 4.9e6), (32760, 815e3, 8.12e6)])

@@ -6,6 +6,7 @@ from typing import Any
 
 from conservai_geo.pipeline.step import Step
 from conservai_geo.pipeline.steps import (
+    analyses,
     biodiversity,
     change,
     connectivity,
@@ -37,4 +38,5 @@ STEPS: tuple[Step[Any, Any], ...] = (
     scenarios.STEP,
     corridors.STEP,  # after scenarios, whose land it uses
     priorities.STEP,
+    analyses.STEP,
 )

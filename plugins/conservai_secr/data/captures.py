@@ -144,7 +144,9 @@ class Captures(Displayed):
         xy, centroids = self.xy / 1000, self.centroids() / 1000
         ends = np.stack([xy[self.trap], centroids[self.animal]])
         ax.plot(ends[..., 0], ends[..., 1], color="#3b6ea5", linewidth=0.6)
-        ax.scatter(*xy.T, marker="+", color="black", s=10, linewidths=0.5, label="Detector")
+        ax.scatter(
+            xy[:, 0], xy[:, 1], marker="+", color="black", s=10, linewidths=0.5, label="Detector"
+        )
         ax.scatter(
             *centroids.T, **{"color": "#c8452d", "s": 6, "zorder": 3, "label": "Animal", **style}
         )

@@ -25,7 +25,6 @@ from conservai_secr.results.comparison import as_record, compare_models, simpler
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 FORMAT = 1
 _REPLICATES = 400
@@ -160,7 +159,7 @@ class Fit(Displayed):
             posterior_attrs={"method": self.method, "format": FORMAT, **self.diagnostics},
         )
 
-    def plot(self, ax: Axes | None = None, **style: Any) -> Figure | Axes:  # type: ignore[override]
+    def plot(self, ax: Axes | None = None, **style: Any) -> Any:
         """Draw the captures, the density maps, the posterior and the predictive checks.
 
         Parameters

@@ -78,7 +78,7 @@ def _captures(axes: Axes, captures: Captures, layer: xr.DataArray) -> None:
 
 
 def draw_surface(axes: Axes, layer: xr.DataArray, title: str, **style: Any) -> None:
-    usual = {"interpolation": "nearest"} | ({} if "norm" in style else {"vmin": 0})
+    usual: dict[str, Any] = {"interpolation": "nearest", "vmin": None if "norm" in style else 0}
     image = axes.imshow(layer, extent=_extent(layer), **usual | style)
     axes.figure.colorbar(image, ax=axes, location="bottom", label="Animals per km²", shrink=0.8)
     axes.set_title(title)

@@ -2,35 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import xarray as xr
 from odc.geo.geobox import GeoBox
-from pydantic import BaseModel, ValidationError
 
 from conservai_geo.errors import InputError
+from conservai_geo.pipeline.plugins import Loaded
 from conservai_geo.plugin import Context, Period, Plugin
-from conservai_geo.plugin.discovery import Installed, find_plugin
 from conservai_geo.plugin.evidence import Evidence, accept
 from conservai_geo.plugin.survey import SurveyPlugin
 from conservai_geo.progress import progress_bar
 from conservai_geo.study import sections
-from conservai_geo.study.fields import existing
 from conservai_geo.surveys import Survey
-from conservai_geo.validation import findings
 
 
 @dataclass(frozen=True)
-class Source:
-    place: str
-    plugin: Plugin
-    origin: Installed
-    options: BaseModel
-    dates: str
+class Source(Loaded[Plugin]):
+    dates: str = "period"
     survey: Survey | None = None  # what it will return, if that is known before it runs
 
     def record(self) -> dict[str, str]:
@@ -42,29 +33,16 @@ def prepare_source(
     number: int, section: sections.Source, folder: Path, periods: Sequence[Period]
 ) -> Source:
     """Load a source's plugin, and check its options and its input."""
-    place = f"[biodiversity.sources {number}]"
-    try:
-        plugin, origin = find_plugin(section.plugin)
-    except InputError as error:
-        raise InputError(f"{place} plugin: {error}") from error
-    try:
-        options = plugin.options.model_validate(section.model_extra)
-        options = _with_paths_from(folder, options)
-    except ValidationError as error:
-        found = findings(error, plugin.options)
-        lines = (f"{place} {'.'.join(map(str, keys[:1]))}: {message}" for keys, message in found)
-        raise InputError("\n".join(lines)) from None
-    except ValueError as error:
-        raise InputError(f"{place}: {error}") from None
-    source = Source(place, plugin, origin, options, section.dates)
-    with _blaming(source):
-        survey = plugin.check(options)
+    place, keys = f"[biodiversity.sources {number}]", section.model_extra or {}
+    source = replace(Source.of(Plugin, section.plugin, keys, place, folder), dates=section.dates)
+    with source.blamed():
+        survey = source.plugin.check(source.options)
     if not isinstance(survey, Survey):
         return source
     if section.dates == "period":
         _check_dates(source, survey, periods)
     # Another plugin may check a survey and then return something else, as SECR returns densities.
-    return replace(source, survey=survey) if type(plugin) is SurveyPlugin else source
+    return replace(source, survey=survey) if type(source.plugin) is SurveyPlugin else source
 
 
 def known_surveys(
@@ -91,17 +69,15 @@ def run_sources(
     """Return each period's evidence. With ``dates = "all"``, periods share the same objects."""
 
     def run(source: Source, period: Period | None) -> list[Evidence]:
-        folder = cache / "plugins" / source.plugin.name
-        folder.mkdir(parents=True, exist_ok=True)
         context = Context(
             grid=grid,
             period=period,
             features=features[(period or periods[0]).name],
-            cache=folder,
+            cache=source.own_cache(cache),
             progress=progress_bar,
             seed=seed,
         )
-        with _blaming(source):
+        with source.blamed():
             return accept(source.plugin.run(source.options, context), grid)
 
     evidence: dict[str, list[Evidence]] = {period.name: [] for period in periods}
@@ -126,29 +102,3 @@ def _check_dates(source: Source, survey: Survey, periods: Sequence[Period]) -> N
             f"{source.place}: the survey ran from {str(first)[:10]} to {str(last)[:10]}, outside "
             f'every period. Add dates = "all" to use all of it in each, or change the periods.'
         )
-
-
-def _with_paths_from(folder: Path, value: Any) -> Any:
-    if isinstance(value, Path):
-        return existing(value, folder)
-    if isinstance(value, BaseModel):
-        return value.model_copy(update=_with_paths_from(folder, dict(value)))
-    if isinstance(value, dict):
-        return {key: _with_paths_from(folder, item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(_with_paths_from(folder, item) for item in value)
-    return value
-
-
-@contextmanager
-def _blaming(source: Source) -> Iterator[None]:
-    name = source.plugin.name
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{source.place} ({name}): {error}") from error
-    except (Exception, SystemExit) as error:
-        raise RuntimeError(
-            f"The plugin {name!r} failed ({type(error).__name__}: {error}). Tell the makers of "
-            f"{source.origin.package}, or remove {source.place} from the study."
-        ) from error

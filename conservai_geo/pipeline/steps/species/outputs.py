@@ -71,6 +71,7 @@ def _layers(name: str, species: Record, model: Record) -> Outputs:
         overlays=(_DETECTIONS.name,),
         aliases=tuple(filter(None, [name, species["common_name"]])),
         caution=caution,
+        overview=0 if caution else 1,
     )
     yield layer(
         species["sd"],
