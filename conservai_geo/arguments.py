@@ -9,10 +9,14 @@ import reprlib
 import sys
 import types
 import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, TypeVar
+from typing import Annotated, Any, Literal, ParamSpec, TypeAlias, TypeVar
+
+import pandas as pd
+import xarray as xr
 
 from conservai_geo.errors import InputError
 from conservai_geo.files.in_memory import without_temporary_paths
@@ -24,6 +28,27 @@ _WIDER: dict[Any, Any] = {float: numbers.Real, int: numbers.Integral, Path: os.P
 _WORDS = {"float": "a number", "int": "a whole number", "str": "text", "bool": "True or False"}
 _WORDS |= {"Path": "a path", "PathLike": "a path", "NoneType": "None", "date": "a date"}
 _WORDS |= {"Callable": "a function", "Hashable": "a name"}
+
+
+@dataclass(frozen=True)
+class _Needs:
+    """What a type alone cannot say."""
+
+    words: str
+    holds: Callable[[Any], bool]
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, Sized) and not isinstance(value, str | Mapping)
+
+
+Values: TypeAlias = Annotated[Any, _Needs("an array, a list or a column", _is_array)]
+Seed: TypeAlias = Annotated[
+    int,
+    _Needs(
+        "a whole number of 0 or more", lambda x: isinstance(x, numbers.Integral) and int(x) >= 0
+    ),
+]
 
 
 def checks_arguments(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -79,17 +104,20 @@ def _problems(function: Callable[..., Any], args: Any, kwargs: Any) -> Iterator[
         # One by one, since another may name a type that is imported only for mypy.
         one = types.SimpleNamespace(__annotations__={name: function.__annotations__.get(name, Any)})
         try:
-            hint = typing.get_type_hints(one, names)[name]
+            hint = typing.get_type_hints(one, names, include_extras=True)[name]
         except NameError:
             continue
         if not _fits(value, hint):
-            yield f"{function.__name__}: `{name}` should be {_kind(hint)}, not {_found(value)}."
+            called = function.__qualname__.removesuffix(".__init__")
+            yield f"{called}: `{name}` should be {_kind(hint)}, not {_found(value)}."
 
 
 def _fits(value: Any, hint: Any) -> bool:
     origin, inner = typing.get_origin(hint) or hint, typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):
         return any(_fits(value, one) for one in inner)
+    if origin is Annotated:
+        return inner[1].holds(value) if isinstance(inner[1], _Needs) else _fits(value, inner[0])
     if origin is Literal:
         return isinstance(value, str) and value in inner
     if hint is Any or not inspect.isclass(origin) or getattr(origin, "_is_protocol", False):
@@ -100,8 +128,8 @@ def _fits(value: Any, hint: Any) -> bool:
         if origin is tuple and ... not in inner:
             return len(value) == len(inner) and all(map(_fits, value, inner))
         return not issubclass(origin, Mapping) and all(_fits(item, inner[0]) for item in value)
-    if inner and origin is not os.PathLike and isinstance(value, str):
-        return False  # one name, where a list of them is meant
+    if inner and isinstance(value, str | pd.DataFrame | xr.DataArray):
+        return False  # these can be iterated, but are no list of anything
     return isinstance(value, _WIDER.get(origin, origin))
 
 
@@ -110,6 +138,8 @@ def _kind(hint: Any) -> str:
     if origin in (typing.Union, types.UnionType):
         kinds = list(dict.fromkeys(map(_kind, inner)))
         return " or ".join(kind for kind in kinds if kind != "text" or "a path" not in kinds)
+    if origin is Annotated:
+        return inner[1].words if isinstance(inner[1], _Needs) else _kind(inner[0])
     if origin is Literal:
         return " or ".join(map(repr, inner))
     if hint is Any:

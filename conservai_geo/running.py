@@ -134,4 +134,4 @@ def run(
 
 
 def _loaded(study: Study | str | Path) -> Study:
-    return study if isinstance(study, Study) else load_study(study)
+    return study if isinstance(study, Study) else load_study(Path(study))

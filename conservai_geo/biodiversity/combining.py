@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 from odc.geo.geobox import GeoBox
 
-from conservai_geo.arguments import checks_arguments
+from conservai_geo.arguments import Seed, checks_arguments
 from conservai_geo.biodiversity.cells import Cells
 from conservai_geo.biodiversity.covariates import Keep
 from conservai_geo.biodiversity.ground import Ground
@@ -47,7 +47,7 @@ def estimate_biodiversity(
     grid: GeoBox,
     features: Mapping[str, xr.Dataset],
     *,
-    seed: int = 0,
+    seed: Seed = 0,
     method: Method = "species",
     covariates: Mapping[str, xr.Dataset] | None = None,
 ) -> Biodiversity:

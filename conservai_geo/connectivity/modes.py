@@ -82,9 +82,12 @@ class Condition:
     within: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
-        if self.within is not None and not self.within[0] <= self.within[1]:
+        if self.within is None:
+            return
+        ends = list(self.within) if isinstance(self.within, Iterable) else []
+        if len(ends) != 2 or not ends[0] <= ends[1]:
             raise InputError(
-                f"No source can lie within {self.within}. For 1 either way, give (-1, 1)."
+                f"No source can lie within {self.within!r}. For 1 either way, give (-1, 1)."
             )
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from conservai_geo.arguments import checks_arguments
+from conservai_geo.arguments import Values, checks_arguments
 from conservai_geo.connectivity.checks import LARGEST, check_resistance, warn_if_degrees
 from conservai_geo.connectivity.layers import like, on_one_grid
 from conservai_geo.files.in_memory import TableSource, as_path
@@ -19,7 +19,7 @@ from conservai_geo.tables.classes import read_class_table, reclassify
 
 
 @checks_arguments
-def resistance_from_habitat(habitat: Any) -> Any:
+def resistance_from_habitat(habitat: Values | float) -> Any:
     """Turn a habitat score of 0-1 into a resistance of 100 to 1.
 
     The curve is flat near 1, so that seasonal noise in good habitat does not read as lost

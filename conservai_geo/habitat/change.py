@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from conservai_geo.arguments import checks_arguments
 from conservai_geo.display import Mapped, Summary, draw_layer
+from conservai_geo.errors import InputError
 from conservai_geo.grid import thin
 from conservai_geo.habitat.index import Term, contributions, normalised, require_one_grid, total
 from conservai_geo.habitat.uncertainty import biodiversity_sd_in_h
@@ -116,6 +117,8 @@ def habitat_change(
     >>> habitat_change(before, after, {"cover": Term(1, 0, 100)}).layers["significant"].values
     array([[ 0.,  0.,  0., -1.]], dtype=float32)
     """
+    if threshold is not None and not threshold >= 0:
+        raise InputError(f"The threshold is {threshold}. Give a change in H, such as 0.1.")
     terms = normalised(terms, before, after)
     periods = {"before": before, "after": after}
     weighted = [name for name, term in terms.items() if term.weight]

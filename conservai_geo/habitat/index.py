@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 import xarray as xr
@@ -36,6 +36,11 @@ class Term:
     high: float
     quantity: str = ""
     units: str = ""
+
+    def __post_init__(self) -> None:
+        for name in ("weight", "low", "high"):
+            if not isinstance(value := getattr(self, name), SupportsFloat):
+                raise InputError(f"A term's {name} should be a number, not {value!r}.")
 
     @checks_arguments
     def score(self, values: Any) -> Any:

@@ -209,6 +209,8 @@ def _grid_for(area: Any, resolution: float) -> GeoBox:
     if isinstance(area, GeoBox):
         return area
     if isinstance(area, xr.DataArray | xr.Dataset):
+        if area.odc.geobox is None or area.odc.geobox.crs is None:
+            raise InputError("The area is a layer with no coordinates or no CRS. Give it both.")
         return area.odc.geobox
     bounds = area.to_crs(4326).total_bounds if hasattr(area, "total_bounds") else area
     try:

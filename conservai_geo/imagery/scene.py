@@ -100,7 +100,7 @@ class Scene(Displayed):
         return f"Scene {self.id}", facts | {"Baseline": self.baseline}, None
 
     def _draw(self, ax: Axes, **style: Any) -> None:
-        draw_shapes(ax, gpd.GeoSeries([self.footprint.to_crs(4326).geom], crs=4326), **style)
+        draw_shapes(ax, gpd.GeoSeries([self.footprint], crs=4326), **style)
         ax.set(title=f"Footprint of {self.id}", xlabel="Longitude", ylabel="Latitude")
 
 

@@ -34,6 +34,8 @@ def _as_array(given: Any) -> xr.DataArray:
 
 def as_stack(features: Any) -> xr.DataArray:
     if isinstance(features, xr.Dataset):
+        if not features.data_vars:
+            raise InputError("The Dataset of features is empty. Give it a layer for each feature.")
         features = features.map(_masked).to_dataarray("feature")
     stack = _as_array(features)
     stack = stack.expand_dims(feature=[stack.name or 0]) if stack.ndim == 2 else stack

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from conservai_geo.arguments import checks_arguments
+from conservai_geo.arguments import Values, checks_arguments
 from conservai_geo.errors import InputError, warn
 from conservai_geo.species.community import matern
 from conservai_geo.species.covariates import Encoder, as_covariates, as_positions, match_rows
@@ -35,11 +35,11 @@ _NOISE = 1.0
 def choose_stations(
     sd: pd.DataFrame,
     covariates: pd.DataFrame,
-    xy: Any,
+    xy: Values,
     count: int,
     *,
-    surveyed: Any = False,
-    allowed: Any = True,
+    surveyed: Values | bool = False,
+    allowed: Values | bool = True,
     spacing: float = 0,
 ) -> pd.DataFrame:
     """Choose the places where new stations would most reduce the uncertainty of species maps.

@@ -13,7 +13,7 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from conservai_geo.arguments import checks_arguments
+from conservai_geo.arguments import Values, checks_arguments
 from conservai_geo.display import Displayed, Summary, one_of, plot_on
 from conservai_geo.errors import InputError, suggest, warn
 from conservai_geo.species.covariates import Encoder, as_covariates, as_positions, choose_species
@@ -67,7 +67,7 @@ class SpeciesModel(Displayed, ABC):
         """Return the standard error of the member that is a regression, as (place, species)."""
 
     @checks_arguments
-    def predict(self, covariates: pd.DataFrame, xy: Any = None) -> pd.DataFrame:
+    def predict(self, covariates: pd.DataFrame, xy: Values | None = None) -> pd.DataFrame:
         """Predict each species at new places.
 
         Parameters

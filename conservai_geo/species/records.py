@@ -20,7 +20,7 @@ from sklearn.preprocessing import SplineTransformer
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from threadpoolctl import threadpool_limits
 
-from conservai_geo.arguments import checks_arguments
+from conservai_geo.arguments import Seed, Values, checks_arguments
 from conservai_geo.errors import InputError, suggest, warn
 from conservai_geo.progress import progress_bar
 from conservai_geo.species import validation
@@ -47,14 +47,14 @@ _RECORDS_A_LEAF_SITE = 200
 
 @checks_arguments
 def fit_records(
-    names: Any,
+    names: Values,
     covariates: pd.DataFrame,
     background: pd.DataFrame | None = None,
     *,
     species: Sequence[Hashable] | None = None,
-    xy: Any = None,
-    background_xy: Any = None,
-    seed: int = 0,
+    xy: Values | None = None,
+    background_xy: Values | None = None,
+    seed: Seed = 0,
 ) -> RecordsModel:
     """Fit a distribution model to each species in a set of sightings.
 

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from conservai_geo.arguments import checks_arguments
+from conservai_geo.arguments import Seed, Values, checks_arguments
 from conservai_geo.errors import InputError, note, warn
 from conservai_geo.progress import progress_bar
 from conservai_geo.species import validation
@@ -39,10 +39,10 @@ _COMPONENTS = 16
 def fit_survey(
     counts: pd.DataFrame,
     covariates: pd.DataFrame,
-    effort: Any = None,
-    xy: Any = None,
+    effort: Values | None = None,
+    xy: Values | None = None,
     *,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> SurveyModel:
     """Fit a distribution model to all the species of a survey.
 
@@ -253,7 +253,7 @@ class SurveyModel(SpeciesModel):
         return pd.DataFrame(rows, pd.Index(self.species, name="species"))
 
     @checks_arguments
-    def predict_diversity(self, covariates: pd.DataFrame, xy: Any = None) -> pd.Series:
+    def predict_diversity(self, covariates: pd.DataFrame, xy: Values | None = None) -> pd.Series:
         """Predict the diversity that a site would record at new places.
 
         Parameters

@@ -27,7 +27,7 @@ def given_survey(path: Any, **options: Any) -> Survey | None:
     survey = _SURVEYS.get(path) if isinstance(path, Path) else path
     if not isinstance(survey, Survey):
         return None
-    if given := [name for name, value in options.items() if value]:
+    if given := [name for name, value in options.items() if value is not None]:
         raise InputError(
             f"A Survey has been read already, so {', '.join(given)} cannot be applied to it. "
             "Give that to `read_survey` with the survey's files."

@@ -21,7 +21,7 @@ def species_key(name: str) -> str:
 
 
 def as_list(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
+    return [names] if isinstance(names, str) else list(() if names is None else names)
 
 
 def as_names(values: pd.Series) -> pd.Series:

@@ -26,7 +26,9 @@ def titles(figure):
 
 
 def children(page, kind):
-    return [child for child in page._children.values() if isinstance(child, kind)]
+    own = list(page._children.values())
+    inner = [x for child in own for x in children(child, kind)]
+    return [child for child in own if isinstance(child, kind)] + inner
 
 
 def test_overview_shows_habitat_change_and_its_terms_with_the_provisos(finished):

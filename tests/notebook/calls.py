@@ -1,5 +1,7 @@
 """A small valid call of each public function and method, on synthetic data."""
 
+# ruff: noqa: C408  (each dict holds keyword arguments)
+
 from datetime import date
 from functools import cache
 
@@ -16,7 +18,7 @@ from tests.studies import utm_grid, write_raster
 SIDE = 30
 GRID = utm_grid((SIDE, SIDE))
 COVER = as_layer(np.tile(np.linspace(0.05, 0.95, SIDE, dtype="f4"), (SIDE, 1)), GRID)
-OWL = "Strix <b>$aluco$</b>"
+OWL, AWKWARD = "Strix aluco", "<b>$\\q$</b>"
 
 
 def shapes(drawn, **columns):
@@ -107,7 +109,7 @@ def calls(folder):
         dict(
             area={"like": COVER},
             features={"cover": {"path": COVER, "range": [0, 1]}},
-            name=OWL,
+            name=AWKWARD,
             periods={},
             biodiversity=None,
             corridors={},
@@ -115,7 +117,7 @@ def calls(folder):
         ),
     )
     (folder / "study.toml").write_text(
-        'area = {bbox = [15, 45, 16, 46]}\nimagery.catalog = "scenes"\nperiods.a = [2024-01-01, 2024-12-31]'
+        'area.bbox = [15, 45, 16, 46]\nfeatures.a = {path = "scenes", range = [0, 1]}'
     )
     yield cg.load_study, dict(path=folder / "study.toml")
     yield cg.check, dict(study=study)
@@ -186,7 +188,7 @@ def _species(survey, sites, fixes, layers):
     yield (
         own.fit_records,
         dict(
-            names=[OWL] * 18,
+            names=[AWKWARD] * 18,
             covariates=table[:18],
             background=table,
             species=None,

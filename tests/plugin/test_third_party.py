@@ -1,30 +1,15 @@
 """Plugins from another package, really installed with pip."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
 import conservai_geo as cg
+from tests.plugin.packages import pip_installed
 from tests.studies import assert_recomputable, digests, write_raster
 from tests.support import assert_refused, conservai
 
-PROJECT = """
-[build-system]
-requires = ["hatchling"]
-build-backend = "hatchling.build"
-[project]
-name = "owls"
-version = "1.2"
-[project.entry-points."conservai_geo.plugins"]
-owls = "owls:Owls"
-broken = "owls.broken:Broken"
-hungry = "owls:Hungry"
-future = "owls:Future"
-survey = "owls:Owls"
-"""
+ENTRIES = {"owls": "Owls", "hungry": "Hungry", "future": "Future", "survey": "Owls"}
+ENTRIES["broken"] = "owls.broken:Broken"
 MODULE = """
 import typer
 from conservai_geo.plugin import Indicator, Options, Plugin
@@ -66,14 +51,8 @@ COVER = np.tile(np.linspace(0, 100, 20, dtype=np.float32), (20, 1))
 
 @pytest.fixture(scope="module")
 def env(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("owls")
-    (folder / "owls").mkdir()
-    (folder / "pyproject.toml").write_text(PROJECT)
-    (folder / "owls/__init__.py").write_text(MODULE)
-    (folder / "owls/broken.py").write_text("raise SystemExit('no licence')")
-    pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation"]
-    subprocess.run([*pip, "--target", folder / "site", folder], check=True, capture_output=True)
-    return {"PYTHONPATH": os.fspath(folder / "site")}
+    broken = "raise SystemExit('no licence')"
+    return pip_installed(tmp_path_factory.mktemp("owls"), "owls", ENTRIES, MODULE, broken=broken)
 
 
 def run(folder, env, source):

@@ -66,6 +66,8 @@ def find_cores(
     >>> find_cores(score, min_score=0.6, min_hectares=2).values.astype(int).tolist()
     [[0, 0, 1, 1, 0], [0, 0, 1, 0, 0]]
     """
+    if np.isnan(min_score):
+        raise InputError("min_score is not a number. Give the least score of a core's cells.")
     if not (min_hectares >= 0 and edge >= 0):
         raise InputError(f"min_hectares is {min_hectares} and edge {edge}. Give 0 or more.")
     values, grid = np.asarray(on_one_grid(score=score)[0]), resistance_grid(score)

@@ -309,6 +309,8 @@ class CoreNetwork(Displayed):
         return 100 * self._importance.link_carries / (self._importance.flux.sum() / 2 or 1)
 
     def _up_to(self, most: float) -> dict[Pair, float]:
+        if not most >= 0:
+            raise InputError(f"max_cost is {most}. Give a cost of 0 or more.")
         return {pair: cost for pair, cost in self._costs.items() if cost <= most and cost < np.inf}
 
     def _under(self, shapes: Shapes) -> sites.Mask:

@@ -256,7 +256,7 @@ def network_estimate(edges: int, terminals: int, rows_written: int) -> Estimate:
 
 @checks_arguments
 def cores_estimate(
-    shape: Sequence[int], cores: int = 10, *, outline: int = 0, cells: int = 0
+    shape: tuple[int, int], cores: int = 10, *, outline: int = 0, cells: int = 0
 ) -> Estimate:
     """Estimate `connect_cores` on this machine.
 

@@ -35,7 +35,7 @@ def tile_side(reach: int, block: int) -> int:
 
 
 @checks_arguments
-def window_estimate(shape: Sequence[int], radius: int, block: int | None = None) -> Estimate:
+def window_estimate(shape: tuple[int, int], radius: int, block: int | None = None) -> Estimate:
     """Estimate `connectivity_index` on this machine.
 
     Parameters

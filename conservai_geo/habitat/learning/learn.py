@@ -11,7 +11,7 @@ import xarray as xr
 from odc.geo.geobox import GeoBox
 from threadpoolctl import threadpool_limits
 
-from conservai_geo.arguments import checks_arguments
+from conservai_geo.arguments import Seed, checks_arguments
 from conservai_geo.biodiversity.combining import Source, estimate_biodiversity
 from conservai_geo.biodiversity.ground import Ground
 from conservai_geo.biodiversity.held_out import HeldOutBiodiversity, counts_species
@@ -38,7 +38,7 @@ def learn_weights(
     grid: GeoBox,
     *,
     buffer: float = 100.0,
-    seed: int = 0,
+    seed: Seed = 0,
     biodiversity: Biodiversity | None = None,
     period: str | None = None,
     biodiversity_range: tuple[float, float] | None = None,

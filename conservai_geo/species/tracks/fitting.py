@@ -12,7 +12,7 @@ from odc.geo.geobox import GeoBox
 from pyproj import Transformer
 from scipy.stats import norm
 
-from conservai_geo.arguments import checks_arguments
+from conservai_geo.arguments import Seed, checks_arguments
 from conservai_geo.errors import InputError, note, suggest, warn
 from conservai_geo.grid import cell_size, crs_of
 from conservai_geo.species.covariates import as_covariates, choose_species, without_constants
@@ -44,7 +44,7 @@ def fit_tracks(
     classes: Sequence[Hashable] = (),
     interval_hours: float | None = None,
     radii: Sequence[float] | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> TracksModel:
     """Fit a step-selection function to each species in a set of GPS tracks.
 

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 from numpy.polynomial.polynomial import polyval
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import ive
 
-from conservai_geo.arguments import checks_arguments
+from conservai_geo.arguments import Values, checks_arguments
 from conservai_geo.display import Displayed, Summary
 from conservai_geo.errors import InputError, warn
 from conservai_geo.surveys.estimates.events import events, events_of
@@ -64,7 +64,8 @@ class Activity(Displayed):
     True
     """
 
-    def __init__(self, hours: ArrayLike) -> None:
+    @checks_arguments
+    def __init__(self, hours: Values) -> None:
         times = np.asarray(hours, dtype=float).ravel()
         if not ((times >= 0) & (times <= 24)).all():
             raise InputError("Times of day must be hours from 0 to 24.")
@@ -83,7 +84,7 @@ class Activity(Displayed):
         return float(1 / (24 * self.density(_LEVEL_GRID).max()))
 
     @checks_arguments
-    def density(self, hours: ArrayLike) -> NDArray[np.float64]:
+    def density(self, hours: Values | float) -> NDArray[np.float64]:
         """Return the height of the activity curve.
 
         Parameters

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyproj
 
 from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError
@@ -41,6 +42,7 @@ from conservai_geo.tables.cells import Cells
 from conservai_geo.tables.flags import Flags
 from conservai_geo.tables.times import DateOrder
 
+CrsLike: TypeAlias = str | int | Mapping[str, Any] | pyproj.CRS
 SurveySource: TypeAlias = TableSource | Mapping[str, pd.DataFrame] | Survey
 
 _DEPLOYMENT_COLUMNS = [
@@ -57,7 +59,7 @@ def read_survey(
     exclude: str | Iterable[str] = (),
     include: str | Iterable[str] = (),
     columns: Columns = None,
-    crs: Any = None,
+    crs: CrsLike | None = None,
     date_order: DateOrder | None = None,
     effort: Literal["dates", "records"] = "dates",
 ) -> Survey:
@@ -115,7 +117,12 @@ def read_survey(
         raise InputError(f"effort is 'dates' or 'records', not {effort!r}.")
     filters = species.Filters(taxon_class, as_list(exclude), as_list(include))
     flags, from_records = Flags(), effort == "records"
-    reading = {"taxon_class": taxon_class, "columns": columns, "crs": crs, "effort": from_records}
+    reading = {
+        "taxon_class": taxon_class,
+        "columns": columns,
+        "crs": crs,
+        "effort": from_records or None,
+    }
     if given := given_survey(path, date_order=date_order, **reading):
         return excluding(given, as_list(exclude))
     found = find_survey(
@@ -156,7 +163,7 @@ def read_deployments(
     path: SurveySource,
     *,
     columns: Columns = None,
-    crs: Any = None,
+    crs: CrsLike | None = None,
     date_order: DateOrder | None = None,
 ) -> pd.DataFrame:
     """Read a table of deployments alone, for a `Survey` whose detections come from elsewhere.
