@@ -67,6 +67,11 @@ def checks_arguments(function: Callable[_P, _R]) -> Callable[_P, _R]:
     callable
         The same, with errors that name the argument and what it should be.
 
+    Raises
+    ------
+    InputError
+        From the function that is returned.
+
     Examples
     --------
     >>> @checks_arguments

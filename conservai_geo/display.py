@@ -127,7 +127,6 @@ def _text(fact: Any) -> str:
 
 def plot_on(ax: Axes | None, draw: Callable[..., None], style: Mapping[str, Any]) -> Axes:
     """Call ``draw(ax, **style)``, and see to the keywords that every plot takes."""
-    from matplotlib import rc_context
     from matplotlib.axes import Axes
 
     if not isinstance(ax, Axes | None):
@@ -141,8 +140,10 @@ def plot_on(ax: Axes | None, draw: Callable[..., None], style: Mapping[str, Any]
             from matplotlib import pyplot
 
             ax = pyplot.subplots(figsize=figsize, layout="constrained")[1]
-        with rc_context({"text.parse_math": False}):  # a dollar sign in a name is no formula
-            draw(ax, **style)
+        formulas = _formulas(ax)
+        draw(ax, **style)
+        for text in _formulas(ax) - formulas:  # a dollar sign in a name is no formula
+            text.set_parse_math(False)
     except Exception as error:
         if is_new and ax is not None:
             pyplot.close(ax.figure)  # type: ignore[arg-type]
@@ -153,6 +154,12 @@ def plot_on(ax: Axes | None, draw: Callable[..., None], style: Mapping[str, Any]
     if title is not None:
         ax.set_title(title)
     return ax
+
+
+def _formulas(ax: Axes) -> set[Any]:
+    """Find the texts that matplotlib would read as mathematics, other than its own ticks."""
+    texts: list[Any] = ax.figure.findobj(lambda artist: hasattr(artist, "set_parse_math"))
+    return {x for x in texts if "$" in x.get_text() and "mathdefault" not in x.get_text()}
 
 
 def draw_layer(
@@ -168,8 +175,10 @@ def draw_layer(
     shades = shades[::-1] if colours.endswith("_r") else shades
     usual: dict[str, Any] = {"cmap": LinearSegmentedColormap.from_list(colours, shades)}
     if known.size and "norm" not in style:
-        # Counting each value once keeps a wide core area, all at one current, from setting the top.
-        top = float(np.quantile(np.unique(abs(known)), 0.99)) or 1
+        # Core areas, all at the highest current, must not set the top.
+        sizes = abs(known)
+        lower = sizes[sizes < 0.999 * sizes.max()]
+        top = float(np.quantile(lower, 0.995) if lower.any() else 0) or float(sizes.max()) or 1
         usual |= {"vmin": -top if colours == "change" else min(known.min(), 0), "vmax": top}
     if style.get("add_colorbar", True):
         usual["cbar_kwargs"] = {"label": caption, "shrink": 0.8}
@@ -189,7 +198,7 @@ def draw_shapes(ax: Axes, shapes: gpd.GeoDataFrame | gpd.GeoSeries, **style: Any
 def as_map(ax: Axes, title: str) -> None:
     ax.set(title=title, aspect="equal")
     ax.ticklabel_format(style="plain", useOffset=False)
-    ax.locator_params(nbins=4)
+    ax.locator_params(nbins=3)
 
 
 def draw_estimates(

@@ -69,6 +69,9 @@ def test_tutorial_runs_from_start_to_end(finished, tmp_path):
     public = cg.open_result(tmp_path / "public").manifest
     assert public["weights"].startswith("learned")
     assert list(public["scenarios"]) == ["corridor"]
+    result = cg.open_result(tmp_path / "results")
+    assert {"species_skill", "links", "crossings", "priority_sites"} <= {*result.manifest["tables"]}
+    assert result.manifest["history"]["loss_hectares"] > 25
 
 
 def test_api_example_reweighs_the_demo(finished, tmp_path, monkeypatch):
@@ -80,6 +83,8 @@ def test_api_example_reweighs_the_demo(finished, tmp_path, monkeypatch):
     expected = 0.25 * ((ndvi - 0.2) / 0.6).clip(0, 1) + 0.75 * connectivity
     np.testing.assert_allclose(names["habitat"], expected, atol=1e-6)
     assert (names["change"].layers["significant"] < 0).any()
+    exec(blocks("docs/api.md")[1][1], names)
+    assert names["woods"].manifest["study"]["area"]["boundary"]["path"].endswith("(GeoDataFrame)")
 
 
 def test_example_plugin_keeps_the_contract(tmp_path):

@@ -1,4 +1,4 @@
-"""A made-up valley: forest either side of farmland, and then a road and some felling."""
+"""A made-up valley: forest either side of farmland and a road, and then a track and felling."""
 
 from __future__ import annotations
 

@@ -49,7 +49,7 @@ class _Legends(folium.MacroElement):
 def web_map(atlas: Atlas, layers: Sequence[Layer], others: Sequence[Layer] = ()) -> folium.Map:
     """Show the last of the layers, and offer the rest and the others. Each brings its shapes."""
     middle = atlas.result.grid.extent.centroid.to_crs(4326).coords[0][0]
-    page = folium.Map(control_scale=True, tiles=None)
+    page = folium.Map(control_scale=True, tiles=None, font_size="12px")
     folium.TileLayer(control=False, overlay=True).add_to(page)
     root: Any = page.get_root()
     credit = as_text("; ".join(imagery_credits(atlas.manifest)))

@@ -101,6 +101,7 @@ class Scene(Displayed):
 
     def _draw(self, ax: Axes, **style: Any) -> None:
         draw_shapes(ax, gpd.GeoSeries([self.footprint], crs=4326), **style)
+        ax.ticklabel_format(useOffset=False)
         ax.set(title=f"Footprint of {self.id}", xlabel="Longitude", ylabel="Latitude")
 
 

@@ -41,9 +41,13 @@ def study_schema() -> dict[str, Any]:
     return schema
 
 
-def _also_one_for_a_list(options: dict[str, Any]) -> dict[str, Any]:
+def _also_one_for_a_list(node: Any) -> Any:
     """Plugins commonly take one name or file without brackets, and an editor must not flag that."""
-    for key in options["properties"].values():
-        if key.get("type") == "array" and "items" in key:
-            key["anyOf"] = [{"type": key.pop("type")}, key["items"]]
-    return options
+    if isinstance(node, list):
+        return list(map(_also_one_for_a_list, node))
+    if not isinstance(node, dict):
+        return node
+    own = {key: _also_one_for_a_list(value) for key, value in node.items()}
+    if own.get("type") == "array" and "items" in own:
+        own["anyOf"] = [{"type": own.pop("type")}, own["items"]]
+    return own

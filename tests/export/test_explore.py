@@ -1,5 +1,6 @@
 """The interactive map, in a real browser with the system's copy of Leaflet."""
 
+import html
 from pathlib import Path
 
 import pytest
@@ -63,5 +64,5 @@ def test_it_offers_species_corridors_and_the_plan_each_with_its_legend(finished,
     ],
 )
 def test_a_topic_chooses_its_maps(finished, name, expected):
-    page = finished("demo").explore(name).get_root().render()
+    page = html.unescape(finished("demo").explore(name).get_root().render())
     assert expected in page and "Habitat index" not in page

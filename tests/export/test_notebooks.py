@@ -16,6 +16,7 @@ EXPECTED = {
         3,
     ),
     "2-connectivity": ([r"West wood", r"between the woods by [1-9]\d%"], 2),
+    "4-plan": ([r"Land to protect", r"Targets met</th><td[^>]*>\d of 3", r"<iframe"], 3),
     "3-plugin": ([r"Occupancy runs from 0\.08 to 0\.86"], 1),
 }
 

@@ -31,16 +31,16 @@ def children(page, kind):
     return [child for child in own if isinstance(child, kind)] + inner
 
 
-def test_overview_shows_habitat_change_and_its_terms_with_the_provisos(finished):
+def test_overview_shows_habitat_and_each_analysis_with_the_provisos(finished):
     demo = finished("demo")
     figure = demo.plot()
     assert titles(figure) == [
         "Habitat index, 2020",
         "Habitat index, 2025",
-        "Change in habitat index, 2020 to 2025",
-        "Connectivity, 2025",
-        "Shannon diversity, 2025",
-        "Uncertainty of H, 2025",
+        "Land to protect, 2025",
+        "When land was first lost, 2020 to 2025",
+        "Corridors: lynx, 2025",
+        "Lynx lynx, 2025",
     ]
     assert any("declared, not learned" in text.get_text() for text in figure.texts)
     figure.savefig(drawn := io.BytesIO())

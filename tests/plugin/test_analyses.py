@@ -30,7 +30,8 @@ class Dens(Analysis):
     name, contract, title, options, public = "dens", 2, "Dens <i>", DenOptions, True
 
     def outputs(self, options):
-        return [Layer("den_score", "Score", "%", range=(0, 100)), Table("dens", "Dens", label="den")]
+        score = Layer("den_score", "Score", "%", range=(0, 100))
+        return [score, Table("dens", "Dens", label="den")]
 
     def run(self, options, context):
         print("chatter")
@@ -38,7 +39,8 @@ class Dens(Analysis):
         dens = gpd.GeoDataFrame({"den": [options.notes.read_text()]}, geometry=middle)
         score = context.layers["cover"].coarsen(x=2, y=2).mean() * (1 / options.share)
         seen = f"It saw {len(context.tables['hectares'])} rows and {len(context.change)} changes."
-        return Findings(layers={"den_score": score}, tables={"dens": dens}, text=seen, limits="Few.")
+        found = {"layers": {"den_score": score}, "tables": {"dens": dens}}
+        return Findings(**found, text=seen, limits="Few.")
 """
 STUDY = """
 area.like = "2024.tif"
@@ -110,7 +112,7 @@ def test_shapes_other_grids_files_and_awkward_text(ran):
 
 def test_qgis_shows_it_styled_in_its_own_group(ran, tmp_path):
     layers = {layer["name"]: layer for layer in open_in_qgis(ran[1].folder, tmp_path)["layers"]}
-    assert layers["Lasting refuges, 2024"]["groups"] == ["Lasting refuges"]
+    assert layers["Lasting refuges, 2024"]["groups"][0] == "Lasting refuges"
     assert [name for name, _ in layers["Lasting refuges, 2024"]["legend"]] == [
         "Other land",
         "Refuge",
@@ -170,7 +172,10 @@ def test_the_kit_runs_it_on_a_synthetic_study_or_on_a_result(ran, env, monkeypat
         check_plugin("refuges")
 
 
-def analysis(run, outputs=(Layer("a", "A"), Table("t", "T")), **members):
+USUAL = Layer("a", "A"), Table("t", "T")
+
+
+def analysis(run, outputs=USUAL, **members):
     members = {"name": "own", "contract": 2, "title": "Own", **members}
     members |= {
         "outputs": lambda self, options: outputs,

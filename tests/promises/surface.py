@@ -27,7 +27,7 @@ CORE_MODULES += (".planning", ".plugin.testing", ".plugin.tools", ".species", ".
 
 # Users build these. Other classes are only handed to them, so their constructors are private.
 _BUILT = {"Activity", "Condition", "Context", "DensitySurfaces", "Indicator", "Period", "Priors"}
-_BUILT |= {"Survey", "Term"}
+_BUILT |= {"Findings", "Layer", "Survey", "Table", "Term"}
 # These are passed from one function to the next, and show only a few members.
 _SHOWN = {
     "Captures": {"animals", "detectors", "sessions", "xy", "crs"},
@@ -89,9 +89,10 @@ def _members(name, kind):
 
 def _signature(name, function):
     given = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    yield f"{name} needs ({', '.join(p.name for p in given if p.default is p.empty)})"
+    needed = [p.name for p in given if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
+    yield f"{name} needs ({', '.join(needed)})"
     for position, p in enumerate(given):
-        place = "" if p.kind is p.KEYWORD_ONLY else f" at {position}"
+        place = "" if p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD) else f" at {position}"
         yield f"{name} takes {p.name}{place}{_default(p.default)}"
 
 

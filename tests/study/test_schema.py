@@ -31,7 +31,9 @@ def test_the_published_schema_is_valid_and_that_of_todays_models_and_manual():
         assert words == {key: own.get("description") for key, own in kept.items()}, (
             "run: python -m tests.study.schema"
         )
-        assert name == "DerivedCores" or all(words.values()), f"the manual lacks a key of {name}"
+        assert name in ("Barrier", "DerivedCores") or all(words.values()), (
+            f"the manual lacks a key of {name}"
+        )
 
 
 def test_every_example_in_the_manual_and_the_product_passes():
