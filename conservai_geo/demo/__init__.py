@@ -1,4 +1,4 @@
-"""A synthetic study with every term and analysis: made-up scenes behind a real STAC catalog, and a survey."""
+"""A synthetic study with every analysis: made-up scenes in a real STAC catalog, and a survey."""
 
 from __future__ import annotations
 
