@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import inspect
 import logging
 import re
 import warnings
@@ -20,6 +21,8 @@ class DataWarning(UserWarning):
     """Input that was used, or left out, for a reason that the analyst should read."""
 
 
+#: The name of the one period of a study without [periods].
+NO_DATES = "undated"
 LOGGER = logging.getLogger("conservai_geo")
 _NUMBER, _MOST_ALIKE = re.compile(r"\d+(?:[.,]\d+)*"), 4
 
@@ -40,12 +43,20 @@ def warn(message: str) -> None:
     """
     collected = _collected.get()
     if collected is None:
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warnings.warn(message, DataWarning, stacklevel=_levels_to_caller())
     elif message not in collected:
         collected.append(message)
         with warnings.catch_warnings():
             cast(list[Any], warnings.filters)[:] = _filters.get()
-            warnings.warn(message, DataWarning, stacklevel=3)
+            warnings.warn(message, DataWarning, stacklevel=_levels_to_caller())
+
+
+def _levels_to_caller() -> int:
+    """Count the frames from `warn` to the user's own code, whose line a warning should show."""
+    frame, levels = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith("conservai_"):
+        frame, levels = frame.f_back, levels + 1
+    return levels
 
 
 def note(message: str) -> None:
@@ -108,7 +119,7 @@ def with_period(text: str, word: str, period: str) -> str:
     >>> with_period("Habitat", "for", "2024"), with_period("Habitat", "for", "undated")
     ('Habitat for 2024', 'Habitat')
     """
-    return text if period == "undated" else f"{text} {word} {period}"
+    return text if period == NO_DATES else f"{text} {word} {period}"
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 from odc.geo.geobox import GeoBox
 
+from conservai_geo.arguments import Seed, checks_arguments
 from conservai_geo.biodiversity.cells import Cells
 from conservai_geo.biodiversity.covariates import Keep
 from conservai_geo.biodiversity.ground import Ground
@@ -40,12 +41,13 @@ _STORED = [
 ]
 
 
+@checks_arguments
 def estimate_biodiversity(
     sources: Mapping[str, Sequence[Source]],
     grid: GeoBox,
     features: Mapping[str, xr.Dataset],
     *,
-    seed: int = 0,
+    seed: Seed = 0,
     method: Method = "species",
     covariates: Mapping[str, xr.Dataset] | None = None,
 ) -> Biodiversity:

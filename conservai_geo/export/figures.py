@@ -21,10 +21,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 
-from conservai_geo.export.atlas import Atlas, Layer
+from conservai_geo.colours import INK, LOSS, NO_DATA
+from conservai_geo.export.atlas import Atlas, Layer, Overlay
 from conservai_geo.export.graticule import graticule
 from conservai_geo.export.labels import place_labels
-from conservai_geo.export.legends import INK, LOSS, NO_DATA, Legend, blend, scale_bar
+from conservai_geo.export.legends import Legend, blend, scale_bar
 from conservai_geo.export.outlines import lines_and_dots
 from conservai_geo.export.wording import distance, imagery_credits, provisos
 from conservai_geo.store.declarations import Mark
@@ -51,11 +52,15 @@ def overview_layers(atlas: Atlas) -> list[Layer]:
     """Choose up to six maps that tell a study's story."""
     ends = atlas.periods[0], atlas.latest
     base = [layer for layer in atlas.layers if layer.spec.base and layer.member in ends]
-    members = {"history": atlas.history, "pair": atlas.whole_span, "period": atlas.latest}
-    others = [x for x in atlas.layers if x.member == members.get(x.spec.scope)]
-    others = sorted((x for x in others if x.spec.overview), key=lambda x: x.spec.overview)
-    layers = base + others
-    return layers[: 6 if atlas.whole_span and len(layers) >= 6 else 4]
+    others = [layer for layer in atlas.latest_layers if layer.spec.overview]
+    by_group = {x.spec.group: x for x in reversed(others) if x.spec.overview == 1}
+    firsts = [layer for layer in others if layer in by_group.values()]
+    # Each analysis gets one map before any gets a second, or H its earlier one.
+    rest = [x for x in others if x not in firsts]
+    rest.sort(key=lambda layer: (bool(layer.spec.subject), layer.spec.overview))
+    claims = [*base[-1:], *firsts, *base[:-1], *rest]
+    is_large = len(claims) >= 6 and (atlas.whole_span or len(firsts) > 2)
+    return [layer for layer in base + firsts + rest if layer in claims[: 6 if is_large else 4]]
 
 
 def draw_sheet(atlas: Atlas, layers: Sequence[Layer]) -> Figure:
@@ -124,6 +129,12 @@ def _draw_map(axes: Axes, atlas: Atlas, layer: Layer, pixels: int) -> list[Mark]
     axes.add_artist(PathPatch(ground, facecolor=NO_DATA, linewidth=0, zorder=-1))
     image = atlas.image(layer, pixels).convert("RGBA")
     axes.imshow(np.asarray(image), extent=(west, east, south, north), origin="upper", aspect="auto")
+    draw_overlays(axes, overlays, tolerance)
+    axes.set(xlim=(west, east), ylim=(south, north), label=layer.label)
+    return [overlay.mark for overlay in overlays]
+
+
+def draw_overlays(axes: Axes, overlays: Sequence[Overlay], tolerance: float) -> None:
     for overlay in overlays:
         mark, (outlines, dots) = overlay.mark, lines_and_dots(overlay.shapes.geometry, tolerance)
         strokes = [("#ffffff66", mark.width + 0.8)] if mark.halo else []
@@ -131,8 +142,6 @@ def _draw_map(axes: Axes, atlas: Atlas, layer: Layer, pixels: int) -> list[Mark]
             lines = LineCollection(outlines, colors=colour, linewidths=width)
             axes.add_collection(lines, autolim=False)
         axes.add_line(Line2D(dots[:, 0], dots[:, 1], **_dots(mark)))
-    axes.set(xlim=(west, east), ylim=(south, north), label=layer.label)
-    return [overlay.mark for overlay in overlays]
 
 
 def _annotate(figure: Figure, atlas: Atlas, layer: Layer, box: tuple[float, ...]) -> None:
@@ -160,7 +169,7 @@ def _dots(mark: Mark) -> dict[str, Any]:
 
 def _draw_legend(figure: Figure, legend: Legend, left: float, bottom: float, width: float) -> None:
     count = len(legend.values)
-    if legend.classes and count > 3 and count * max(map(len, legend.labels)) > 20 * width:
+    if legend.classes and count > 3 and count * max(map(len, legend.labels)) > 16 * width:
         _draw_swatches(figure, legend, left, bottom, width)
         return
     bar = _axes(figure, left, bottom, width, 0.1)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.grid import grid_of
 
@@ -36,6 +37,12 @@ class Term:
     quantity: str = ""
     units: str = ""
 
+    def __post_init__(self) -> None:
+        for name in ("weight", "low", "high"):
+            if not isinstance(value := getattr(self, name), SupportsFloat):
+                raise InputError(f"A term's {name} should be a number, not {value!r}.")
+
+    @checks_arguments
     def score(self, values: Any) -> Any:
         """Scale values to 0-1.
 
@@ -86,6 +93,7 @@ def total(parts: xr.Dataset) -> xr.DataArray:
     return sum(rest, first).astype(np.float32)
 
 
+@checks_arguments
 def habitat_index(layers: xr.Dataset, terms: Mapping[str, Term]) -> xr.DataArray:
     """Compute the habitat index H, the weighted mean of the layers' scores.
 

@@ -19,6 +19,7 @@ from odc.geo.geom import Geometry
 from odc.geo.xr import xr_coords
 from rasterio.windows import Window
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.grid import BLOCK, utm_crs
 from conservai_geo.imagery.catalog.selection import select
@@ -31,6 +32,7 @@ from conservai_geo.imagery.scene import SCALE, Scene
 from conservai_geo.imagery.sentinel2.clouds import CloudBuffer, is_ground
 
 
+@checks_arguments
 def open_cube(
     catalog: str | Path,
     area: Any,
@@ -207,6 +209,8 @@ def _grid_for(area: Any, resolution: float) -> GeoBox:
     if isinstance(area, GeoBox):
         return area
     if isinstance(area, xr.DataArray | xr.Dataset):
+        if area.odc.geobox is None or area.odc.geobox.crs is None:
+            raise InputError("The area is a layer with no coordinates or no CRS. Give it both.")
         return area.odc.geobox
     bounds = area.to_crs(4326).total_bounds if hasattr(area, "total_bounds") else area
     try:

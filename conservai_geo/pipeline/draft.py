@@ -167,15 +167,16 @@ class Draft:
         declared = self.declare(self.manifest)
         return [declared.layer(scope, member, str(name)) for name in layers]
 
-    def _store_periods(self) -> None:
-        """Write those of the periods' layers that are not yet written."""
+    def so_far(self) -> StoredResult:
+        """Write those of the periods' layers that are not yet written, and open all layers."""
         for period, layers in self.layers.items():
             if stored := self.store("period", period, layers, with_period("Layers", "for", period)):
                 self.add_layers(period, stored)
+        return StoredResult(self.folder, self.manifest)
 
     def finish(self) -> StoredResult:
         """Write all that remains but the manifest, which declares what was written."""
-        self._store_periods()
+        self.so_far()
         declared = self.declare(self.manifest)
         places = (place_of(path, self.layers) for path in self.manifest["layers"])
         written = {declared.layer(*place) for place in places}
@@ -185,6 +186,8 @@ class Draft:
             tuple(dict.fromkeys(spec for spec in declared.layers if spec in written)),
             tuple(sorted(listed, key=declared.tables.index)),
         )
-        write_tables(self.folder, tables, self.manifest["weights"])
+        write_tables(
+            self.folder, zip(listed, tables.values(), strict=True), self.manifest["weights"]
+        )
         self.record(tables=[*tables], declarations=asdict(kept))
         return StoredResult(self.folder, as_json({"format": RESULT_FORMAT, **self.manifest}))

@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
+import pyproj
 import rasterio
 
 from conservai_geo._version import __version__
 from conservai_geo.files.hashes import files_of, fingerprint
+from conservai_geo.files.in_memory import without_temporary_paths
 from conservai_geo.grid import cell_size, crs_of
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.plugin import Period
@@ -41,7 +43,7 @@ def provenance(plan: Plan) -> Manifest:
         "inputs": {_relative(path, study._folder): fingerprint(path) for path in paths},
         "grid": {
             "crs": crs_of(grid).wkt,
-            "crs_name": crs_of(grid).proj.name,
+            "crs_name": _crs_name(crs_of(grid).proj),
             "shape": grid.shape.yx,
             "transform": grid.affine[:6],
             "resolution_m": cell_size(grid),
@@ -64,6 +66,7 @@ def input_files(plan: Plan) -> set[Path]:
 
 def portable(messages: list[str], study: Study) -> list[str]:
     """Shorten the paths in messages, which would otherwise tell readers of this machine."""
+    messages = list(map(without_temporary_paths, messages))
     for folder in (study._folder, *study._folder.parents)[:-1]:
         prefix = "" if folder == study._folder else _relative(folder, study._folder) + "/"
         start = re.compile(rf"(?<![\w./]){re.escape(f'{folder}{os.sep}')}")
@@ -74,6 +77,15 @@ def portable(messages: list[str], study: Study) -> list[str]:
 def versions() -> dict[str, str]:
     own = {"conservai-geo": __version__, "python": platform.python_version()}
     return own | {"gdal": rasterio.__gdal_version__} | {name: version(name) for name in _LIBRARIES}
+
+
+def _crs_name(crs: pyproj.CRS) -> str:
+    is_unnamed = crs.name.lower() in ("", "unknown", "unnamed", "undefined")
+    return (
+        crs.coordinate_operation.method_name
+        if is_unnamed and crs.coordinate_operation
+        else crs.name
+    )
 
 
 def _period(period: Period) -> dict[str, Any]:
@@ -94,6 +106,8 @@ def _plain(value: Any, folder: Path, paths: list[Path]) -> Any:
 
 
 def _relative(path: Path, folder: Path) -> str:
+    if (name := without_temporary_paths(str(path))) != str(path):
+        return name
     try:
         return Path(os.path.relpath(path, folder)).as_posix()
     except ValueError:  # on another Windows drive

@@ -29,7 +29,7 @@ FOLDERS: dict[Scope, str] = {
 class Ramp:
     """Colours that darken from `light` to `dark`. With no `dark`, a high value of the result's.
 
-    `colours` is a key of `export.legends.RAMPS`. `below` and `above` say that values may lie beyond
+    `colours` is a key of `colours.RAMPS`. `below` and `above` say that values may lie beyond
     that end. `steps` are round numbers, whole numbers, powers of ten, or a fall and a rise.
     """
 
@@ -120,11 +120,11 @@ class TableSpec:
     popup: tuple[str, ...] = ()  # the columns that `explore` shows
     largest: str = ""  # if there are many shapes, maps draw those that are largest in this column
     on_every_map: bool = False
+    places: bool = False  # its shapes are places to visit, so a CSV file gives their positions
     sharing: Sharing = "withhold"
     subject: str = ""  # the column that holds the `subject` of the layers that a row belongs on
-    is_context: bool = (
-        False  # the user's own landmarks: drawn however many, and used to name places
-    )
+    #: The user's own landmarks: drawn however many, and used to name places.
+    is_context: bool = False
 
 
 @dataclass(frozen=True)

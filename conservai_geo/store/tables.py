@@ -2,29 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 import geopandas as gpd
 import pandas as pd
 import pyogrio
 
+from conservai_geo.store.declarations import TableSpec
 from conservai_geo.tables import write_csv
 
 GEOPACKAGE = "study.gpkg"
 
 
-def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame], weights: str) -> None:
-    """Put every table in the GeoPackage, and those without shapes in CSV files too."""
+def write_tables(
+    folder: Path, tables: Iterable[tuple[TableSpec, pd.DataFrame]], weights: str
+) -> None:
+    """Put every table in the GeoPackage, and those of places or without shapes in CSV files too."""
     (folder / "tables").mkdir(exist_ok=True)
-    for name, table in tables.items():
+    for spec, table in tables:
         pyogrio.write_dataframe(
             table,
             folder / GEOPACKAGE,
-            layer=name,
+            layer=spec.name,
             # The newest version that older QGIS releases open without a warning.
             dataset_options={"VERSION": "1.2"},
             layer_metadata={"DESCRIPTION": f"Weights of H: {weights}"},
         )
+        if spec.places:
+            table = with_positions(table)
         if not isinstance(table, gpd.GeoDataFrame):
-            write_csv(table, folder / "tables" / f"{name}.csv")
+            write_csv(table, folder / "tables" / f"{spec.name}.csv")
+
+
+def with_positions(shapes: gpd.GeoDataFrame) -> pd.DataFrame:
+    """Replace each shape with a latitude and longitude within it."""
+    points = shapes.representative_point().to_crs(4326)
+    table = pd.DataFrame(shapes.drop(columns=shapes.geometry.name))
+    return table.assign(latitude=points.y.round(6), longitude=points.x.round(6))

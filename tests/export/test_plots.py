@@ -26,19 +26,21 @@ def titles(figure):
 
 
 def children(page, kind):
-    return [child for child in page._children.values() if isinstance(child, kind)]
+    own = list(page._children.values())
+    inner = [x for child in own for x in children(child, kind)]
+    return [child for child in own if isinstance(child, kind)] + inner
 
 
-def test_overview_shows_habitat_change_and_its_terms_with_the_provisos(finished):
+def test_overview_shows_habitat_and_each_analysis_with_the_provisos(finished):
     demo = finished("demo")
     figure = demo.plot()
     assert titles(figure) == [
         "Habitat index, 2020",
         "Habitat index, 2025",
-        "Change in habitat index, 2020 to 2025",
-        "Connectivity, 2025",
-        "Shannon diversity, 2025",
-        "Uncertainty of H, 2025",
+        "Land to protect, 2025",
+        "When land was first lost, 2020 to 2025",
+        "Corridors: lynx, 2025",
+        "Lynx lynx, 2025",
     ]
     assert any("declared, not learned" in text.get_text() for text in figure.texts)
     figure.savefig(drawn := io.BytesIO())
@@ -113,10 +115,7 @@ def test_explore_keeps_names_as_text(awkward):
     assert "<em>" not in source and "u003cem" not in source
     for text in (names.QUANTITY, "declared, not learned"):
         assert text in html.unescape(source)
-    assert [layer.show for layer in children(page, folium.raster_layers.ImageOverlay)] == [
-        False,
-        True,
-    ]
+    assert [layer.show for layer in children(page, folium.FeatureGroup)] == [False, True]
 
 
 @pytest.mark.parametrize(("crs", "west", "north"), [(3035, 5e6, 4.9e6), (32760, 815e3, 8.12e6)])

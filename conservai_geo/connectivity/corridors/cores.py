@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from rasterio import features
 from scipy import ndimage
 
+from conservai_geo.arguments import checks_arguments
 from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.core_cells import burn_cores
 from conservai_geo.connectivity.corridors.search import NO_CORE, Labels
@@ -28,6 +29,7 @@ _AROUND = np.ones((3, 3))
 _SLIVER_SHARE, _SLIVER_CELLS = 0.01, 100
 
 
+@checks_arguments
 def find_cores(
     score: xr.DataArray, *, min_score: float, min_hectares: float, edge: float = 0.0
 ) -> xr.DataArray:
@@ -64,6 +66,8 @@ def find_cores(
     >>> find_cores(score, min_score=0.6, min_hectares=2).values.astype(int).tolist()
     [[0, 0, 1, 1, 0], [0, 0, 1, 0, 0]]
     """
+    if np.isnan(min_score):
+        raise InputError("min_score is not a number. Give the least score of a core's cells.")
     if not (min_hectares >= 0 and edge >= 0):
         raise InputError(f"min_hectares is {min_hectares} and edge {edge}. Give 0 or more.")
     values, grid = np.asarray(on_one_grid(score=score)[0]), resistance_grid(score)

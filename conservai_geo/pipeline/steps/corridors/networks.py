@@ -30,6 +30,7 @@ from conservai_geo.plugin import Period
 from conservai_geo.progress import Advance, progress_bar
 from conservai_geo.store.geotiff import write_scratch
 from conservai_geo.store.manifest import Record
+from conservai_geo.store.tables import with_positions
 from conservai_geo.study.corridors import DerivedCores
 
 # In dispersal distances: a dearer link has a chance of under one in a thousand.
@@ -113,24 +114,28 @@ class _Mapper:
         named = {outputs.layer_name(name, kind): values for kind, values in layers.items()}
         return self._on_study_grid(named, case), totals
 
-    def rank_sites(self) -> None:
+    def rank_sites(self) -> Record | None:
+        """Add the barriers and the crossings, and return the best crossing."""
         section, network, roads = self.animal.section, self.last.network, self.animal.roads
         if self.last.terrain.core_count < 2:
-            return
+            return None
         with progress_bar(f"Ranking barriers for {self.animal.name}", 1):
             barriers = network.barriers(section.barrier_radius, within=self.run.area.boundary)
         self._add(outputs.BARRIERS, self.last, barriers)
         if roads is None:
-            return
+            return None
         self._add(
             outputs.ROADS, None, gpd.GeoDataFrame(geometry=[roads.union_all()], crs=roads.crs)
         )
         try:
             with progress_bar(f"Ranking crossings for {self.animal.name}", 1):
                 crossings = network.crossings(roads, section.crossing_length)
-            self._add(outputs.CROSSINGS, self.last, crossings)
         except InputError:
             warn(f"{self.animal.place} roads: no crossing is ranked, as their land is all unknown.")
+            return None
+        self._add(outputs.CROSSINGS, self.last, crossings)
+        best = with_positions(crossings[:1])[["gain_hectares", "latitude", "longitude"]]
+        return best.iloc[0].to_dict() if len(best) else None
 
     def _solve(self, period: Period, scenario: str, last: _Case | None) -> _Case:
         edits = self.run.plan.inputs[scenarios.STEP][scenario].edits if scenario else []
@@ -171,7 +176,7 @@ def map_animal(run: Run, animal: Animal, advance: Advance) -> tuple[Record, dict
                 record["scenarios"][name] = change = mapper.change(case, edited)
                 layers[name], _ = mapper.draw(edited, change)
                 advance(1)
-    mapper.rank_sites()
+    record["best_crossing"] = mapper.rank_sites()
     advance(1)
     _warn_if_unlinked(animal, record["periods"][periods[-1].name], mapper.max_cost)
     return record, layers

@@ -8,7 +8,8 @@ from functools import partial
 
 import xarray as xr
 
-from conservai_geo.export.legends import INK, NO_CHANGE, RAMPS, blend
+from conservai_geo.colours import INK, NO_CHANGE, RAMPS
+from conservai_geo.export.legends import blend
 from conservai_geo.pipeline.step import Outputs
 from conservai_geo.store.declarations import Classes, LayerSpec, Mark, Ramp, TableSpec
 from conservai_geo.store.manifest import Manifest, Record
@@ -39,7 +40,8 @@ def _sites(name: str, title: str, colour: str, column: str) -> TableSpec:
         "top": Mark(f"Top ten {title.lower()}", INK, 7, dot_fill=colour),
         "rest": Mark(f"Other {title.lower()}", "#6b7378", 2.6, dot_fill="#ffffff"),
     }
-    return _table(name, title, marks, rank="rank", label="rank", popup=("rank", *_ENDS, column))
+    popup = ("rank", *_ENDS, column)
+    return _table(name, title, marks, rank="rank", label="rank", popup=popup, places=True)
 
 
 _TABLES = (

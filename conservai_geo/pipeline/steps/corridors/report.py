@@ -57,6 +57,9 @@ def summary(manifest: Manifest) -> Iterator[str]:
             f"{counted(now['corridors'], 'corridor')}, "
             f"{hectares(now['connected_hectares'])} ha of connected area"
         )
+        if best := record.get("best_crossing"):
+            place = f"{best['latitude']:.4f}, {best['longitude']:.4f}"
+            yield f"  Best crossing: at {place}, which would add {_gain(best['gain_hectares'])} ha"
 
 
 def report(atlas: Atlas) -> Iterator[Part]:

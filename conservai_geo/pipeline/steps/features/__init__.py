@@ -72,7 +72,7 @@ def outputs(manifest: Manifest) -> Outputs:
                 _ramp(name, term),
                 "Features",
                 quantity=term.quantity,
-                overview=5,
+                overview=5 if len(manifest["terms"]) > 1 else 0,  # alone, it is H again
                 sharing="copy",
                 precision="six decimals" if _is_index(name, term) else "exact",
             )

@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from conservai_geo.export.legends import GAIN, LOSS, NO_CHANGE, UNCONFIRMED, blend
+from conservai_geo.colours import GAIN, LOSS, NO_CHANGE, UNCONFIRMED
+from conservai_geo.export.legends import blend
 from conservai_geo.habitat.history import Status
 from conservai_geo.pipeline.step import Outputs
 from conservai_geo.store.declarations import Classes, LayerSpec, Mark, Ramp, TableSpec
@@ -31,6 +32,7 @@ PATCHES = TableSpec(
     "Patches of loss, by date",
     {"": Mark("Patches of loss", LOSS, 0.6, halo=True)},
     popup=("first_loss", "hectares", "recovered_hectares"),
+    places=True,
     largest="hectares",
     sharing="rebuild",
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from conservai_geo.export.legends import INK, NO_CHANGE
+from conservai_geo.colours import INK, NO_CHANGE
 from conservai_geo.pipeline.step import Outputs
 from conservai_geo.store.declarations import Classes, LayerSpec, Mark, Ramp, TableSpec
 from conservai_geo.store.manifest import Manifest
@@ -36,7 +36,13 @@ def _sites(manifest: Manifest) -> TableSpec:
     mark = Mark("Priority site", "#8a2d00", 1.1, halo=True, wash=RECOMMENDED)
     popup = "site", "hectares", "species"
     spec = TableSpec(
-        SITES, "Priority sites", {"": mark}, label="site", popup=popup, sharing="rebuild"
+        SITES,
+        "Priority sites",
+        {"": mark},
+        label="site",
+        popup=popup,
+        places=True,
+        sharing="rebuild",
     )
     if manifest.get("priorities", {}).get("sites", 0) <= _MOST_NUMBERED:
         return spec
@@ -82,6 +88,7 @@ def outputs(manifest: Manifest) -> Outputs:
         {"": Mark("Proposed station", INK, 5.2, dot_fill="#35d0c0")},
         label="station",
         popup=("station", "latitude", "longitude"),
+        places=True,
     )
     yield TableSpec(FEATURES, "What the plan holds of each feature")
     yield TableSpec(BUDGETS, "What other budgets would buy")

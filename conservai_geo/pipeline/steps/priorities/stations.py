@@ -24,7 +24,6 @@ from conservai_geo.planning import choose_stations
 from conservai_geo.species.tracks.layers import values_at
 from conservai_geo.store.manifest import Record
 from conservai_geo.study.model import covariate_names, feature_names
-from conservai_geo.tables import write_csv
 
 _PLACES = 60_000
 
@@ -97,6 +96,5 @@ def _uncertainty(maps: Sequence[Feature]) -> xr.DataArray:
 
 def _write_for_the_field(table: pd.DataFrame, degrees: gpd.GeoSeries, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
-    write_csv(table, folder / f"{outputs.STATIONS}.csv")
     waypoints = gpd.GeoDataFrame({"name": table["station"]}, geometry=degrees)
     pyogrio.write_dataframe(waypoints, folder / f"{outputs.STATIONS}.gpx", "waypoints", "GPX")
