@@ -21,7 +21,10 @@ from PIL import Image
 from shapely import LineString, box
 
 import conservai_geo as cg
+from tests.plugin.packages import pip_installed
 from tests.studies import utm_grid, write_raster, write_shapes
+from tests.support import conservai
+from tests.test_manual import blocks
 
 STORED = Path(__file__).with_name("stored")
 SIDE = 40
@@ -38,6 +41,7 @@ resolution = 30
 
 [periods]
 2020 = [2020-06-01, 2020-09-15]
+2022 = [2022-06-01, 2022-09-15]
 2024 = [2024-06-01, 2024-09-15]
 
 [imagery]
@@ -45,8 +49,14 @@ catalog = "profile.toml"
 indices = ["ndvi"]
 
 [features.cover]
-path = {2020 = "cover2020.tif", 2024 = "cover2024.tif"}
+path = {2020 = "cover2020.tif", 2022 = "cover2022.tif", 2024 = "cover2024.tif"}
 table = "scores.csv"
+
+[features.road]
+path = "road.geojson"
+derive = "distance"
+
+[species]
 
 [[biodiversity.sources]]
 plugin = "survey"
@@ -64,6 +74,26 @@ column = "score"
 [scenarios.road]
 cut = "road.geojson"
 
+[corridors.marten]
+cores = {from = "cover", min_score = 0.9, min_hectares = 4}
+dispersal = 2000
+roads = "road.geojson"
+barriers = [{path = "road.geojson", resistance = 300}]
+public = true
+
+[priorities]
+budget = 0.6
+protected = "zones.geojson"
+layers = "H"
+unit = 150
+draws = 3
+cameras = 2
+
+[report]
+author = "A synthetic sample"
+intro = "An *introduction*."
+context = "road.geojson"
+
 [output]
 zarr = true
 """
@@ -72,7 +102,7 @@ zarr = true
 def fingerprint(result):
     """Every layer's sum and count, and every table's size."""
     found = {name: list(result.table(name).shape) for name in result.manifest["tables"]}
-    for group in ("layers", "change", "scenarios"):
+    for group in ("layers", "change", "scenarios", "history"):
         for name, layer in getattr(result, group).compute().items():
             found[f"{group} {name}"] = [float(layer.astype(float).sum()), int(layer.count())]
     return found
@@ -83,7 +113,7 @@ def study(folder):
     cover = random.integers(1, 4, (SIDE // 5,) * 2).repeat(5, 0).repeat(5, 1).astype("u1")
     felled = np.where(np.hypot(*np.mgrid[-12:28, -12:28]) < 5, 1, cover).astype("u1")
     (folder / "scenes").mkdir()
-    for year, classes in {2020: cover, 2024: felled}.items():
+    for year, classes in {2020: cover, 2022: felled, 2024: felled}.items():
         write_raster(folder / f"cover{year}.tif", classes)
         bands = {"B04": 1500 - 400 * classes.astype("u2"), "B08": np.full_like(classes, 3000, "u2")}
         for band, values in {**bands, "SCL": np.full_like(classes, 4)}.items():
@@ -99,7 +129,19 @@ def study(folder):
     result = cg.run(folder / "study.toml", folder / "result")
     public = cg.publish(result, folder / "public")
     expected = {"result": fingerprint(result), "public": fingerprint(public)}
+    expected["analysed"] = fingerprint(_analysed(folder))
     (folder / "expected.json").write_text(json.dumps(expected))
+
+
+def _analysed(folder):
+    """A result that holds a plugin's analysis, and so must open without that plugin."""
+    example = next(text for _, text in blocks("docs/plugins.md") if "class Refuges" in text)
+    study = folder / "analysed.toml"
+    study.write_text(STUDY.partition("[features.road]")[0] + "[analyses.refuges]\n")
+    with tempfile.TemporaryDirectory() as package:
+        env = pip_installed(Path(package), "wild", {"refuges": "Refuges"}, example)
+        conservai("run", study.resolve(), "--out", (folder / "analysed").resolve(), env=env)
+    return cg.open_result(folder / "analysed")
 
 
 def _field_work(folder, cover, random):
@@ -159,6 +201,9 @@ def camtrap(folder):
     plugin.train_detector(folder / "boxes.json", folder / "detector", **tiny)
     _shrink(folder / "detector/model.safetensors")
     shutil.rmtree(work)
+    (folder / "corrections.csv").write_text("file,label,count\nA/000.jpg,lynx,2\n")
+    reviewed = {"model": folder / "classifier", "corrections": folder / "corrections.csv"}
+    plugin.run(folder / "images", folder / "reviewed", **reviewed)
     (folder / "expected.json").write_text(json.dumps(camtrap_answers(folder)))
 
 
@@ -189,7 +234,6 @@ def hsa(folder):
     from conservai_hsa.records.observations import read_observations
 
     from tests.hsa.synthetic import LION, OWL, ZEBRA, write_backbone, write_table
-    from tests.support import conservai
 
     (backbone := folder / "backbone").mkdir()
     _shrink(write_backbone(backbone) / "model.safetensors", bits=0)

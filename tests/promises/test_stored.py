@@ -17,7 +17,7 @@ from tests.studies import assert_recomputable
 from tests.support import conservai, require
 
 pytestmark = pytest.mark.filterwarnings("ignore::conservai_geo.DataWarning")
-RELEASES = ["0.1"]
+RELEASES = ["0.1", "0.2"]
 
 
 @pytest.fixture(params=RELEASES)
@@ -58,6 +58,7 @@ def test_study_with_its_profile_catalog_weights_and_cache_gives_the_same_terms(u
 
     old = cg.open_result(folder / "result")
     before, study = old.layers.load(), folder / "study.toml"
+    tables = set(old.manifest["tables"])
     assert cg.load_study(study).learn.column == "score"
     (folder / "saved.json").write_bytes((old.folder / "weights.json").read_bytes())
     learning = 'sites = "sites.csv"\ncolumn = "score"'
@@ -66,6 +67,7 @@ def test_study_with_its_profile_catalog_weights_and_cache_gives_the_same_terms(u
     assert new.manifest["weights"].startswith("learned elsewhere")
     for name, term in old.manifest["terms"].items():
         assert new.manifest["terms"][name] == pytest.approx(term)
+    assert {"links", "crossings", "priority_sites"} & tables <= set(new.manifest["tables"])
     for name in ("ndvi", "cover", "connectivity"):
         np.testing.assert_allclose(new.layers[name], before[name], atol=1e-5)
 
@@ -78,6 +80,16 @@ def test_camera_trap_models_answer_as_they_did_and_their_outputs_resume(unpack, 
     expected, found = json.loads((folder / "expected.json").read_text()), camtrap_answers(folder)
     assert found.pop("labels") == expected.pop("labels")
     assert found == {key: pytest.approx(own, abs=0.005) for key, own in expected.items()}
+
+
+@pytest.mark.parametrize("unpack", RELEASES[1:], indirect=True)
+def test_corrections_are_read_and_those_kept_with_a_run_still_apply(unpack):
+    folder = unpack("camtrap")
+    import conservai_camtrap as plugin
+
+    for out, corrections in {"reviewed": None, "new": folder / "corrections.csv"}.items():
+        given = {"model": folder / "classifier", "corrections": corrections}
+        assert plugin.run(folder / "images", folder / out, **given)["label"][0] == "lynx"
 
 
 def test_federated_model_checkpoint_and_ledger_open(unpack):
