@@ -12,6 +12,7 @@ import xarray as xr
 
 from conservai_geo.colours import CHANGE, INK, RAMPS
 from conservai_geo.errors import InputError, suggest
+from conservai_geo.files.in_memory import with_index
 
 if TYPE_CHECKING:
     import geopandas as gpd
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 Summary = tuple[str, Mapping[str, Any], pd.DataFrame | None]
 
 _MOST_ROWS, _MOST_NAMES, _MOST_PIXELS = 10, 12, 1500
+_ALIASES = {"lw": "linewidth", "ls": "linestyle"}
 _LEFT = ' style="text-align:left"'
 
 
@@ -29,6 +31,18 @@ class Displayed:
 
     A subclass defines two methods. ``_summary()`` returns a title, a dict of facts and a
     `DataFrame` or None, all of which are escaped. ``_draw(ax, **style)`` draws on matplotlib axes.
+
+    Examples
+    --------
+    >>> class Owls(Displayed):
+    ...     def _summary(self):
+    ...         return "Owls", {"Calls": 1200}, None
+    ...
+    ...     def _draw(self, ax, **style):
+    ...         ax.bar(["Tawny"], [1200], **style)
+    >>> from matplotlib.figure import Figure
+    >>> "1,200" in Owls()._repr_html_(), len(Owls().plot(Figure().gca(), color="red").patches)
+    (True, 1)
     """
 
     def _summary(self) -> Summary:
@@ -106,9 +120,8 @@ def summary_html(title: str, facts: Mapping[str, Any], table: pd.DataFrame | Non
     )
     more = ""
     if table is not None and len(table):
-        plain = pd.DataFrame(table).drop(columns="geometry", errors="ignore")
-        named = any(plain.index.names) or not pd.api.types.is_integer_dtype(plain.index)
-        more = plain.head(_MOST_ROWS).to_html(index=named, float_format=_text, na_rep="", border=0)
+        plain = with_index(pd.DataFrame(table)).drop(columns="geometry", errors="ignore")
+        more = plain.head(_MOST_ROWS).to_html(index=False, float_format=_text, na_rep="", border=0)
         if len(plain) > _MOST_ROWS:
             more += f"<p>The first {_MOST_ROWS} of {len(plain):,} rows.</p>"
     return f"<div><h4>{html.escape(title)}</h4><table>{rows}</table>{more}</div>"
@@ -131,7 +144,7 @@ def plot_on(ax: Axes | None, draw: Callable[..., None], style: Mapping[str, Any]
 
     if not isinstance(ax, Axes | None):
         raise InputError(f"plot: `ax` should be matplotlib's Axes, not {type(ax).__name__}.")
-    style, is_new = dict(style), ax is None
+    style, is_new = {_ALIASES.get(key, key): own for key, own in style.items()}, ax is None
     title, figsize = style.pop("title", None), style.pop("figsize", None)
     if figsize is not None and not is_new:
         raise InputError("plot: figsize is for a new figure. Leave it out, or leave out `ax`.")
@@ -191,7 +204,7 @@ def draw_shapes(ax: Axes, shapes: gpd.GeoDataFrame | gpd.GeoSeries, **style: Any
     shapes = shapes.geometry[shapes.geometry.notna() & ~shapes.geometry.is_empty]
     if len(shapes):
         is_area = shapes.geom_type.str.contains("Polygon")
-        usual = {"linewidth": 1} | ({} if "cmap" in style else {"color": INK})
+        usual = {} if "cmap" in style else {"color": INK}
         shapes.where(~is_area, shapes.boundary).plot(ax=ax, **usual | style)
 
 
@@ -206,7 +219,7 @@ def draw_estimates(
 ) -> None:
     """Draw a dot and an interval for each label, the first at the top."""
     places = np.arange(len(labels))
-    (dots,) = ax.plot(values, places, **{"marker": "o", "linestyle": "", **style})
+    (dots,) = ax.plot(values, places, "o", **style)
     ax.hlines(places, lower, upper, color=dots.get_color(), alpha=dots.get_alpha())
     ax.set_yticks(places, labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)

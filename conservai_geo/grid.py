@@ -29,6 +29,8 @@ from odc.geo.xr import xr_coords
 from conservai_geo.errors import InputError
 
 BLOCK = 1024
+#: The names of a result's coordinates, which no layer can have.
+COORDINATES = {"x", "y", "period", "pair", "scenario", "spatial_ref"}
 #: Some of a grid's blocks, by their row and column among the blocks.
 BlockSet = frozenset[tuple[int, ...]]
 
@@ -62,6 +64,22 @@ _use_own_proj_data()
 def grid_of(layer: xr.DataArray | xr.Dataset) -> GeoBox:
     """Return the grid that a layer lies on."""
     return layer.odc.geobox
+
+
+def no_data_value(layer: xr.DataArray) -> float | None:
+    """Return the no-data value that was left in place when a layer's file was opened.
+
+    xarray keeps attributes through arithmetic, but in ``cover == 41`` a 0 only means False.
+    """
+    value = layer.attrs.get("_FillValue", layer.attrs.get("nodata"))
+    # As a Python number it is compared in the layer's own precision.
+    return None if value is None or layer.dtype == bool else float(value)
+
+
+def masked(layer: xr.DataArray) -> xr.DataArray:
+    """Put NaN in place of a layer's `no_data_value`."""
+    value = no_data_value(layer)
+    return layer if value is None or np.isnan(value) else layer.where(layer != value)
 
 
 def crs_of(grid: GeoBox) -> CRS:

@@ -87,6 +87,8 @@ class Result(StoredResult):
         from conservai_geo.export.figures import draw_sheet, overview_layers
         from conservai_geo.export.on_axes import draw_figure, draw_on
 
+        if hasattr(layer, "imshow"):
+            return self.plot(period=period, pair=pair, scenario=scenario, ax=layer, **style)
         atlas = Atlas(self)
         if not style and all(choice is None for choice in (layer, period, pair, scenario, ax)):
             return draw_sheet(atlas, overview_layers(atlas))

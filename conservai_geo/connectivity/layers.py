@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 from odc.geo.geobox import GeoBox
 
-import conservai_geo.grid  # noqa: F401  (adds the `odc` and `rio` accessors)
 from conservai_geo.errors import InputError
+from conservai_geo.grid import masked
 
 
 def on_one_grid(**layers: xr.DataArray) -> list[Any]:
@@ -23,7 +23,7 @@ def on_one_grid(**layers: xr.DataArray) -> list[Any]:
                 f"  {first_name}: {_describe(first)}\n  {name}: {_describe(layer)}\n"
                 f"Bring one onto the other, as with {name}.rio.reproject_match({first_name})."
             )
-    return [_masked(layer).data for layer in flat.values()]
+    return [masked(layer).data for layer in flat.values()]
 
 
 def map_shape(resistance: xr.DataArray) -> tuple[int, int]:
@@ -60,12 +60,6 @@ def _flat(name: str, layer: xr.DataArray) -> xr.DataArray:
     if str(layer.dims[-2]).lower() in ("x", "lon", "longitude"):
         raise InputError(f"{name} has the dimensions {layer.dims}. Transpose it to (y, x).")
     return layer.squeeze(layer.dims[:-2], drop=True)
-
-
-def _masked(layer: xr.DataArray) -> xr.DataArray:
-    """Honour a no-data value that was left in place when the file was opened."""
-    fill = layer.attrs.get("_FillValue", layer.attrs.get("nodata"))
-    return layer if fill is None or np.isnan(fill) else layer.where(layer != fill)
 
 
 def _same_cells(first: xr.DataArray, second: xr.DataArray) -> bool:

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -74,7 +73,7 @@ def resistance_from_classes(
     >>> resistance_from_classes(cover, {41: 1, 11: np.nan}).values.tolist()
     [[1.0, inf, nan]]
     """
-    given = table.to_dict() if isinstance(table, pd.Series) else as_path(table, "table", table=True)
+    given = as_path(table, "table", table=True)
     if not isinstance(given, Mapping):
         given = read_class_table(given, of_resistance=True)
     values = {code: np.inf if np.isnan(value) else value for code, value in given.items()}

@@ -9,7 +9,6 @@ from typing import Any
 import folium
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 import shapely
 from jinja2 import Template
 from odc.geo.geobox import GeoBox
@@ -18,7 +17,7 @@ from PIL import Image
 from rasterio.warp import calculate_default_transform
 
 from conservai_geo.export.atlas import Atlas, Layer, Overlay, data_url
-from conservai_geo.export.wording import capital, figure, imagery_credits, provisos
+from conservai_geo.export.wording import capital, cell_text, imagery_credits, provisos
 
 _PIXELS = 1600
 _EARTH_RADIUS = 6_378_137
@@ -131,7 +130,7 @@ def _geojson(overlay: Overlay, tolerance: float, middle: float) -> folium.GeoJso
     simple = shapes.simplify(tolerance, preserve_topology=False)
     simple = simple.where(~simple.is_empty, shapes.envelope)
     outlines = shapely.transform(simple.to_crs(4326).to_numpy(), unwrapped)
-    cells = {field: list(map(_cell, shapes[field])) for field in fields}
+    cells = {field: [as_text(cell_text(x)) for x in shapes[field]] for field in fields}
     style = {
         "color": mark.colour,
         "weight": 1 if mark.dot_fill else 2 * mark.width,
@@ -147,12 +146,6 @@ def _geojson(overlay: Overlay, tolerance: float, middle: float) -> folium.GeoJso
         marker=folium.CircleMarker(radius=mark.width if mark.dot_fill else 5),
         popup=folium.GeoJsonPopup(fields, aliases) if fields else None,
     )
-
-
-def _cell(value: Any) -> str:
-    if pd.isna(value):
-        return ""
-    return as_text(figure(value) if isinstance(value, float) else value)
 
 
 def _key(atlas: Atlas, layer: Layer) -> str:

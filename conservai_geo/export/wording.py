@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
 
 from conservai_geo.store.manifest import Manifest
 
@@ -84,6 +87,19 @@ def figure(value: float | None, digits: int = 3) -> str:
         return UNKNOWN
     text = f"{value:,.0f}" if abs(value) >= 10**digits - 1 else f"{value + 0:,.{digits}g}"
     return text.replace("-", "−")
+
+
+def cell_text(value: Any, digits: int = 3) -> str:
+    """Write any value of a table.
+
+    >>> [cell_text(value) for value in (None, True, 2024, 0.12345, "Ridge")]
+    ['', 'yes', '2024', '0.123', 'Ridge']
+    """
+    if pd.isna(value):
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return figure(value, digits) if isinstance(value, float) else str(value)
 
 
 def hectares(value: float, *, signed: bool = False) -> str:

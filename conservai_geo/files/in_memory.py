@@ -26,7 +26,7 @@ from rasterio.windows import Window
 
 from conservai_geo.errors import InputError
 from conservai_geo.files.hashes import fingerprint
-from conservai_geo.grid import BLOCK, grid_of
+from conservai_geo.grid import BLOCK, grid_of, masked, no_data_value
 
 TableSource: TypeAlias = str | PathLike[str] | pd.DataFrame
 IN_MEMORY = pd.DataFrame, pd.Series, xr.DataArray, xr.Dataset
@@ -87,6 +87,20 @@ def are_tables(value: Any) -> bool:
     return bool(tables) and all(isinstance(table, pd.DataFrame) for table in tables)
 
 
+def with_index(table: pd.DataFrame) -> pd.DataFrame:
+    """Make an index of names, such as stations', a column. Row numbers are dropped."""
+    is_named = any(table.index.names) or not pd.api.types.is_integer_dtype(table.index)
+    return table.reset_index(drop=not is_named or table.columns.isin(table.index.names).any())
+
+
+def storable(table: pd.DataFrame) -> pd.DataFrame:
+    """Turn into text the names and the columns that a vector file cannot hold."""
+    own = getattr(table, "active_geometry_name", None)
+    odd = [name for name in table.select_dtypes(["geometry", "timedelta"]) if name != own]
+    texts = {name: pd.Series(table[name].to_numpy(object), table.index).map(str) for name in odd}
+    return table.drop(columns=odd).join(pd.DataFrame(texts, table.index)).rename(columns=str)
+
+
 def without_temporary_paths(text: str) -> str:
     """Name what was in memory as the user knows it: ``area.boundary (GeoDataFrame)``."""
     if not _folder.cache_info().currsize:
@@ -115,10 +129,9 @@ def _write(value: Any, stem: Path, table: bool) -> Path:
         if table:
             raise InputError(f"{stem.name} is a layer, and a table is needed. Give a DataFrame.")
         return _write_layer(value, Path(f"{stem}.tif"))
-    frame = value.to_frame() if isinstance(value, pd.Series) else value
-    # An index of names, such as stations', is data. Row numbers are not.
-    is_named = any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index)
-    frame = frame.reset_index(drop=not is_named or frame.columns.isin(frame.index.names).any())
+    if isinstance(value, pd.Series) and not isinstance(value, gpd.GeoSeries):
+        value = value.rename(value.name or "value").rename_axis(value.index.name or "class")
+    frame = with_index(value.to_frame() if isinstance(value, pd.Series) else value)
     if isinstance(frame, gpd.GeoDataFrame):
         if frame.active_geometry_name is None or frame.crs is None:
             raise InputError(f"{stem.name} has no shapes, or no CRS. State it with `set_crs`.")
@@ -140,10 +153,8 @@ def _with_positions(points: gpd.GeoDataFrame, name: str) -> pd.DataFrame:
 
 def _write_shapes(shapes: gpd.GeoDataFrame, path: Path) -> Path:
     """FlatGeobuf holds no date, so its hash repeats. With no index it keeps the rows' order."""
-    others = shapes.select_dtypes(["geometry", "timedelta"]).columns.drop(shapes.geometry.name)
-    shapes = shapes.drop(columns=others).rename(columns=str)
     options = {"geometry_type": "Unknown", "promote_to_multi": False, "SPATIAL_INDEX": "NO"}
-    pyogrio.write_dataframe(shapes, path, driver="FlatGeobuf", **options)
+    pyogrio.write_dataframe(storable(shapes), path, driver="FlatGeobuf", **options)
     return path
 
 
@@ -159,8 +170,7 @@ def _write_layer(given: xr.DataArray | xr.Dataset, path: Path) -> Path:
     dtype = np.result_type(np.uint8, *(band.dtype for band in bands.values()))
     if dtype.kind not in "iuf":
         raise InputError(f"{path.stem} holds {dtype}, and numbers are needed.")
-    attrs = [band.attrs for band in bands.values()]
-    fills = [own.get("_FillValue", own.get("nodata")) for own in attrs]
+    fills = list(map(no_data_value, bands.values()))
     is_float = dtype.kind == "f" or len(set(fills)) > 1
     dtype = np.result_type(dtype, np.float32) if is_float else dtype
     layout = {"height": grid.height, "width": grid.width, "count": len(bands), "dtype": dtype}
@@ -170,14 +180,20 @@ def _write_layer(given: xr.DataArray | xr.Dataset, path: Path) -> Path:
         path, "w", "GTiff", BIGTIFF="IF_SAFER", **layout, **place, **packing
     ) as file:
         file.descriptions = list(bands)
-        file.scales = [own.get("scale_factor", 1) for own in attrs]
-        file.offsets = [own.get("add_offset", 0) for own in attrs]
-        for index, (band, fill) in enumerate(zip(bands.values(), fills, strict=True), 1):
-            band = band.where(band != fill) if is_float and fill is not None else band
+        file.scales, file.offsets = zip(*map(_packing, bands.values()), strict=True)
+        for index, band in enumerate(bands.values(), 1):
+            band = masked(band) if is_float else band
             for top in range(0, grid.height, BLOCK):
                 rows = band[top : top + BLOCK].to_numpy().astype(dtype)
                 file.write(rows, index, window=Window(0, top, grid.width, len(rows)))
     return path
+
+
+def _packing(band: xr.DataArray) -> tuple[float, float]:
+    """Return the scale and offset still to be applied. Fractions have had theirs, by hand."""
+    packing = band.attrs.get("scale_factor", 1), band.attrs.get("add_offset", 0)
+    is_packed = packing != (1, 0) and band.dtype != bool and not (band % 1 > 0).any()
+    return packing if is_packed else (1, 0)
 
 
 def _is_regular(layer: xr.DataArray | xr.Dataset, dims: tuple[str, str]) -> bool:

@@ -59,7 +59,7 @@ def count_cells(changes: list[Edit], inside: xr.DataArray) -> pd.DataFrame:
 def edit_scores(scores: xr.Dataset, terms: Mapping[str, Term], changes: list[Edit]) -> xr.Dataset:
     """Return feature scores after the edits.
 
-    Cleared and cut land scores 0. Restored and bridged land becomes like the best tenth of the
+    Cleared and cut land scores 0. Restored and bridged land becomes like the top 10% of the
     area, unless it is better already: 1 in every term would make it forest and open water at once.
     """
     if not scores.data_vars:

@@ -12,7 +12,7 @@ import xarray as xr
 from odc.geo.geobox import GeoBox
 
 from conservai_geo.errors import InputError, suggest
-from conservai_geo.grid import grid_of
+from conservai_geo.grid import grid_of, masked
 from conservai_geo.planning.problem import Floats
 
 
@@ -36,7 +36,7 @@ def as_stack(features: Any) -> xr.DataArray:
     if isinstance(features, xr.Dataset):
         if not features.data_vars:
             raise InputError("The Dataset of features is empty. Give it a layer for each feature.")
-        features = features.map(_masked).to_dataarray("feature")
+        features = features.map(masked).to_dataarray("feature")
     stack = _as_array(features)
     stack = stack.expand_dims(feature=[stack.name or 0]) if stack.ndim == 2 else stack
     if stack.ndim != 3 or not stack.size:
@@ -51,14 +51,8 @@ def as_stack(features: Any) -> xr.DataArray:
     return stack
 
 
-def _masked(layer: xr.DataArray) -> xr.DataArray:
-    nodata = layer.attrs.get("nodata", layer.attrs.get("_FillValue"))
-    # As a Python number it is compared in the layer's own precision.
-    return layer if nodata is None else layer.where(layer != float(nodata))
-
-
 def values_of(layer: xr.DataArray, name: str) -> Floats:
-    values = _masked(layer).to_numpy().astype(float)
+    values = masked(layer).to_numpy().astype(float)
     if (wrong := (values < 0) | np.isinf(values)).any():
         raise InputError(
             f"`{name}` holds {values[wrong][0]:g}, and must be finite and not negative. If that "

@@ -24,7 +24,8 @@ class Layer:
     Parameters
     ----------
     name
-        Its name in `Result.layers`, and that of its file: lower-case letters, digits and ``_``.
+        Its name in `Result.layers`, and that of its file: the plugin's name, alone or followed
+        by ``_`` and lower-case letters.
     title, units
         For legends, the report and QGIS.
     range
@@ -47,7 +48,7 @@ class Table:
     Parameters
     ----------
     name
-        Its name for `Result.table`: lower-case letters, digits and ``_``.
+        Its name for `Result.table`, formed as a layer's is.
     title
         For the report and QGIS.
     label
@@ -115,7 +116,7 @@ class Analysis(Extension):
     """A step of a study. Name a subclass in the entry-point group ``conservai_geo.plugins``.
 
     A study turns it on with the section ``[analyses.NAME]``. All that it finds is stored in the
-    result, which therefore opens without it.
+    result, which therefore opens without it. A public copy holds none of it.
 
     Attributes
     ----------
@@ -125,13 +126,9 @@ class Analysis(Extension):
         The version of this contract that it was written for: 2.
     title
         The heading of its part of the report, and its group in QGIS.
-    public
-        Whether a public copy may hold all of it, unchanged. It must then give away no station and
-        no sensitive species, even through H or B.
     """
 
     title: ClassVar[str]
-    public: ClassVar[bool] = False
 
     @abstractmethod
     def outputs(self, options: Any) -> Sequence[Layer | Table]:

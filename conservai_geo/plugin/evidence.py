@@ -11,7 +11,7 @@ from odc.geo.geobox import GeoBox
 
 from conservai_geo.errors import InputError, warn
 from conservai_geo.files.rasters import regrid
-from conservai_geo.grid import grid_of, thin
+from conservai_geo.grid import grid_of, masked, thin
 from conservai_geo.plugin.surfaces import DensitySurfaces, Indicator
 from conservai_geo.surveys import Survey
 
@@ -64,9 +64,7 @@ def _on_grid(surfaces: Indicator | DensitySurfaces, field: str, grid: GeoBox) ->
     dims = ("species", *raster.odc.spatial_dims) if by_species else raster.odc.spatial_dims
     if set(raster.dims) != set(dims) or (by_species and "species" not in raster.coords):
         raise InputError(f"its {field} must have the coordinates {dims}, not {raster.dims}.")
-    raster = raster.transpose(*dims)
-    if (nodata := raster.attrs.get("nodata", raster.attrs.get("_FillValue"))) is not None:
-        raster = raster.where(raster != nodata)
+    raster = masked(raster.transpose(*dims))
     if field != "values" and (raster < 0).any():
         raise InputError(f"its {field} has negative values. Use NaN for no data.")
     if not by_species:

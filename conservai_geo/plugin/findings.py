@@ -15,23 +15,26 @@ from odc.geo.geobox import GeoBox
 
 from conservai_geo.colours import CLASSES
 from conservai_geo.errors import InputError, suggest
+from conservai_geo.files.in_memory import storable, with_index
 from conservai_geo.files.rasters import regrid
-from conservai_geo.grid import crs_of, grid_of, thin
+from conservai_geo.grid import COORDINATES, crs_of, grid_of, masked, thin
 from conservai_geo.plugin.analysis import Analysis, Findings, Layer, Table
 
-_NAME = re.compile(r"[a-z][a-z0-9_]{0,59}")
-_COORDINATES = {"x", "y", "period", "pair", "scenario", "spatial_ref"}
 _TEXTS = ("headline", "text", "method", "limits")
 
 
 def declared_outputs(analysis: Analysis, options: Any) -> list[Layer | Table]:
-    outputs = list(analysis.outputs(options))
+    outputs, stem = list(analysis.outputs(options)), re.sub(r"\W", "_", analysis.name.lower())
+    own = re.compile(rf"{stem}(_[a-z0-9_]{{1,40}})?")
     for output in outputs:
         if not isinstance(output, Layer | Table):
             raise InputError(f"it declares a {type(output).__name__}, not a Layer or a Table.")
         name, is_layer = output.name, isinstance(output, Layer)
-        if not _NAME.fullmatch(name) or name in _COORDINATES or name.startswith(("gpkg", "sqlite")):
-            raise InputError(f"{name!r} cannot name an output. Use a word in lower case.")
+        if not own.fullmatch(name) or name in COORDINATES:
+            raise InputError(
+                f"{name!r} cannot name an output. Use {stem!r}, alone or followed by _ and "
+                "lower-case letters, so that it clashes with no other."
+            )
         if sum(x.name == name and isinstance(x, Layer) == is_layer for x in outputs) > 1:
             raise InputError(f"it declares {name!r} twice.")
         if isinstance(output, Layer):
@@ -89,8 +92,7 @@ def _by_period(layer: Any, spec: Layer, grid: GeoBox, periods: Sequence[str]) ->
         raise InputError(f"its layer {spec.name!r} has classes, so it must be on the study's grid.")
     if "period" not in layer.coords:
         layer = layer.assign_coords(period=list(periods) if "period" in layer.dims else periods[-1])
-    if (nodata := layer.attrs.get("nodata", layer.attrs.get("_FillValue"))) is not None:
-        layer = layer.where(layer != nodata)
+    layer = masked(layer)
     dims = layer.odc.spatial_dims
     stack = layer if "period" in layer.dims else layer.expand_dims("period")
     names = _known_periods(stack["period"].values, periods, f"layer {spec.name!r}")
@@ -107,7 +109,7 @@ def _by_period(layer: Any, spec: Layer, grid: GeoBox, periods: Sequence[str]) ->
 def _placed(table: Any, spec: Table, grid: GeoBox, periods: Sequence[str]) -> pd.DataFrame:
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"its table {spec.name!r} is not a DataFrame.")
-    table = table.reset_index(drop=not any(table.index.names)).rename(columns=str)
+    table = storable(with_index(table))
     if table.columns.str.lower().has_duplicates or "fid" in table.columns.str.lower():
         raise InputError(f"its table {spec.name!r} has a column twice, or one named fid.")
     if spec.label and spec.label not in table:

@@ -11,8 +11,10 @@ from conservai_geo.files.in_memory import IN_MEMORY, are_tables, as_path
 from conservai_geo.surveys import Survey
 from conservai_geo.surveys.in_memory import survey_path
 
-# Under these keys points are a table of positions, and elsewhere a vector file.
-_TABLES = {"sites", "records", "tracks", "deployments", "survey", "traps", "observations"}
+# Here points are a table of positions, and elsewhere a vector file.
+_TABLES = {("learn", "sites"), ("species", "records"), ("species", "tracks")}
+_TABLES |= {("survey", "path"), ("secr", "survey"), ("secr", "traps"), ("camtrap", "deployments")}
+_TABLES |= {("hsa", "observations")}
 
 
 def with_paths(sections: Mapping[str, Any]) -> dict[str, Any]:
@@ -20,7 +22,7 @@ def with_paths(sections: Mapping[str, Any]) -> dict[str, Any]:
     return _replaced(sections, ())
 
 
-def _replaced(value: Any, place: tuple[str, ...], in_survey: bool = False) -> Any:
+def _replaced(value: Any, place: tuple[str, ...], plugin: object = None) -> Any:
     name = ".".join(place)
     if isinstance(value, Survey):
         path = survey_path(value, name)
@@ -29,13 +31,14 @@ def _replaced(value: Any, place: tuple[str, ...], in_survey: bool = False) -> An
         by_period = {str(layer["period"].values): layer for layer in value.transpose("period", ...)}
         if place[-1] in ("path", "resistance"):
             return _replaced(by_period, place)
-    is_table = in_survey or (bool(place) and place[-1].split(" ")[0] in _TABLES)
+    section = str(plugin or ".".join(place[:-1]))
+    is_table = bool(place) and (section, place[-1].partition(" ")[0]) in _TABLES
     if isinstance(value, IN_MEMORY) or (is_table and are_tables(value)):
         return as_path(value, name, table=is_table)
     if isinstance(value, Mapping):
-        is_survey = isinstance(plugin := value.get("plugin"), str) and plugin == "survey"
-        return {k: _replaced(x, (*place, str(k)), is_survey) for k, x in value.items()}
+        named = value.get("plugin") if place[:1] == ("biodiversity",) else None
+        return {k: _replaced(x, (*place, str(k)), named) for k, x in value.items()}
     if type(value) in (list, tuple):
         places = ((*place[:-1], f"{place[-1]} {n}") for n in range(1, len(value) + 1))
-        return type(value)(map(_replaced, value, places))
+        return type(value)(_replaced(x, at, plugin) for x, at in zip(value, places, strict=True))
     return value

@@ -21,6 +21,7 @@ from pydantic import (
 from conservai_geo.display import Displayed, Summary
 from conservai_geo.errors import NO_DATES, InputError, suggest
 from conservai_geo.files.in_memory import without_temporary_paths
+from conservai_geo.grid import COORDINATES
 from conservai_geo.imagery.indices import INDICES
 from conservai_geo.plugin import Period
 from conservai_geo.study import sections
@@ -54,7 +55,6 @@ _MOST_PERIODS = 600
 _ANALYSES = ("species", "corridors", "priorities")
 # The other terms of format 1. An index added later yields to a feature that already has its name.
 _OTHER_TERMS = {"ndvi", "evi", "ndwi", "bsi", "biodiversity", "connectivity"}
-_COORDINATES = {"x", "y", "period", "pair", "scenario", "spatial_ref"}
 
 
 class Study(Section, Displayed):
@@ -219,7 +219,7 @@ def file_for(files: Mapping[str, _File], period: Period) -> _File:
 
 def _name_problems(study: Study) -> Iterator[str]:
     for name in study.features:
-        if name.lower() in _OTHER_TERMS | _COORDINATES:
+        if name.lower() in _OTHER_TERMS | COORDINATES:
             yield f"[features.{name}]: a built-in layer has that name. Try 'own_{name}'."
     periods = [period.name for period in timeline(study)]
     if len(periods) > _MOST_PERIODS:

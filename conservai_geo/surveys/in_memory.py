@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from conservai_geo.errors import InputError
+from conservai_geo.errors import InputError, warn
 from conservai_geo.files.in_memory import file_name, temporary_file
 from conservai_geo.surveys.survey import Survey
 
@@ -23,13 +23,17 @@ def survey_path(survey: Survey, name: str) -> Path:
 
 
 def given_survey(path: Any, **options: Any) -> Survey | None:
-    """Return the survey that was given for a path, if one was. Options for reading are refused."""
+    """Return the survey that was given for a path, if one was. It cannot be read anew."""
     survey = _SURVEYS.get(path) if isinstance(path, Path) else path
     if not isinstance(survey, Survey):
         return None
-    if given := [name for name, value in options.items() if value is not None]:
-        raise InputError(
-            f"A Survey has been read already, so {', '.join(given)} cannot be applied to it. "
-            "Give that to `read_survey` with the survey's files."
-        )
+    given = [name for name, value in options.items() if value is not None]
+    problem = (
+        f"A Survey has been read already, so {', '.join(given)} cannot be applied to it. "
+        "Give that to `read_survey` with the survey's files."
+    )
+    if "taxon_class" in given:  # other classes would count
+        raise InputError(problem)
+    if given:
+        warn(problem)
     return survey

@@ -189,17 +189,17 @@ class Tree:
         chosen = np.where(nodes >= tau, depth + nodes / 2, -1).argmax(1)
         confidence = nodes[np.arange(len(nodes)), chosen]
         sure, best = confidence >= tau, probabilities.max(1)
-        doubted = np.zeros(len(best), bool)
+        flagged = np.zeros(len(best), bool)
         if strange is not None and tau > 0:
-            doubted = (strange & ~self.empty)[np.arange(len(best)), probabilities.argmax(1)]
-        sure &= ~doubted
+            flagged = (strange & ~self.empty)[np.arange(len(best)), probabilities.argmax(1)]
+        sure &= ~flagged
         ranks, taxa = np.array([line[-1] if line else ("none", "") for line in lines]).T
         names = np.array([*self.labels, *(taxon[-1][1] for taxon in self.taxa)])
         return pd.DataFrame(
             {
                 "label": np.where(sure, names[chosen], UNKNOWN),
                 "rank": np.where(sure, ranks[chosen], "none"),
-                "confidence": np.where(sure, confidence, np.where(doubted, 0, best)),
+                "confidence": np.where(sure, confidence, np.where(flagged, 0, best)),
                 "best_label": names[probabilities.argmax(1)],
                 "best_confidence": best,
                 "taxon": np.where(sure, taxa[chosen], ""),

@@ -37,6 +37,7 @@ def assert_shows_itself(shown):
     assert shown.plot(ax=ax, alpha=0.37, title="Mine") is ax
     assert ax.get_title() == "Mine"
     assert 0.37 in [np.ravel(artist.get_alpha())[0] for artist in ax.get_children()], shown
+    assert shown.plot(ax) is ax
     figure.draw_without_rendering()
     assert not pyplot.get_fignums()
     with pytest.raises(cg.InputError, match="check the keywords colour"):
@@ -87,6 +88,7 @@ def test_charts_hold_the_objects_figures(objects):
     curve = named(objects, "Activity")
     (line,) = curve.plot(color="red").lines
     np.testing.assert_allclose(line.get_ydata(), curve.density(line.get_xdata()))
+    assert named(objects, "Occupancy").plot(ls="--").lines[0].get_linestyle() == "--"
     model = named(objects, "SurveyModel")
     (line,) = model.plot("cover", species=[OWL]).lines
     np.testing.assert_allclose(line.get_ydata(), model.response_curves("cover")[OWL])

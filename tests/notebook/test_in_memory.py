@@ -137,6 +137,23 @@ def test_a_layer_keeps_its_place_no_data_and_scale_however_it_is_held(tmp_path, 
     np.testing.assert_array_equal(found, np.where(values == 200, np.nan, values / 2))
 
 
+def test_attributes_that_arithmetic_left_behind_are_not_applied():
+    stale = {"_FillValue": 0, "scale_factor": 1e-4}
+    for derived in CLASSES == 41, COVER:
+        found = read_raster(as_path(derived.assign_attrs(stale), "cover"), GRID)
+        np.testing.assert_array_equal(found, derived)
+    layers = {"forest": COVER, "protected": (COVER > 0.9).assign_attrs(_FillValue=1)}
+    plan = cg.planning.prioritize(layers["forest"], budget=0.2, protected=layers["protected"])
+    assert plan.features["before"].item() > 0
+
+
+def test_a_users_own_name_does_not_make_shapes_a_table():
+    usual = {"area": {"like": COVER}, "features": {"cover": {"path": COVER, "range": [0, 1]}}}
+    scenarios = {"sites": {"clear": shapes([box(0, 0, 5, 5)])}}
+    study = cg.Study(**usual, scenarios=scenarios, priorities={"rasters": {"tracks": COVER}})
+    assert cg.check(study).shape == COVER.shape
+
+
 def test_shapes_keep_their_order_index_and_awkward_columns():
     drawn = [box(9, 9, 10, 10), None, MultiPolygon([box(0, 0, 1, 1), box(2, 2, 3, 3)])]
     frame = shapes(drawn, fid=[7, 7, 7], tags=[[1], [], None], size=[1, None, 3])

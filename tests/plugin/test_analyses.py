@@ -21,25 +21,27 @@ EXAMPLE = next(text for _, text in blocks("docs/plugins.md") if "class Refuges" 
 DENS = """
 from pathlib import Path
 import geopandas as gpd
+import numpy as np
 
 class DenOptions(Options):
     notes: Path
     share: float = 1
 
 class Dens(Analysis):
-    name, contract, title, options, public = "dens", 2, "Dens <i>", DenOptions, True
+    name, contract, title, options = "dens", 2, "Dens <i>", DenOptions
 
     def outputs(self, options):
-        score = Layer("den_score", "Score", "%", range=(0, 100))
+        score = Layer("dens_score", "Score", "%", range=(0, 100))
         return [score, Table("dens", "Dens", label="den")]
 
     def run(self, options, context):
         print("chatter")
         middle = gpd.GeoSeries([context.grid.geographic_extent.centroid.geom], crs=4326)
         dens = gpd.GeoDataFrame({"den": [options.notes.read_text()]}, geometry=middle)
+        dens = dens.assign(again=middle, age=np.timedelta64(3, "D")).set_axis(["Badger"])
         score = context.layers["cover"].coarsen(x=2, y=2).mean() * (1 / options.share)
         seen = f"It saw {len(context.tables['hectares'])} rows and {len(context.change)} changes."
-        found = {"layers": {"den_score": score}, "tables": {"dens": dens}}
+        found = {"layers": {"dens_score": score}, "tables": {"dens": dens}}
         return Findings(**found, text=seen, limits="Few.")
 """
 STUDY = """
@@ -79,8 +81,8 @@ def report_of(result):
 
 def test_it_adds_a_section_a_layer_a_table_and_its_part_of_the_report(ran):
     printed, result = ran  # opened here, where the plugin is not installed
-    np.testing.assert_array_equal(result.layers["refuge"].sel(period="2024"), AFTER > 50)
-    assert result.table("refuge_hectares").to_dict("list") == {
+    np.testing.assert_array_equal(result.layers["refuges"].sel(period="2024"), AFTER > 50)
+    assert result.table("refuges_hectares").to_dict("list") == {
         "period": ["2020", "2024"],
         "hectares": pytest.approx([18, 9]),
     }
@@ -96,14 +98,15 @@ def test_it_adds_a_section_a_layer_a_table_and_its_part_of_the_report(ran):
         assert text in report_of(result)
     assert "9 ha were good habitat" in result._repr_html_()
     assert result.manifest["study"]["analyses"]["refuges"] == {"min_habitat": 0.5}
-    assert result.plot("refuge").axes[0].images
+    assert result.plot("refuges").axes[0].images
     assert "Lasting refuges, 2024" in result.explore().get_root().render()
 
 
 def test_shapes_other_grids_files_and_awkward_text(ran):
     _, result = ran
-    assert result.layers["den_score"].values[:, 0, -1].tolist() == [90, 10]
+    assert result.layers["dens_score"].values[:, 0, -1].tolist() == [90, 10]
     assert result.table("dens").geometry[0].distance(result.grid.extent.centroid.geom) < 1
+    assert result.table("dens")["index"].tolist() == ["Badger"]
     assert "notes.txt" in result.manifest["inputs"]
     page = report_of(result)
     assert "&lt;b&gt;Old oak" in page and "<b>Old" not in page and "Dens <i>" not in page
@@ -120,11 +123,11 @@ def test_qgis_shows_it_styled_in_its_own_group(ran, tmp_path):
     assert "Dens" in layers
 
 
-def test_a_public_copy_holds_only_an_analysis_that_says_it_may(ran, tmp_path):
+def test_a_public_copy_holds_none_of_it(ran, tmp_path):
     public = cg.publish(ran[1], tmp_path)
     assert "refuge" not in f"{public.manifest} {report_of(public)}".lower()
-    assert public.layers["den_score"].equals(ran[1].layers["den_score"])
-    assert "Old oak" in report_of(public)
+    assert "dens_score" not in public.layers and "dens" not in public.manifest["tables"]
+    assert "Old oak" not in report_of(public)
 
 
 def test_its_crash_is_named_and_harms_nothing(ran, env):
@@ -138,12 +141,12 @@ def test_its_crash_is_named_and_harms_nothing(ran, env):
 
 def test_check_lists_every_mistake_in_its_sections(tmp_path, env):
     sections = (
-        "features.refuge.path = '2024.tif'\n[analyses.refuges]\n[analyses.dens]\nnote = 'a'\n"
+        "features.refuges.path = '2024.tif'\n[analyses.refuges]\n[analyses.dens]\nnote = 'a'\n"
         "[analyses.survey]\n[analyses.refugees]\n[[biodiversity.sources]]\nplugin = 'dens'\n"
     )
     assert_refused(
         command(tmp_path, env, sections, "check"),
-        "[analyses.refuges]: its output 'refuge' has the name of another",
+        "[analyses.refuges]: its output 'refuges' has the name of another",
         "[analyses.dens] note: unknown key. Did you mean 'notes'?",
         "'survey' belongs under [[biodiversity.sources]]",
         "Did you mean 'refuges'?",
@@ -166,13 +169,13 @@ def test_it_is_listed_and_its_keys_join_the_schema(env):
 def test_the_kit_runs_it_on_a_synthetic_study_or_on_a_result(ran, env, monkeypatch):
     monkeypatch.syspath_prepend(os.fspath(env["PYTHONPATH"]))
     found = check_analysis("refuges", {"min_habitat": 0.5})
-    assert found.layers["refuge"].sum() == 15 * 15
+    assert found.layers["refuges"].sum() == 15 * 15
     assert check_analysis("refuges", result=ran[1]).headline.startswith("9 ha")
     with pytest.raises(AssertionError, match="an Analysis with check_analysis"):
         check_plugin("refuges")
 
 
-USUAL = Layer("a", "A"), Table("t", "T")
+USUAL = Layer("own", "A"), Table("own", "T")
 
 
 def analysis(run, outputs=USUAL, **members):
@@ -185,7 +188,7 @@ def analysis(run, outputs=USUAL, **members):
 
 
 def layer(make):
-    return lambda ndvi: Findings(layers={"a": make(ndvi)})
+    return lambda ndvi: Findings(layers={"own": make(ndvi)})
 
 
 @pytest.mark.parametrize(
@@ -198,11 +201,14 @@ def layer(make):
         (analysis(layer(lambda ndvi: ndvi.assign_coords(period=[1, 2020]))), "the period '1'"),
         (analysis(layer(lambda ndvi: ndvi * np.nan)), "has no data"),
         (analysis(layer(lambda ndvi: ndvi * np.random.default_rng().random())), "two runs"),
-        (analysis(layer(abs), [Layer("a", "A", classes={0: "", 1: ""})]), "0.2, which is no class"),
-        (analysis(layer(abs), [Layer("a", "A", range=(1, 1))]), "two different numbers"),
-        (analysis(layer(abs), [Layer("../a", "A")]), "cannot name an output"),
-        (analysis(layer(abs), [Layer("a", "A")] * 2), "twice"),
-        (analysis(lambda _: Findings(tables={"t": pd.DataFrame({"fid": [1]})})), "named fid"),
+        (
+            analysis(layer(abs), [Layer("own", "A", classes={0: "", 1: ""})]),
+            "0.2, which is no class",
+        ),
+        (analysis(layer(abs), [Layer("own", "A", range=(1, 1))]), "two different numbers"),
+        (analysis(layer(abs), [Layer("stations", "A")]), "cannot name an output"),
+        (analysis(layer(abs), [Layer("own", "A")] * 2), "twice"),
+        (analysis(lambda _: Findings(tables={"own": pd.DataFrame({"fid": [1]})})), "named fid"),
         (analysis(lambda _: Findings(headline=3)), "headline is not text"),
         (analysis(layer(abs), contract=1), "needs `contract = 2`"),
         (analysis(layer(abs), contract=3), "the newest is 2"),

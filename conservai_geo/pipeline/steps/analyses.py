@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from numbers import Real
 from typing import Any
 
 import geopandas as gpd
@@ -14,14 +13,14 @@ from conservai_geo.colours import CLASSES, INK
 from conservai_geo.errors import InputError
 from conservai_geo.export.atlas import Atlas
 from conservai_geo.export.report import blocks
-from conservai_geo.export.wording import capital, figure
+from conservai_geo.export.wording import capital, cell_text
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.plugins import Loaded
-from conservai_geo.pipeline.step import Copy, Outputs, Run, Step
+from conservai_geo.pipeline.step import Outputs, Run, Step
 from conservai_geo.plugin import Analysis, AnalysisContext, Findings, Layer, Table
 from conservai_geo.plugin.findings import accept_findings, declared_outputs
 from conservai_geo.progress import progress_bar
-from conservai_geo.store.declarations import Classes, LayerSpec, Mark, Ramp, Sharing, TableSpec
+from conservai_geo.store.declarations import Classes, LayerSpec, Mark, Ramp, TableSpec
 from conservai_geo.store.manifest import Manifest, Record
 
 _MOST_ROWS = 20
@@ -36,14 +35,13 @@ class Checked:
 
 def outputs(manifest: Manifest) -> Outputs:
     for record in manifest.get("analyses", {}).values():
-        sharing: Sharing = "copy" if record["public"] else "withhold"
         drawn = tuple(table["name"] for table in record["tables"] if "shapes" in table)
         for number, layer in enumerate(record["layers"]):
             named = layer["name"], layer["title"], layer["units"]
             shown: Record = {"overlays": drawn, "overview": 0 if number else 2}
-            yield LayerSpec(*named, _style(layer), record["title"], sharing=sharing, **shown)
+            yield LayerSpec(*named, _style(layer), record["title"], **shown)
         for table in record["tables"]:
-            yield TableSpec(table["name"], table["title"], sharing=sharing, **_drawing(table))
+            yield TableSpec(table["name"], table["title"], **_drawing(table))
 
 
 def _style(layer: Record) -> Ramp | Classes:
@@ -80,7 +78,6 @@ def check(plan: Plan) -> list[Checked] | None:
                 "package": loaded.origin.package,
                 "version": loaded.origin.version,
                 "contract": loaded.plugin.contract,
-                "public": loaded.plugin.public,
                 "layers": [asdict(x) for x in own if isinstance(x, Layer)],
                 "tables": [asdict(x) for x in own if isinstance(x, Table)],
             }
@@ -165,19 +162,10 @@ def _table(title: str, atlas: Atlas, name: str) -> blocks.Table:
     return blocks.Table(
         title,
         [capital(column.replace("_", " ")) for column in table],
-        [[_cell(value) for value in row] for row in shown],
+        [[cell_text(value, 4) for value in row] for row in shown],
         more if len(table) > _MOST_ROWS else "",
         names=[*is_number, True].index(True),
     )
-
-
-def _cell(value: Any) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    is_fraction = isinstance(value, Real) and not isinstance(value, int)
-    return figure(float(value), 4) if is_fraction else str(value)
 
 
 def summary(manifest: Manifest) -> list[str]:
@@ -185,10 +173,4 @@ def summary(manifest: Manifest) -> list[str]:
     return [f"{own['title']}: {own['headline']}" for own in records if own["headline"]]
 
 
-def publish(copy: Copy) -> None:
-    records = copy.source.manifest.get("analyses", {})
-    if shared := {name: record for name, record in records.items() if record["public"]}:
-        copy.record(analyses=shared)
-
-
-STEP = Step(outputs, check, run, report=report, summary=summary, publish=publish, position=70)
+STEP = Step(outputs, check, run, report=report, summary=summary, position=70)

@@ -123,6 +123,7 @@ def read_survey(
         "crs": crs,
         "effort": from_records or None,
     }
+    reading["include"] = as_list(include) or None
     if given := given_survey(path, date_order=date_order, **reading):
         return excluding(given, as_list(exclude))
     found = find_survey(

@@ -20,7 +20,7 @@ from torch.nn import functional
 
 from conservai_camtrap.classifier.context import REACH, Timeline, bursts_of, weighted_sum
 
-_DOUBTED = 0.015
+_FLAGGED = 0.015
 """The share of right answers on held-out frames that may become unknown."""
 _HIGHEST_LIMIT = 0.8
 """A frame with this share of its label's usual likeness is never unknown."""
@@ -150,7 +150,7 @@ def _limits(cosines: Floats, truth: Rows) -> Floats:
     usual = 0.7 * medians.fillna(overall).clip(lower=0).to_numpy() + 0.3 * overall
     # Of few frames, the lowest is still above that of many new ones.
     shares = own / usual[truth]
-    return usual * min(shares.quantile(_DOUBTED) - 1 / np.sqrt(len(own)), _HIGHEST_LIMIT)
+    return usual * min(shares.quantile(_FLAGGED) - 1 / np.sqrt(len(own)), _HIGHEST_LIMIT)
 
 
 def _read(timeline: Timeline, rows: Rows, features: Features) -> tuple[torch.Tensor, ...]:

@@ -153,21 +153,21 @@ def _section(atlas: Atlas) -> Section:
     manifest = atlas.manifest
     change = manifest["change"][atlas.whole_span]
     span = f"{change['first']} to {change['second']}"
-    doubted = (
+    unconfirmed = (
         ("loss", "gain") if any(map(unconfirmed_hectares, manifest["change"].values())) else ()
     )
     pairs = [
         [
             f"{own['first']} to {own['second']}",
             *(hectares(own[f"{kind}_hectares"]) for kind in ("loss", "gain")),
-            *(hectares(own[f"unconfirmed_{kind}_hectares"]) for kind in doubted),
+            *(hectares(own[f"unconfirmed_{kind}_hectares"]) for kind in unconfirmed),
             *(f"{own[f'{kind}_patches']:,}" for kind in ("loss", "gain")),
             decimal(own["median"], 3, signed=True),
             decimal(own["threshold"], 3),
         ]
         for own in manifest["change"].values()
     ]
-    headers = ["Clear loss, ha", "Clear gain, ha", *(f"Unconfirmed {x}, ha" for x in doubted)]
+    headers = ["Clear loss, ha", "Clear gain, ha", *(f"Unconfirmed {x}, ha" for x in unconfirmed)]
     headers = ["Periods", *headers, "Loss patches", "Gain patches", "General shift", "Threshold"]
     note = f"Unconfirmed change is no part of the clear hectares. {why_unconfirmed(manifest)}"
     by_term = [
@@ -191,7 +191,7 @@ def _section(atlas: Atlas) -> Section:
                 1,
                 outlined if found > len(patches) else "",
             ),
-            Table("Loss and gain", headers, pairs, note if doubted else ""),
+            Table("Loss and gain", headers, pairs, note if unconfirmed else ""),
             _patch_table(atlas, patches, span),
             *([] if "history" in manifest else [_pictures(patches, change)]),
             Table(f"What moved the average, {span}", ["Term", "Change in mean H"], by_term),

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from math import inf
-from typing import Any
 
 import pandas as pd
 
 from conservai_geo.export.atlas import TOP, Atlas, Layer
-from conservai_geo.export.places import landmark, positions, whereabouts
+from conservai_geo.export.places import positions, whereabouts
 from conservai_geo.export.report.blocks import (
     Block,
     Caution,
@@ -20,14 +19,11 @@ from conservai_geo.export.report.blocks import (
     Method,
     Part,
     Section,
-    Table,
     Text,
 )
 from conservai_geo.export.wording import (
     capital,
     counted,
-    dated,
-    decimal,
     distance,
     figure,
     hectares,
@@ -36,15 +32,21 @@ from conservai_geo.export.wording import (
 )
 from conservai_geo.pipeline.steps.corridors import outputs
 from conservai_geo.pipeline.steps.corridors.outputs import layer_name, spoken
+from conservai_geo.pipeline.steps.corridors.tables import (
+    cores_table,
+    gain_text,
+    links_table,
+    pinch_points_table,
+    site_blocks,
+    totals_table,
+)
 from conservai_geo.pipeline.steps.scenarios.networks import (
     area_change,
     both_cores,
-    chance,
     link_change,
 )
 from conservai_geo.store.manifest import Manifest, Record
 
-_PLACE = "Latitude, longitude"
 # A site that gains this share of what the best does is as good, given the assumptions.
 _AS_GOOD = 0.9
 
@@ -59,7 +61,8 @@ def summary(manifest: Manifest) -> Iterator[str]:
         )
         if best := record.get("best_crossing"):
             place = f"{best['latitude']:.4f}, {best['longitude']:.4f}"
-            yield f"  Best crossing: at {place}, which would add {_gain(best['gain_hectares'])} ha"
+            gain = gain_text(best["gain_hectares"])
+            yield f"  Best crossing: at {place}, which would add {gain} ha"
 
 
 def report(atlas: Atlas) -> Iterator[Part]:
@@ -72,7 +75,7 @@ def report(atlas: Atlas) -> Iterator[Part]:
             "that animals are known to take. Cost is metres times resistance. The connected area "
             "is the size of one unbroken core that would serve as well as the whole network."
         ),
-        _totals(atlas, animals),
+        totals_table(atlas, animals),
     ]
     for animal, record in animals.items():
         yield from _best_crossing(atlas, animal, record)
@@ -142,7 +145,7 @@ def _finding(atlas: Atlas, animal: str, record: Record) -> Finding:
     if len(sites := _rows(atlas, outputs.BARRIERS, animal)):
         sentences.append(
             f"The best barrier to remove is {_first_place(atlas, sites)}: that would add "
-            f"{_gain(sites['gain_hectares'].iloc[0])} ha of connected area."
+            f"{gain_text(sites['gain_hectares'].iloc[0])} ha of connected area."
         )
     cores, corridors = counted(now["cores"], "core area"), counted(now["corridors"], "corridor")
     return Finding(" ".join(sentences), f"{who}, {cores} have {corridors} between them.")
@@ -168,12 +171,12 @@ def _best_crossing(atlas: Atlas, animal: str, record: Record) -> Iterator[Findin
         second = elsewhere.iloc[0]
         sentences.append(
             f"The best on another link is site {second['rank']}, between {both_cores(second)}, "
-            f"which would add {_gain(second['gain_hectares'])} ha."
+            f"which would add {gain_text(second['gain_hectares'])} ha."
         )
     yield Finding(
         " ".join(sentences),
         f"For {spoken(animal)}, the best road crossing would add "
-        f"{_gain(best['gain_hectares'])} ha of connected area.",
+        f"{gain_text(best['gain_hectares'])} ha of connected area.",
     )
 
 
@@ -183,43 +186,27 @@ def _first_place(atlas: Atlas, sites: pd.DataFrame) -> str:
     return f"{place}, between {both_cores(best)}"
 
 
-def _totals(atlas: Atlas, animals: dict[str, Record]) -> Table:
-    rows = [
-        [
-            dated(capital(spoken(animal)), atlas.when(period)),
-            figure(record["dispersal"]),
-            f"{own['cores']:,}",
-            f"{own['corridors']:,} of {own['links']:,}",
-            *(hectares(own[f"{x}_hectares"]) for x in ("corridor", "core", "connected")),
-        ]
-        for animal, record in animals.items()
-        for period, own in record["periods"].items()
-    ]
-    headers = ["Animal", "Dispersal (cost)", "Cores", "Links in reach", "Corridors, ha"]
-    return Table("The networks", [*headers, "Cores, ha", "Connected area, ha"], rows)
-
-
 def _animal_blocks(atlas: Atlas, animal: str, record: Record) -> Iterator[Block]:
     corridors, flow = (atlas.find(layer_name(animal, kind)) for kind in ("corridors", "flow"))
     yield Text(_settings(record), capital(spoken(animal)))
     yield Maps([_shown(corridors, None, outputs.CORES)], 1, "Labels name the cores.")
-    yield _cores(_rows(atlas, outputs.CORES, animal).head(TOP))
-    yield _links(_rows(atlas, outputs.LINKS, animal).head(TOP))
+    yield cores_table(_rows(atlas, outputs.CORES, animal).head(TOP))
+    yield links_table(_rows(atlas, outputs.LINKS, animal).head(TOP))
     if len(pinches := _rows(atlas, outputs.PINCH_POINTS, animal)):
         yield Maps([flow], 1)
-        yield _pinch_points(atlas, pinches.head(TOP))
+        yield pinch_points_table(atlas, pinches.head(TOP))
     elif record["periods"][atlas.latest]["corridors"]:
         yield Maps([flow], 1, "No corridor has a pinch point.")
     if length := record["crossing_length_m"]:
         shown = _shown(corridors, "Road crossings", outputs.ROADS, outputs.CROSSINGS)
         work = f"a crossing of up to {distance(max(length, 3 * record['resolution_m']))}"
         sites = _rows(atlas, outputs.CROSSINGS, animal)
-        yield from _sites(atlas, sites, record["dispersal"], shown, "crossing sites", work)
+        yield from site_blocks(atlas, sites, record["dispersal"], shown, "crossing sites", work)
     across = max(2 * record["barrier_radius_m"], 3 * record["resolution_m"])
     work = f"fully restoring a circle {distance(across)} across"
     shown = _shown(corridors, "Barriers to remove", outputs.BARRIERS)
     sites = _rows(atlas, outputs.BARRIERS, animal)
-    yield from _sites(atlas, sites, record["dispersal"], shown, "barriers to remove", work)
+    yield from site_blocks(atlas, sites, record["dispersal"], shown, "barriers to remove", work)
 
 
 def _settings(record: Record) -> str:
@@ -249,95 +236,3 @@ def _shown(layer: Layer | None, title: str | None, *overlays: str) -> Layer | No
         return None
     title = f"{title}: {spoken(layer.spec.subject)}" if title else layer.spec.title
     return replace(layer, spec=replace(layer.spec, title=title, overlays=overlays))
-
-
-def _cores(cores: pd.DataFrame) -> Table:
-    rows = [
-        [x.core, hectares(x.hectares), *map(_share, (x.importance, x.intra, x.flux, x.connector))]
-        for x in cores.itertuples()
-    ]
-    return Table(
-        "The cores that matter most",
-        ["Core", "Hectares", "Importance", "Own area", "Exchange", "Stepping stone"],
-        rows,
-        "Importance is the share of the network's connectivity (PC) that is lost without the core. "
-        "It is the sum of the three parts: intra, flux and connector.",
-    )
-
-
-def _links(links: pd.DataFrame) -> Table:
-    rows = [
-        [
-            _ends(link),
-            distance(link["length_m"]),
-            figure(link["cost_distance"]),
-            *map(_share, (100 * link["probability"], link["flow"], link["importance"])),
-        ]
-        for _, link in links.iterrows()
-    ]
-    return Table(
-        "The links that matter most",
-        ["Cores", "Length", "Cost", "Chance", "Share of movement", "Importance"],
-        rows,
-        "A busy link has little importance if a way round it is nearly as good.",
-    )
-
-
-def _pinch_points(atlas: Atlas, points: pd.DataFrame) -> Table:
-    rows = [
-        [str(x["rank"]), _ends(x), _share(x["flow"]), _share(x["share_of_link"]), place]
-        for (_, x), place in zip(points.iterrows(), _places(atlas, points), strict=True)
-    ]
-    return Table(
-        "The busiest pinch points",
-        ["Number", "Cores", "Share of all movement", "Share of the link", _PLACE],
-        rows,
-        "The shares are those that pass through a single cell. A small loss there can cut a link.",
-        names=2,
-    )
-
-
-def _sites(
-    atlas: Atlas, sites: pd.DataFrame, dispersal: float, layer: Layer | None, what: str, work: str
-) -> Iterator[Block]:
-    if sites.empty:
-        yield Text(f"No {what} were found: nowhere would {work} connect the cores better.")
-        return
-    sites = sites.head(TOP)
-    rows = [
-        [
-            str(site["rank"]),
-            _ends(site),
-            chance(site["cost_before"], dispersal) if site["cost_before"] < inf else "no link",
-            chance(site["cost_after"], dispersal),
-            _gain(site["gain_hectares"]),
-            place,
-        ]
-        for (_, site), place in zip(sites.iterrows(), _places(atlas, sites), strict=True)
-    ]
-    yield Maps([layer], 1)
-    yield Table(
-        f"The best {what}",
-        ["Number", "Cores", "Chance now", "Chance after", "Connected area gained, ha", _PLACE],
-        rows,
-        f"Each gain is for {work} at that site alone. Sites on one link are alternatives, so "
-        "their gains do not add up. The chance is that of getting between the two cores.",
-        names=2,
-    )
-
-
-def _places(atlas: Atlas, points: pd.DataFrame) -> list[str]:
-    landmarks = (landmark(atlas, point) for point in points.geometry)
-    return [", ".join(filter(None, x)) for x in zip(positions(points), landmarks, strict=True)]
-
-
-def _ends(row: Any) -> str:
-    return f"{row['core_a']} – {row['core_b']}"
-
-
-def _gain(area: float) -> str:
-    return hectares(area) if area >= 0.01 else "under 0.01"
-
-
-def _share(percentage: float) -> str:
-    return "<0.1%" if 1e-9 < percentage < 0.1 else f"{decimal(percentage, 1)}%"

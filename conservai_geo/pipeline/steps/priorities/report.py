@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
@@ -26,14 +25,22 @@ from conservai_geo.export.report.blocks import (
 )
 from conservai_geo.export.wording import counted, distance, figure, hectares, percent
 from conservai_geo.pipeline.steps.priorities import outputs
+from conservai_geo.pipeline.steps.priorities.cautions import (
+    FIRM,
+    cautions,
+    gap_text,
+    has_cost,
+    meets_all,
+    proof,
+    share_kept,
+    share_text,
+    unmapped,
+)
+from conservai_geo.pipeline.steps.priorities.station_report import station_parts
 from conservai_geo.pipeline.steps.species.choice import some
 from conservai_geo.store.manifest import Manifest, Record
-from conservai_geo.surveys.names import species_key
 
-_MOST_ROWS, _MOST_SERVED, _MOST_RARE = 60, 3, 25
-# Land is a firm choice if it is in this share of the plans on draws of the maps.
-_FIRM = 0.75
-_WIDE_GAP = 0.1
+_MOST_ROWS, _MOST_SERVED = 60, 3
 
 
 def summary(manifest: Manifest) -> Iterator[str]:
@@ -42,7 +49,7 @@ def summary(manifest: Manifest) -> Iterator[str]:
         yield (
             f"Priorities: {hectares(record['hectares'])} ha in {counted(record['sites'], 'site')}, "
             f"{record['targets_met']:,} of {counted(record['targets'], 'target')} met, "
-            f"gap to the best possible at most {_gap(record)}."
+            f"gap to the best possible at most {gap_text(record)}."
         )
     if "stations" in record:
         yield f"New stations: {record['stations']:,}, in tables/{outputs.STATIONS}.gpx."
@@ -55,7 +62,7 @@ def report(atlas: Atlas) -> Iterator[Part]:
     if "gap" in record:
         yield from _plan(atlas, record, atlas.manifest["study"]["priorities"])
     if "stations" in record:
-        yield from _stations(atlas, record, atlas.manifest["study"]["priorities"])
+        yield from station_parts(atlas, record, atlas.manifest["study"]["priorities"])
 
 
 def _plan(atlas: Atlas, record: Record, settings: Record) -> Iterator[Part]:
@@ -64,10 +71,10 @@ def _plan(atlas: Atlas, record: Record, settings: Record) -> Iterator[Part]:
     sites, advice = atlas.table(outputs.SITES), _recommendation(record)
     outcome = _outcome(record, features)
     yield Finding(f"{_first_site(atlas, sites)} {outcome}".strip(), advice)
-    yield from _cautions(record, settings, features, sites)
-    yield from _unmapped(atlas.manifest, features)
+    yield from cautions(record, settings, features, sites)
+    yield from unmapped(atlas.manifest, features)
     opening = [advice, outcome, _budget(record, settings)]
-    if len(sites) and _has_cost(settings):
+    if len(sites) and has_cost(settings):
         opening.append(f"The new land costs {figure(sites['cost'].sum())}.")
     if len(sites) > 1:
         first = sites.iloc[0]
@@ -75,7 +82,7 @@ def _plan(atlas: Atlas, record: Record, settings: Record) -> Iterator[Part]:
         opening.append(f"Start with site 1, of {hectares(first['hectares'])} ha, for {served}.")
     blocks: list[Block] = [Text(" ".join(opening)), Maps([atlas.find(outputs.PLAN)], 1)]
     if len(sites):
-        blocks.append(_site_table(sites, labels, record, has_cost=_has_cost(settings)))
+        blocks.append(_site_table(sites, labels, record, has_cost=has_cost(settings)))
     blocks += [*_features(features), *_curve(atlas, record, settings)]
     yield Section(
         "priorities", "Where to protect", [*blocks, *_certainty(atlas, record, settings, sites)]
@@ -90,7 +97,7 @@ def _plan(atlas: Atlas, record: Record, settings: Record) -> Iterator[Part]:
 
 def _recommendation(record: Record) -> str:
     if not record["sites"]:
-        if _meets_all(record):
+        if meets_all(record):
             return "No more land is needed: what is protected already meets every target."
         return "No land is recommended: the search found none that is worth its cost and boundary."
     share = percent(record["hectares"] / record["area_hectares"])
@@ -117,7 +124,7 @@ def _outcome(record: Record, features: pd.DataFrame) -> str:
         name, wanted = features["label"][0], percent(features["target"][0])
         return f"The plan holds {held} of the total for {name}, which {target} of {wanted}."
     text = f"The plan holds {held} of the habitat of each of {count:,} {kind}, and meets "
-    size = f" of {_share(features['target'][0])}" if features["target"].nunique() == 1 else ""
+    size = f" of {share_text(features['target'][0])}" if features["target"].nunique() == 1 else ""
     if met == count:
         return f"{text}every target{size}."
     text += f"{met:,} of the {count:,} targets{size}." if met else f"none of their targets{size}."
@@ -128,79 +135,14 @@ def _outcome(record: Record, features: pd.DataFrame) -> str:
 
 
 def _budget(record: Record, settings: Record) -> str:
-    whole = "the total cost" if _has_cost(settings) else "the area"
+    whole = "the total cost" if has_cost(settings) else "the area"
     text = "No budget was set, so the search was for the least that meets the targets."
     if "budget" in settings:
-        text = f"The budget is {_share(settings['budget'])} of {whole}."
-    spent = f"takes {_share(record['cost_share'])} of {whole}."
+        text = f"The budget is {share_text(settings['budget'])} of {whole}."
+    spent = f"takes {share_text(record['cost_share'])} of {whole}."
     if record["protected_hectares"]:
         return f"{text} With the land that is already protected, the plan {spent}"
-    return f"{text} The plan {spent}" if _has_cost(settings) else text
-
-
-def _has_cost(settings: Record) -> bool:
-    unit = settings.get("unit")
-    return "cost" in settings or (isinstance(unit, dict) and "cost" in unit)
-
-
-def _cautions(
-    record: Record, settings: Record, features: pd.DataFrame, sites: pd.DataFrame
-) -> Iterator[Caution]:
-    if weak := list(features.loc[~features["has_skill"], "label"]):
-        extent = "only on maps" if len(weak) == len(features) else "partly on maps"
-        yield Caution(
-            f"Sites for these may be no better than land chosen at random: {some(weak)}.",
-            f"The plan rests {extent} that have shown no skill.",
-        )
-    # Land that was chosen at random would hold as much of each feature as of the area.
-    land = (record["hectares"] + record["protected_hectares"]) / record["area_hectares"]
-    slighted = (
-        features["after"] < features[["target", "available"]].min(axis=1).clip(upper=land) / 2
-    )
-    if record["sites"] and slighted.any():
-        yield Caution(
-            "The budget cannot meet every target, so it goes to habitat that several features "
-            "share. Lower targets, or a greater weight, would spread it.",
-            f"The plan does little for {some(list(features.loc[slighted, 'label']))}.",
-        )
-    if left_out := record["left_out"]:
-        yield Caution(
-            f"It may miss the habitat of those whose maps have shown no skill: {some(left_out)}.",
-            f"The plan leaves out {counted(len(left_out), 'species', 'species')}.",
-        )
-    if record["extrapolated"] >= 0.1:
-        yield Caution(
-            "It is unlike the places that gave the data, or too far from them. Survey it first.",
-            f"On {percent(record['extrapolated'])} of the recommended land the species maps are "
-            "extrapolated.",
-        )
-    # Where a budget meets every target, the gap is in the length of the boundary alone.
-    is_enough = "budget" in settings and _meets_all(record) and not record["timed_out"]
-    if record["gap"] > _WIDE_GAP and not is_enough:
-        yield Caution(_proof(record, settings), "A better plan may exist.")
-    if record["draws"] and len(sites) and (kept := _kept(sites)) < 0.5:
-        yield Caution(
-            f"Plans on other likely versions of the maps keep only {percent(kept)} of this land.",
-            "The choice of sites is uncertain.",
-        )
-
-
-def _unmapped(manifest: Manifest, features: pd.DataFrame) -> Iterator[Caution]:
-    """The rarest species have no map, and are often those that a plan is wanted for."""
-    models = manifest.get("species_maps", ())
-    mapped = {species_key(name) for model in models for name in model["species"]}
-    rare = {species_key(name): name for model in models for name in model["too_rare"]}
-    names = [name for key, name in rare.items() if key not in mapped]
-    if names and (features["kind"] == "species").any():
-        yield Caution(
-            "It may miss the habitat of those with too few records for a map: "
-            f"{some(names, _MOST_RARE)}.",
-            f"The plan takes no account of {len(names):,} rarely recorded species.",
-        )
-
-
-def _kept(sites: pd.DataFrame) -> float:
-    return float(sites["frequency"] @ sites["hectares"] / sites["hectares"].sum())
+    return f"{text} The plan {spent}" if has_cost(settings) else text
 
 
 def _served(names: str, labels: Mapping[str, str]) -> str:
@@ -246,7 +188,7 @@ def _features(features: pd.DataFrame) -> Iterator[Block]:
         [
             row["label"] + ("" if row["has_skill"] else " (no skill shown)"),
             Bar([(outputs.PROTECTED, before), (outputs.RECOMMENDED, after - before)]),
-            *(_share(row[column]) for column in ("before", "after", "target")),
+            *(share_text(row[column]) for column in ("before", "after", "target")),
             "yes" if row["met"] else "no",
         ]
         for (_, row), (before, after) in zip(features.iterrows(), reached.values, strict=True)
@@ -262,7 +204,7 @@ def _features(features: pd.DataFrame) -> Iterator[Block]:
 
 
 def _curve(atlas: Atlas, record: Record, settings: Record) -> Iterator[Block]:
-    curve, whole = atlas.table(outputs.BUDGETS), "total cost" if _has_cost(settings) else "area"
+    curve, whole = atlas.table(outputs.BUDGETS), "total cost" if has_cost(settings) else "area"
     if len(curve) < 2:
         return
     larger = curve[curve["cost_share"] > record["cost_share"] + 1e-9]
@@ -272,7 +214,7 @@ def _curve(atlas: Atlas, record: Record, settings: Record) -> Iterator[Block]:
         if best["targets_met"] < record["targets"]:
             met = f"go {percent(best['progress'])} of the way to the targets"
         text = (
-            f"Enlarged to {_share(best['cost_share'])} of the {whole}, this plan would "
+            f"Enlarged to {share_text(best['cost_share'])} of the {whole}, this plan would "
             f"{met}. {text}"
         )
     yield Text(text, "What another budget would buy")
@@ -291,39 +233,17 @@ def _curve(atlas: Atlas, record: Record, settings: Record) -> Iterator[Block]:
     )
 
 
-def _meets_all(record: Record) -> bool:
-    return bool(record["targets_met"] == record["targets"])
-
-
-def _proof(record: Record, settings: Record) -> str:
-    """Say what the gap shows. A wide one proves little, and must not read as a guarantee."""
-    stopped = "The search stopped at its time limit. " if record["timed_out"] else ""
-    if record["gap"] <= _WIDE_GAP:
-        by = "" if record["gap"] < 1e-6 else f" by more than {_gap(record)}"
-        return f"{stopped}On these maps, it is proven that no plan of these units does better{by}."
-    better = "come nearer to the targets, or have a shorter boundary"
-    if "budget" not in settings:
-        better = "cost less, or have a shorter boundary"
-    elif _meets_all(record):
-        better = "have a shorter boundary, but this one already meets every target"
-    return (
-        f"{stopped}This is the best plan that was found, but it is not proven to be near the best "
-        f"possible: the gap is {_gap(record)}. Another might {better}. The gap is the most that "
-        "its score could improve, and says nothing of how good the land is."
-    )
-
-
 def _certainty(
     atlas: Atlas, record: Record, settings: Record, sites: pd.DataFrame
 ) -> Iterator[Block]:
-    text = _proof(record, settings)
+    text = proof(record, settings)
     if not (record["draws"] and len(sites)):
         yield Text(f"{text} The plan was not tested against errors in the maps.", "How sure is it?")
         return
-    firm = [str(site) for site in sites.loc[sites["frequency"] >= _FIRM, "site"]]
+    firm = [str(site) for site in sites.loc[sites["frequency"] >= FIRM, "site"]]
     text += (
         f" The maps are uncertain, so the plan was made again on {counted(record['draws'], 'draw')}"
-        f" of them. On average those plans keep {percent(_kept(sites))} of this land. "
+        f" of them. On average those plans keep {percent(share_kept(sites))} of this land. "
     )
     if firm:
         text += f"The firmest {'choices are sites' if firm[1:] else 'choice is site'} {some(firm)}."
@@ -350,38 +270,6 @@ def _method(record: Record, settings: Record) -> str:
     )
 
 
-def _stations(atlas: Atlas, record: Record, settings: Record) -> Iterator[Part]:
-    table = atlas.table(outputs.STATIONS)
-    roads = f", and within {distance(settings['reach'])} of a road" if "roads" in settings else ""
-    text = (
-        f"Put {counted(len(table), 'new station')} at the places below, in that order. They are "
-        "where a survey would do most to improve the species maps. Each is at least "
-        f"{distance(record['spacing_m'])} from every other station{roads}. For a GPS receiver they "
-        f"are in tables/{outputs.STATIONS}.gpx. Move a station a little if the ground demands it."
-    )
-    columns = {
-        "Station": table["station"],
-        "Latitude": table["latitude"].map("{:.5f}".format),
-        "Longitude": table["longitude"].map("{:.5f}".format),
-        "Uncertainty removed": table["variance_removed"].map(_share),
-    }
-    if "roads" in settings:
-        columns["To a road"] = table["road_metres"].map(distance)
-    note = (
-        "The share of the maps' variance that each should remove, after those above it. It ranks "
-        "the stations, and is only a rough forecast."
-    )
-    rows = list(zip(*columns.values(), strict=True))
-    blocks: list[Block] = [Text(text), Maps([atlas.find(outputs.UNCERTAINTY)], 1)]
-    blocks.append(Table("Proposed stations", list(columns), rows, note))
-    yield Section("new-stations", "Where to survey next", blocks)
-    yield Method(
-        "The maps' errors are taken as a Gaussian process over the features and position. Each "
-        "new station is the one that removes the most variance, given the stations before it.",
-        "New stations",
-    )
-
-
 def _public(atlas: Atlas, record: Record) -> Iterator[Part]:
     sites = atlas.table(outputs.SITES)
     advice = f"Protect {counted(len(sites), 'site')}: {hectares(record['hectares'])} ha."
@@ -399,12 +287,3 @@ def _public(atlas: Atlas, record: Record) -> Iterator[Part]:
     )
     blocks: list[Block] = [Text(f"{advice} {text}"), Maps([atlas.find(outputs.PLAN)], 1), table]
     yield Section("priorities", "Where to protect", blocks)
-
-
-def _share(share: float) -> str:
-    return f"{100 * share:.1f}".removesuffix(".0") + "%"
-
-
-def _gap(record: Record) -> str:
-    """Round up, since it is a guarantee."""
-    return _share(math.ceil(1000 * record["gap"] - 1e-3) / 1000)

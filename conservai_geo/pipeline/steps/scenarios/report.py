@@ -83,7 +83,7 @@ def _section(atlas: Atlas) -> Section:
     blocks: list[Block] = [
         Text(
             "A scenario restores, clears, cuts or bridges some land, and scores the area again. "
-            "Restored land is taken to become like the best tenth of the area. It is a what-if, "
+            "Restored land is taken to become like the top 10% of the area. It is a what-if, "
             "not a forecast." + (_SAME_WILDLIFE if atlas.manifest["biodiversity"] else "")
         ),
     ]
