@@ -3,6 +3,9 @@
 Run as ``python -m benchmarks.hsa_unknown [MODALITY ...]``. Two sites share the records. The species
 of the barcodes are drawn from all that have ten sequences or more. Figures are means over the
 species left out. Known species lose the held-out windows that were right and are now Unknown.
+
+Each seed is another split. The profiles' limits are also all multiplied by one factor, chosen with
+the answers in view, to show the most that a better choice of limit could give.
 """
 
 from __future__ import annotations
@@ -11,6 +14,7 @@ import argparse
 import os
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +32,8 @@ from benchmarks.hsa import Records
 from benchmarks.measure import report
 
 NO_SPECIES = ("empty", "vehicle")
+MOST_MISNAMED, MOST_LOST = 15, 3
+FACTORS = np.arange(401) / 100
 
 
 def table_of(modality: str, folder: Path, species: int) -> pd.DataFrame:
@@ -42,8 +48,9 @@ def table_of(modality: str, folder: Path, species: int) -> pd.DataFrame:
     return hsa_data.images() if modality == "visual" else hsa_data.audio()
 
 
-def leave_out(records: Records, modality: str, full: Plan, species: str) -> dict[str, float]:
-    table, random = records.table, np.random.default_rng(1)
+def leave_out(records: Records, modality: str, full: Plan, species: str, seed: int) -> pd.DataFrame:
+    """Return the scores at each factor on the limits."""
+    table, random = records.table, np.random.default_rng(seed)
     is_test = hsa_data.held_out(table, random)
     taught = Declaration(species={modality: tuple(set(full.species) - {species})})
     plan = Plan.agree([taught], full.backbones, Training())
@@ -67,38 +74,58 @@ def leave_out(records: Records, modality: str, full: Plan, species: str) -> dict
     with torch.no_grad():
         embeddings = model.encoder(modality)(every.inputs)
         labels = model.logits(embeddings).argmax(1)
-        known = strategy.profiles[modality].recognise(embeddings, every.inputs, labels)
+    profiles = strategy.profiles[modality]
+    scaled = (replace(profiles, limits=factor * profiles.limits) for factor in FACTORS.tolist())
+    known = np.array([one.recognise(embeddings, every.inputs, labels) for one in scaled])
     truth = renumber[every.labels].numpy()
     named = ~np.isin(np.array(plan.species)[labels], NO_SPECIES)
     test = is_test[every.rows].to_numpy() & (truth >= 0)
-    return {
+    scores = {
         "misnamed without Unknown": named[truth < 0].mean(),
-        "misnamed": (named & known)[truth < 0].mean(),
-        "known species lose": ((labels.numpy() == truth) & ~known)[test].mean(),
+        "misnamed": (named & known)[:, truth < 0].mean(1),
+        "known species lose": ((labels.numpy() == truth) & ~known)[:, test].mean(1),
     }
+    return 100 * pd.DataFrame(scores, FACTORS)
 
 
-def trial(records: Records, modality: str) -> bool:
+def trial(records: Records, modality: str, seeds: int) -> bool:
     full = records.model(Training()).plan
-    species = [name for name in full.species if name not in NO_SPECIES]
-    scores = 100 * pd.DataFrame({s: leave_out(records, modality, full, s) for s in species}).T
+    runs = {
+        (seed, species): leave_out(records, modality, full, species, seed)
+        for seed in range(1, seeds + 1)
+        for species in full.species
+        if species not in NO_SPECIES
+    }
+    scores = pd.concat(runs, names=["seed", "species", "factor"])
+    print(f"\n{modality}, in %; {full.backbones.get(modality, 'no backbone')}")
+    for level in ("species", "seed"):
+        print(scores.xs(1, level="factor").groupby(level).mean().round(1).to_string())
+    means = scores.groupby("factor").mean()
+    misnamed, lost = means["misnamed"], means["known species lose"]
     print(
-        f"\n{modality}, in %\n{scores.round(1).to_string()}\n{scores.mean().round(1)}", flush=True
+        f"{means.loc[1].round(1).to_string()}\n"
+        f"At the best factor, {misnamed[lost <= MOST_LOST].min():.1f}% are misnamed for "
+        f"{MOST_LOST} points, or {lost[misnamed <= MOST_MISNAMED].min():.1f} points are lost "
+        f"for {MOST_MISNAMED}%.",
+        flush=True,
     )
-    few = report("Given another species' name, %", scores["misnamed"].mean(), at_most=15)
-    return report("Points lost", scores["known species lose"].mean(), at_most=3) and few
+    few = report("Given another species' name, %", misnamed.loc[1], at_most=MOST_MISNAMED)
+    return report("Points lost", lost.loc[1], at_most=MOST_LOST) and few
 
 
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modalities", nargs="*", default=["genomic", "acoustic", "visual"])
     parser.add_argument("--species", type=int, default=12, help="How many have barcodes.")
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--acoustic-backbone")
     arguments, met = parser.parse_args(), []
+    choice = BackboneChoice(acoustic=arguments.acoustic_backbone)
     os.environ["CONSERVAI_PROGRESS"] = "0"
     for modality in arguments.modalities:
         with tempfile.TemporaryDirectory() as folder:
             table = table_of(modality, Path(folder), arguments.species).reset_index(drop=True)
-            met.append(trial(Records(table, Path(folder), BackboneChoice()), modality))
+            met.append(trial(Records(table, Path(folder), choice), modality, arguments.seeds))
     return all(met)
 
 
