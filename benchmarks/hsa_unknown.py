@@ -5,7 +5,7 @@ of the barcodes are drawn from all that have ten sequences or more. Figures are 
 species left out. Known species lose the held-out windows that were right and are now Unknown.
 
 Each seed is another split. The profiles' limits are also all multiplied by one factor, chosen with
-the answers in view, to show the most that a better choice of limit could give.
+the answers in view, to show the most that stricter or looser limits could give.
 """
 
 from __future__ import annotations
