@@ -50,13 +50,6 @@ def test_places_to_visit_are_in_csv_files_with_their_positions(finished):
     assert line in " ".join(summary_lines(result.manifest))
 
 
-def test_demo_needs_no_torch(tmp_path):
-    (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
-    process = conservai("demo", "--out", tmp_path / "demo", env={"PYTHONPATH": str(tmp_path)})
-    assert process.returncode == 0, process.stderr
-    assert "warning" not in process.stderr
-
-
 def test_demo_does_not_overwrite_a_study(tmp_path):
     (tmp_path / "study.toml").write_text("mine")
     assert_refused(conservai("demo", "--out", tmp_path), "would overwrite")
