@@ -154,7 +154,7 @@ def test_change_and_scenarios_are_rebuilt_from_the_coarse_b(finished, tmp_path):
     np.testing.assert_allclose(public.change["habitat"][0], habitat[1] - habitat[0], atol=1e-6)
     np.testing.assert_allclose(
         public.scenarios["habitat"][0],
-        (habitat[1] + private.scenarios["habitat_change"][0]).clip(0, 1),
+        (habitat[-1] + private.scenarios["habitat_change"][0]).clip(0, 1),
         atol=1e-6,
     )
 

@@ -25,8 +25,12 @@ def test_its_examples_run_and_recompute_h(finished, tmp_path, monkeypatch):
 def test_it_names_every_layer_table_column_and_manifest_entry(finished, awkward):
     names = set()
     for result in (finished("demo"), awkward):
-        layers = {*result.layers, *result.change, *result.scenarios} - {*result.manifest["terms"]}
+        layers = {*result.layers, *result.change, *result.scenarios, *result.history}
+        layers -= {*result.manifest["terms"]}
         names |= {name for name in layers if not name.startswith(("contribution_", "surface_"))}
         names |= {*result.manifest, *result.manifest["tables"]}
         names |= {column for table in result.manifest["tables"] for column in result.table(table)}
-    assert names - set(re.findall(r"`(\w+)`", MANUAL)) == {"geometry"}
+    stand_ins = {r"^\w+ \w+(?= \((map|SD)\))": "<species>", "^lynx": "<animal>", " 1 ": " <n> "}
+    for pattern, word in stand_ins.items():
+        names = {re.sub(pattern, word, name) for name in names}
+    assert {name for name in names if f"`{name}`" not in MANUAL} == {"geometry"}

@@ -37,7 +37,9 @@ def test_notebook_is_stored_clean_and_runs(name, tmp_path, monkeypatch):
     nbformat.write(notebook, tmp_path / "executed.ipynb")
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert not [output.text for output in outputs if output.get("name") == "stderr"]
+    warned = "".join(output.text for output in outputs if output.get("name") == "stderr")
+    # A public copy says what it leaves out, and shows the notebook's own line.
+    assert all(re.search("left out|cg.publish", line) for line in warned.splitlines()), warned
     shown = [output.get("data", {"text/plain": output.get("text")}) for output in outputs]
     text = "\n".join(own.get("text/html") or own["text/plain"] for own in shown)
     patterns, figures = EXPECTED[name]

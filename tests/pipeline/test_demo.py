@@ -22,7 +22,7 @@ def test_demo_has_every_term_and_finds_what_was_planted(finished):
     # The cleared blocks are 10.5 and 10.2 hectares; the road and the lost connection add to them.
     assert 21 < result.manifest["change"]["2020_2025"]["loss_hectares"] < 80
     assert result.manifest["scenarios"]["corridor"]["mean_connectivity_change"] > 0
-    first = result.layers.isel(period=0).to_dataframe().dropna()
+    first = result.layers[["biodiversity", "ndvi"]].isel(period=0).to_dataframe().dropna()
     assert np.corrcoef(first["biodiversity"], first["ndvi"])[0, 1] > 0.5
 
 
