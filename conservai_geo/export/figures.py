@@ -27,7 +27,7 @@ from conservai_geo.export.graticule import graticule
 from conservai_geo.export.labels import place_labels
 from conservai_geo.export.legends import Legend, blend, scale_bar
 from conservai_geo.export.outlines import lines_and_dots
-from conservai_geo.export.wording import distance, imagery_credits, provisos
+from conservai_geo.export.wording import distance, imagery_credits, missing_label, provisos
 from conservai_geo.store.declarations import Mark
 
 DPI = 140
@@ -101,7 +101,7 @@ def draw_sheet(atlas: Atlas, layers: Sequence[Layer]) -> Figure:
             _draw_legend(figure, atlas.legend(layer), left, bottom - 0.2, min(0.66 * width, 3.2))
         across = atlas.height * width / height
         _draw_scale(figure, across, width, left + width, bottom - 0.16)
-    missing = " / ".join(dict.fromkeys(layer.spec.missing for layer in layers))
+    missing = missing_label(layer.spec.missing for layer in layers)
     _draw_key(figure, list(dict.fromkeys(marks)), missing, 0.2 + _LINE * len(footing))
     return figure
 

@@ -89,6 +89,16 @@ def figure(value: float | None, digits: int = 3) -> str:
     return text.replace("-", "−")
 
 
+def missing_label(meanings: Iterable[str]) -> str:
+    """Name the grey under several maps, in which an empty cell may mean different things.
+
+    >>> missing_label(["No data", "No data", "Core"]), missing_label(["No data", "Core", "Cloud"])
+    ('No data / Core', 'No value')
+    """
+    distinct = list(dict.fromkeys(meanings))
+    return " / ".join(distinct) if len(distinct) <= 2 else "No value"
+
+
 def cell_text(value: Any, digits: int = 3) -> str:
     """Write any value of a table.
 

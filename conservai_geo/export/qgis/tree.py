@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element
 
 from conservai_geo.export.atlas import TOP, Atlas, Layer, marked
 from conservai_geo.export.qgis import styles
-from conservai_geo.export.wording import dated
+from conservai_geo.export.wording import dated, missing_label
 from conservai_geo.store.declarations import Scope, TableSpec
 from conservai_geo.store.tables import GEOPACKAGE
 
@@ -52,9 +52,7 @@ def entries_of(group: Group) -> list[Entry]:
 def layer_tree(atlas: Atlas) -> Group:
     base = [_raster(atlas, x, x.member == atlas.latest) for x in atlas.layers[::-1] if x.spec.base]
     title = next(layer.spec.title for layer in atlas.layers if layer.spec.base)
-    missing = " / ".join(
-        dict.fromkeys(x.spec.missing for x in atlas.layers if not x.spec.is_picture)
-    )
+    missing = missing_label(x.spec.missing for x in atlas.layers if not x.spec.is_picture)
     pictures = [x for x in atlas.layers[::-1] if x.spec.is_picture]
     themes = [x for x in atlas.layers if x.spec.scope == "period" and not x.spec.base]
     themes = [x for x in themes if not x.spec.is_picture]

@@ -41,8 +41,9 @@ class ImageText:
         # SigLIP reads a sentence's last position, and was trained with 64 of them.
         siglip = "siglip" in self.model.config.model_type
         padding = {"padding": "max_length", "max_length": 64} if siglip else {"padding": True}
+        # It was trained in lower case too, and the tokenizer of SigLIP 2 does not see to that.
         inputs = self._processor.tokenizer(
-            list(texts), truncation=True, return_tensors="pt", **padding
+            [text.lower() for text in texts], truncation=True, return_tensors="pt", **padding
         )
         return self._vectors(self.model.get_text_features, inputs)
 
