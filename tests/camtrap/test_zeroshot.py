@@ -18,8 +18,6 @@ from conservai_camtrap.networks.image_text import ImageText
 from conservai_camtrap.predictions import predict
 from conservai_camtrap.zeroshot.labelling import DEFAULT_BACKBONE, DEFAULT_DETECTOR, ZeroShot
 from conservai_camtrap.zeroshot.species_list import SpeciesList
-from tokenizers import Tokenizer
-from tokenizers.models import WordLevel
 
 from conservai_geo import DataWarning, InputError
 from conservai_geo.plugin.testing import check_plugin
@@ -116,8 +114,8 @@ def test_siglip_is_a_backbone_whose_saved_copy_has_no_text_and_describes_alike(t
 def test_a_names_capitals_do_not_matter_to_a_tokenizer_that_keeps_them(tmp_path):
     config = transformers.Siglip2Config(text_config=TINY, vision_config=TINY)
     transformers.Siglip2Model(config).save_pretrained(tmp_path)
-    words = Tokenizer(WordLevel({"<pad>": 0, "skunk": 1, "Skunk": 2, "fox": 3}, "<pad>"))
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<pad>")
+    letters = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", *"Sskunfox"]
+    tokenizer = transformers.GemmaTokenizer({x: n for n, x in enumerate(letters)}, merges=[])
     images = transformers.Siglip2ImageProcessor()
     transformers.Siglip2Processor(images, tokenizer).save_pretrained(tmp_path)
     vectors = ImageText(str(tmp_path), torch.device("cpu")).of_texts(["Skunk", "skunk", "fox"])
