@@ -112,12 +112,12 @@ def test_siglip_is_a_backbone_whose_saved_copy_has_no_text_and_describes_alike(t
 
 
 def test_a_names_capitals_do_not_matter_to_a_tokenizer_that_keeps_them(tmp_path):
-    config = transformers.Siglip2Config(text_config=TINY, vision_config=TINY)
-    transformers.Siglip2Model(config).save_pretrained(tmp_path)
+    config = transformers.SiglipConfig(text_config=TINY, vision_config=TINY)
+    transformers.SiglipModel(config).save_pretrained(tmp_path)
     letters = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", *"Sskunfox"]
     tokenizer = transformers.GemmaTokenizer({x: n for n, x in enumerate(letters)}, merges=[])
-    images = transformers.Siglip2ImageProcessor()
-    transformers.Siglip2Processor(images, tokenizer).save_pretrained(tmp_path)
+    images = transformers.SiglipImageProcessor()
+    transformers.SiglipProcessor(images, tokenizer).save_pretrained(tmp_path)
     vectors = ImageText(str(tmp_path), torch.device("cpu")).of_texts(["Skunk", "skunk", "fox"])
     assert torch.equal(vectors[0], vectors[1]) and not torch.equal(vectors[0], vectors[2])
 
