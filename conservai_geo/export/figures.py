@@ -124,14 +124,19 @@ def _draw_map(axes: Axes, atlas: Atlas, layer: Layer, pixels: int) -> list[Mark]
     west, south, east, north = atlas.bounds
     overlays = atlas.overlays(layer, small=pixels < 5 * DPI * _OVERSAMPLING)
     tolerance = max(atlas.width, atlas.height) / pixels / 2
-    rings, _ = lines_and_dots(atlas.table("boundary").geometry, tolerance)
-    ground = Path.make_compound_path(*(Path(ring, closed=True) for ring in rings))
-    axes.add_artist(PathPatch(ground, facecolor=NO_DATA, linewidth=0, zorder=-1))
+    draw_ground(axes, atlas, tolerance)
     image = atlas.image(layer, pixels).convert("RGBA")
     axes.imshow(np.asarray(image), extent=(west, east, south, north), origin="upper", aspect="auto")
     draw_overlays(axes, overlays, tolerance)
     axes.set(xlim=(west, east), ylim=(south, north), label=layer.label)
     return [overlay.mark for overlay in overlays]
+
+
+def draw_ground(axes: Axes, atlas: Atlas, tolerance: float) -> None:
+    """Put grey under the study area, which shows where a layer has no value."""
+    rings, _ = lines_and_dots(atlas.table("boundary").geometry, tolerance)
+    ground = Path.make_compound_path(*(Path(ring, closed=True) for ring in rings))
+    axes.add_artist(PathPatch(ground, facecolor=NO_DATA, linewidth=0, zorder=-1))
 
 
 def draw_overlays(axes: Axes, overlays: Sequence[Overlay], tolerance: float) -> None:

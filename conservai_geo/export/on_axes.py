@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from conservai_geo.display import as_map, plot_on
 from conservai_geo.export.atlas import Atlas, Layer
-from conservai_geo.export.figures import Sheet, draw_overlays
+from conservai_geo.export.figures import Sheet, draw_ground, draw_overlays
 from conservai_geo.export.legends import Legend
 
 _PIXELS = 1200
@@ -48,7 +48,10 @@ def draw_on(atlas: Atlas, layer: Layer, ax: Axes, add_colorbar: bool = True, **s
             if not own_scale:
                 bar.set_ticks(sorted(legend.values), labels=_in_order(legend, legend.labels))
                 bar.minorticks_off()
-    draw_overlays(ax, atlas.overlays(layer), max(atlas.width, atlas.height) / _PIXELS / 2)
+    tolerance = max(atlas.width, atlas.height) / _PIXELS / 2
+    if "alpha" not in style:  # or it would hide what the user has drawn beneath
+        draw_ground(ax, atlas, tolerance)
+    draw_overlays(ax, atlas.overlays(layer), tolerance)
     as_map(ax, layer.label)
 
 

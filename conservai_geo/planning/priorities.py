@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -218,7 +218,7 @@ def attainable(units: Units, goal: Goal, names: Sequence[Hashable]) -> Goal:
         if found := [str(name) for name, own in zip(names, which & counted, strict=True) if own]:
             more = f" and {len(found) - _MOST_NAMES:,} more" if found[_MOST_NAMES:] else ""
             warn(f"{message}: {', '.join(found[:_MOST_NAMES])}{more}.")
-    return Goal(goal.targets, goal.weights * ~absent, goal.budget, goal.compactness)
+    return replace(goal, weights=goal.weights * ~absent)
 
 
 def held_table(units: Units, goal: Goal, chosen: Flags, names: Sequence[Hashable]) -> pd.DataFrame:

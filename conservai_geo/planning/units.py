@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from conservai_geo.errors import InputError
-from conservai_geo.planning.problem import TOLERANCE, Flags, Floats, Labels, Problem
+from conservai_geo.planning.problem import TOLERANCE, Flags, Floats, Labels, Problem, components
 from conservai_geo.planning.solving import solve
 
 # At a compactness of 1, the outline of one square as large as the plan costs this share of the
@@ -53,6 +53,7 @@ class Goal:
     weights: Floats
     budget: float | None
     compactness: float
+    least_site: float = 0  # an area
 
     @property
     def counted(self) -> Flags:
@@ -106,6 +107,19 @@ def boundary_penalty(units: Units, goal: Goal) -> float:
     return float(goal.compactness * _OUTLINE * stake / (4 * np.sqrt(share * units.area.sum())))
 
 
+def _without_offcuts(units: Units, goal: Goal, chosen: Flags) -> Flags:
+    """The last of a budget can buy only slivers of units. Keep them only to meet a target."""
+    new = chosen & ~units.protected
+    if not (goal.least_site and new.any()):
+        return chosen
+    sites = components(units.pairs, new)[new]
+    is_small = np.bincount(sites, units.area[new])[sites] < goal.least_site
+    trimmed = chosen.copy()
+    trimmed[np.flatnonzero(new)[is_small]] = False
+    before, after = (goal.is_met(plan @ units.shares).sum() for plan in (chosen, trimmed))
+    return chosen if is_small.all() or after < before else trimmed
+
+
 def choose(units: Units, goal: Goal, seconds: float = np.inf, *, quick: bool = False) -> Choice:
     """Find the least shortfall within the budget, or without one the least cost."""
     deadline, total = time.monotonic() + seconds, units.cost.sum()
@@ -140,6 +154,7 @@ def choose(units: Units, goal: Goal, seconds: float = np.inf, *, quick: bool = F
     if whole.budget is not None:
         free &= cost <= whole.budget - cost @ chosen + TOLERANCE
     chosen[free], bound = solve(whole.among(free, chosen), deadline, quick=quick)
+    chosen = _without_offcuts(units, goal, chosen)
     objective = whole.objective(chosen)
     if goal.budget is not None and objective <= size * TOLERANCE:
         # Many plans meet every target, and none should spend more than it must.

@@ -37,6 +37,8 @@ def test_demo_goes_on_to_species_history_corridors_and_a_plan(finished):
     latest = result.layers.sel(period="2025")
     assert float(latest["ndvi"].where(latest["Priorities (plan)"] == 1).mean()) > 0.75
     assert len(result.table("new_stations")) == 5
+    half_a_square = result.manifest["priorities"]["unit_m"] ** 2 / 2e4
+    assert result.table("priority_sites")["hectares"].min() >= half_a_square
 
 
 def test_places_to_visit_are_in_csv_files_with_their_positions(finished):

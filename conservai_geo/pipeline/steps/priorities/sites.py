@@ -36,8 +36,9 @@ def plan_sites(
     amounts = land.sums([feature.layer for feature in features], "Summing maps into units")
     units = replace(units, amounts=amounts * per_cell[:, None])
     targets, weights = np.reshape([(x.target, x.weight) for x in features], (-1, 2)).T
+    goal = Goal(targets, weights, section.budget, section.compactness, (land.side or 0) ** 2 / 2)
     try:
-        goal = attainable(units, Goal(targets, weights, section.budget, section.compactness), names)
+        goal = attainable(units, goal, names)
     except InputError:
         warn("[priorities]: no land is chosen, as the study has no map with a target above 0.")
         return None
