@@ -119,11 +119,12 @@ def resolver() -> list[str | Path]:
 
 
 def install(*extras: str) -> None:
-    """Install the core and these extras, unless pyproject.toml is as it was the last time."""
+    """Install the core and these extras, unless the project and its version are as they were."""
     if not program("pip").exists():
         create_environment(VENV)
     stamps = [VENV / f"with-{extra}" for extra in ("core", *extras)]
-    edited = (ROOT / "pyproject.toml").stat().st_mtime
+    sources = ROOT / "pyproject.toml", ROOT / "conservai_geo/_version.py"
+    edited = max(path.stat().st_mtime for path in sources)
     if not all(stamp.exists() and stamp.stat().st_mtime >= edited for stamp in stamps):
         print("Installing into .venv, which can take some minutes ...", flush=True)
         pip_install(VENV, "--editable", f".[{','.join(extras)}]" if extras else ".")

@@ -91,11 +91,13 @@ def run(
     Examples
     --------
     >>> import tempfile
-    >>> from conservai_geo.demo import write_demo
+    >>> import xarray as xr
+    >>> cover = xr.DataArray([[20, 40], [60, 80]], {"y": [75, 25], "x": [500_025, 500_075]})
+    >>> cover = cover.rio.write_crs(32633)
+    >>> study = Study(area={"like": cover}, features={"cover": {"path": cover, "range": [0, 80]}})
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     result = run(write_demo(Path(folder)), Path(folder, "results"))
-    ...     result.layers["habitat"].dims
-    ('period', 'y', 'x')
+    ...     run(study, folder).layers["habitat"].values.tolist()
+    [[[0.25, 0.5], [0.75, 1.0]]]
     """
     out = Path(out).expanduser().resolve()
     cache = out / ".cache" if cache is None else Path(cache).expanduser().resolve()

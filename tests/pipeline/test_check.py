@@ -9,8 +9,8 @@ import pytest
 
 import conservai_geo as cg
 from conservai_geo.errors import collect_notes, collect_warnings
+from conservai_geo.pipeline import plugins as loading
 from conservai_geo.pipeline.area import read_area
-from conservai_geo.pipeline.steps.biodiversity import sources
 from conservai_geo.pipeline.steps.features.gaps import NO_CLEAR_PIXEL, Gaps
 from conservai_geo.plugin import Period
 from conservai_geo.plugin.survey import SurveyPlugin
@@ -86,9 +86,9 @@ def test_survey_that_another_plugin_checks_need_not_be_what_it_returns(tmp_path,
     class Densities(SurveyPlugin):
         """Would return densities, which one species is enough for."""
 
-    _, origin = sources.find_plugin("survey")
+    _, origin = loading.find_plugin("survey")
     plugins = {"survey": SurveyPlugin, "densities": Densities}
-    monkeypatch.setattr(sources, "find_plugin", lambda name: (plugins[name](), origin))
+    monkeypatch.setattr(loading, "find_plugin", lambda name, kind: (plugins[name](), origin))
     tigers = survey(tmp_path, 2020, species=["Panthera tigris"])
     tigers |= {"plugin": "densities", "dates": "all"}
     assert not cg.check(study_of(tmp_path, [tigers])).warnings

@@ -15,6 +15,7 @@ from conservai_geo.export.atlas import Atlas
 from conservai_geo.imagery import composite, find_scenes
 from conservai_geo.imagery.composites import mosaic
 from conservai_geo.store.pictures import read_reflectance
+from tests.export.test_plots import children
 from tests.imagery.scenes import make_item, utm_grid, write_catalog
 from tests.studies import TWO_YEARS, write_raster
 
@@ -73,8 +74,7 @@ def test_unchanged_land_has_one_colour_in_every_period_and_output(felled):
     assert forest == before.getpixel((20, 20)) and green > red > blue
     plotted = result.plot("true_colour", period=2024).axes[0].images[0].get_array()
     np.testing.assert_array_equal(plotted, after)
-    children = result.explore("true_colour")._children.values()
-    *_, overlay = (x for x in children if isinstance(x, folium.raster_layers.ImageOverlay))
+    *_, overlay = children(result.explore("true_colour"), folium.raster_layers.ImageOverlay)
     web = Image.open(io.BytesIO(base64.b64decode(overlay.url.split(",")[1])))
     for (x, y), cell in {(0.1, 0.1): (3, 3), (0.6, 0.6): (20, 20)}.items():
         shown = web.getpixel((int(x * web.width), int(y * web.height)))
