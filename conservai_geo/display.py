@@ -131,7 +131,7 @@ def _text(fact: Any) -> str:
     if isinstance(fact, bool | np.bool_):
         return "yes" if fact else "no"
     if isinstance(fact, int | float | np.integer | np.floating):
-        return f"{fact:,.0f}" if abs(fact) >= 1000 else f"{fact:.3g}"
+        return f"{fact:,.0f}" if abs(float(fact)) >= 1000 else f"{fact:.3g}"
     if isinstance(fact, list | tuple):
         others = f" and {len(fact) - _MOST_NAMES:,} more" if len(fact) > _MOST_NAMES else ""
         return (", ".join(map(_text, fact[:_MOST_NAMES])) or "none") + others

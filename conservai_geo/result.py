@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from conservai_geo.arguments import checks_arguments
 from conservai_geo.display import plot_on
@@ -88,7 +88,7 @@ class Result(StoredResult):
         from conservai_geo.export.on_axes import draw_figure, draw_on
 
         if hasattr(layer, "imshow"):
-            return self.plot(period=period, pair=pair, scenario=scenario, ax=layer, **style)
+            layer, ax = None, cast("Axes", layer)
         atlas = Atlas(self)
         if not style and all(choice is None for choice in (layer, period, pair, scenario, ax)):
             return draw_sheet(atlas, overview_layers(atlas))

@@ -117,13 +117,13 @@ def read_survey(
         raise InputError(f"effort is 'dates' or 'records', not {effort!r}.")
     filters = species.Filters(taxon_class, as_list(exclude), as_list(include))
     flags, from_records = Flags(), effort == "records"
-    reading = {
+    reading: dict[str, Any] = {
+        "include": as_list(include) or None,
         "taxon_class": taxon_class,
         "columns": columns,
         "crs": crs,
         "effort": from_records or None,
     }
-    reading["include"] = as_list(include) or None
     if given := given_survey(path, date_order=date_order, **reading):
         return excluding(given, as_list(exclude))
     found = find_survey(
