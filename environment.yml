@@ -26,7 +26,7 @@ dependencies:
   - pillow>=10.1
   - planetary-computer>=1.0
   - psutil>=5.9
-  - pydantic>=2.10
+  - pydantic>=2.11
   - pyogrio>=0.10
   - pyproj>=3.6
   - pystac>=1.10
@@ -42,7 +42,7 @@ dependencies:
   - threadpoolctl>=3.5
   - typer>=0.16
   - urllib3>=2.0
-  - xarray>=2025.1
+  - xarray>=2025.3
   - zarr>=3.0
   - libgdal-jp2openjpeg # Copernicus Data Space and SAFE products are JPEG 2000
   - libgdal-netcdf

@@ -77,7 +77,8 @@ class Dates(Section):
     @classmethod
     def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> dict[str, Any]:
         table = handler(core)
-        return {"anyOf": [table["properties"]["dates"], table]}
+        dates = handler.resolve_ref_schema(table)["properties"]["dates"]
+        return {"anyOf": [dates, table]}
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:

@@ -136,7 +136,7 @@ def test_finer_classes_give_their_share_of_a_cell(tmp_path):
 def test_class_that_is_not_there_and_a_tiny_radius_draw_warnings(tmp_path):
     with pytest.warns(UserWarning, match="lacks 7 in input.tif|smooth has no effect") as caught:
         assert not derive(tmp_path, np.uint8(ROWS), classes=[7], smooth=3).any()
-    assert len(caught) == 2
+    assert sum(own.category is cg.DataWarning for own in caught) == 2
 
 
 def test_peaked_distance_by_period_makes_h_and_drives_connectivity(tmp_path):

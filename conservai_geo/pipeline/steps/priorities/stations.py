@@ -96,5 +96,7 @@ def _uncertainty(maps: Sequence[Feature]) -> xr.DataArray:
 
 def _write_for_the_field(table: pd.DataFrame, degrees: gpd.GeoSeries, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
-    waypoints = gpd.GeoDataFrame({"name": table["station"]}, geometry=degrees)
+    # Older pyogrio fills GPX's fields by position, and these come before the name.
+    empty = {"ele": np.nan, "time": pd.NaT, "magvar": np.nan, "geoidheight": np.nan}
+    waypoints = gpd.GeoDataFrame(empty | {"name": table["station"]}, geometry=degrees)
     pyogrio.write_dataframe(waypoints, folder / f"{outputs.STATIONS}.gpx", "waypoints", "GPX")
