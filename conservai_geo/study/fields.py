@@ -29,6 +29,14 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True)
 
 
+class OrOne:
+    """Tells the JSON Schema that one item may stand for a list or a table of them."""
+
+    def __get_pydantic_json_schema__(self, core: Any, handler: Any) -> dict[str, Any]:
+        several = handler(core)
+        return {"anyOf": [several.get("items") or several["additionalProperties"], several]}
+
+
 def folder_of(info: ValidationInfo) -> Path:
     """Return the folder that relative paths start from."""
     return (info.context or {}).get("folder") or Path.cwd()
@@ -111,7 +119,7 @@ Range = Annotated[tuple[Number, Number], AfterValidator(_distinct_ends)]
 Name = Annotated[str, AfterValidator(_name)]
 File = Annotated[Path, AfterValidator(lambda path, info: existing(path, folder_of(info)))]
 KeysAsText = BeforeValidator(_keys_as_text)
-FilePerPeriod = Annotated[dict[str, File], BeforeValidator(_per_period, Path | dict[str, Path])]
+FilePerPeriod = Annotated[dict[str, File], BeforeValidator(_per_period), OrOne()]
 
 
 class VectorFile(Section):
@@ -143,5 +151,6 @@ def _layer_per_period(value: Any) -> Any:
 
 FileOrLayerPerPeriod = Annotated[
     dict[str, Annotated[Path | VectorFile, SerializeAsAny(), BeforeValidator(_file_or_layer)]],
-    BeforeValidator(_layer_per_period, VectorFile | dict[str, VectorFile]),
+    BeforeValidator(_layer_per_period),
+    OrOne(),
 ]

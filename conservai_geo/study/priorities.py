@@ -22,6 +22,7 @@ from conservai_geo.study.fields import (
     Name,
     NonNegative,
     Number,
+    OrOne,
     Positive,
     Section,
     VectorFile,
@@ -62,7 +63,7 @@ class Priorities(Section):
     budget: Annotated[Share, Field(gt=0)] | None = None
     target: Annotated[float | dict[str, float], BeforeValidator(_one_or_by_name)] | None = None
     weights: dict[str, NonNegative] = Field(default_factory=dict)
-    layers: Annotated[tuple[str, ...], OneOrSeveral] = ()
+    layers: Annotated[tuple[str, ...], OneOrSeveral, OrOne()] = ()
     rasters: dict[Name, File] = Field(default_factory=dict)
     cost: File | None = None
     protected: VectorFile | None = None

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ValidationInfo, field_validator
 
-from conservai_geo.study.fields import File, Section, VectorFile, existing, folder_of
+from conservai_geo.study.fields import File, OrOne, Section, VectorFile, existing, folder_of
 
 _FILE_NAME = re.compile(r"[^\n]{1,250}\.(md|markdown|txt)", re.IGNORECASE)
 
@@ -27,9 +27,7 @@ class Report(Section):
     author: str = ""
     logo: File | None = None
     intro: str | Path = ""  # Markdown, or a file of it
-    context: Annotated[
-        tuple[ContextFile, ...], BeforeValidator(_several, ContextFile | list[ContextFile])
-    ] = ()
+    context: Annotated[tuple[ContextFile, ...], BeforeValidator(_several), OrOne()] = ()
 
     @field_validator("intro", mode="before")
     @classmethod

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
-from conservai_geo.study.fields import Band, File, FilePerPeriod, Metres, Section, VectorFile
+from conservai_geo.study.fields import Band, File, FilePerPeriod, Metres, OrOne, Section, VectorFile
 
 
 class Barrier(VectorFile):
@@ -42,9 +42,7 @@ class Resistance(Section):
     resistance: FilePerPeriod | None = None
     band: Band | None = None
     table: File | None = None
-    barriers: (
-        Annotated[tuple[Barrier, ...], BeforeValidator(_as_list, Barrier | list[Barrier])] | None
-    ) = None
+    barriers: Annotated[tuple[Barrier, ...], BeforeValidator(_as_list), OrOne()] | None = None
 
     def inheriting(self, other: Resistance | None) -> Resistance:
         """Return these keys, with those of another section for any that are not given.

@@ -6,16 +6,14 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, StringConstraints
 
-from conservai_geo.study.fields import File, Section
+from conservai_geo.study.fields import File, OrOne, Section
 
 SpeciesName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-OneOrSeveral = BeforeValidator(
-    lambda value: [value] if isinstance(value, str) else value, str | list[str]
-)
+OneOrSeveral = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
 class Species(Section):
-    names: Annotated[tuple[SpeciesName, ...], OneOrSeveral] = ()
+    names: Annotated[tuple[SpeciesName, ...], OneOrSeveral, OrOne()] = ()
     records: File | None = None
     tracks: File | None = None
     table: File | None = None
