@@ -26,7 +26,7 @@ dependencies:
   - pillow>=10.1
   - planetary-computer>=1.0
   - psutil>=5.9
-  - pydantic>=2.9
+  - pydantic>=2.11
   - pyogrio>=0.10
   - pyproj>=3.6
   - pystac>=1.10
