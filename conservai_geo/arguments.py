@@ -1,4 +1,4 @@
-"""Explaining an argument of the wrong kind."""
+"""Explaining an argument of the wrong kind. Importing this loads nothing heavy."""
 
 from __future__ import annotations
 
@@ -15,11 +15,8 @@ from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal, ParamSpec, TypeAlias, TypeVar
 
-import pandas as pd
-import xarray as xr
-
 from conservai_geo.errors import InputError
-from conservai_geo.files.in_memory import without_temporary_paths
+from conservai_geo.files.temporary import without_temporary_paths
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -118,6 +115,9 @@ def _problems(function: Callable[..., Any], args: Any, kwargs: Any) -> Iterator[
 
 
 def _fits(value: Any, hint: Any) -> bool:
+    import pandas as pd
+    import xarray as xr
+
     origin, inner = typing.get_origin(hint) or hint, typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):
         return any(_fits(value, one) for one in inner)

@@ -1,4 +1,7 @@
-"""How a returned object shows itself in a notebook: a short summary, and a plot."""
+"""How a returned object shows itself in a notebook: a short summary, and a plot.
+
+Reading a study file imports this, so pandas and matplotlib load only when they are used.
+"""
 
 from __future__ import annotations
 
@@ -7,19 +10,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 
 from conservai_geo.colours import CHANGE, INK, RAMPS
 from conservai_geo.errors import InputError, suggest
-from conservai_geo.files.in_memory import with_index
 
 if TYPE_CHECKING:
     import geopandas as gpd
+    import pandas as pd
+    import xarray as xr
     from matplotlib.axes import Axes
 
 #: A title, facts by their labels, and perhaps a table.
-Summary = tuple[str, Mapping[str, Any], pd.DataFrame | None]
+Summary = tuple[str, Mapping[str, Any], "pd.DataFrame | None"]
 
 _MOST_ROWS, _MOST_NAMES, _MOST_PIXELS = 10, 12, 1500
 _ALIASES = {"lw": "linewidth", "ls": "linestyle"}
@@ -113,6 +115,10 @@ def one_of(name: Any, choices: Iterable[Any], kind: str) -> Any:
 
 
 def summary_html(title: str, facts: Mapping[str, Any], table: pd.DataFrame | None = None) -> str:
+    import pandas as pd
+
+    from conservai_geo.files.in_memory import with_index
+
     rows = "".join(
         f"<tr><th{_LEFT}>{html.escape(label)}</th><td{_LEFT}>{html.escape(_text(fact))}</td></tr>"
         for label, fact in facts.items()

@@ -29,8 +29,6 @@ from odc.geo.xr import xr_coords
 from conservai_geo.errors import InputError
 
 BLOCK = 1024
-#: The names of a result's coordinates, which no layer can have.
-COORDINATES = {"x", "y", "period", "pair", "scenario", "spatial_ref"}
 #: Some of a grid's blocks, by their row and column among the blocks.
 BlockSet = frozenset[tuple[int, ...]]
 

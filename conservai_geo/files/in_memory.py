@@ -11,7 +11,6 @@ import re
 import tempfile
 import warnings
 from collections.abc import Mapping
-from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -26,12 +25,11 @@ from rasterio.windows import Window
 
 from conservai_geo.errors import InputError
 from conservai_geo.files.hashes import fingerprint
+from conservai_geo.files.temporary import temporary_folder
 from conservai_geo.grid import BLOCK, grid_of, masked, no_data_value
 
 TableSource: TypeAlias = str | PathLike[str] | pd.DataFrame
 IN_MEMORY = pd.DataFrame, pd.Series, xr.DataArray, xr.Dataset
-
-_FILE = re.compile(r"(?<=\))\.(csv|fgb|tif)\b")
 
 
 def as_path(value: Any, name: str, *, table: bool = False) -> Any:
@@ -71,10 +69,10 @@ def as_path(value: Any, name: str, *, table: bool = False) -> Any:
 
 
 def temporary_file(value: Any, stem: str, table: bool) -> Path:
-    with tempfile.TemporaryDirectory(dir=_folder().name) as draft:
+    with tempfile.TemporaryDirectory(dir=temporary_folder().name) as draft:
         written = _write(value, Path(draft, stem), table)
         digest, _ = fingerprint(written).values()
-        kept = Path(_folder().name, digest[:16], written.name).resolve()
+        kept = Path(temporary_folder().name, digest[:16], written.name).resolve()
         if not kept.exists():
             kept.parent.mkdir(exist_ok=True)
             written.rename(kept)
@@ -99,19 +97,6 @@ def storable(table: pd.DataFrame) -> pd.DataFrame:
     odd = [name for name in table.select_dtypes(["geometry", "timedelta"]) if name != own]
     texts = {name: pd.Series(table[name].to_numpy(object), table.index).map(str) for name in odd}
     return table.drop(columns=odd).join(pd.DataFrame(texts, table.index)).rename(columns=str)
-
-
-def without_temporary_paths(text: str) -> str:
-    """Name what was in memory as the user knows it: ``area.boundary (GeoDataFrame)``."""
-    if not _folder.cache_info().currsize:
-        return text
-    folder = re.escape(str(Path(_folder().name).resolve()))
-    return _FILE.sub("", re.sub(rf"{folder}[/\\]\w+[/\\]", "", text))
-
-
-@cache
-def _folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="conservai-", ignore_cleanup_errors=True)
 
 
 def file_name(name: object, value: Any) -> str:

@@ -16,7 +16,7 @@ import rasterio
 
 from conservai_geo._version import __version__
 from conservai_geo.files.hashes import files_of, fingerprint
-from conservai_geo.files.in_memory import without_temporary_paths
+from conservai_geo.files.temporary import without_temporary_paths
 from conservai_geo.grid import cell_size, crs_of
 from conservai_geo.pipeline.plan import Plan
 from conservai_geo.plugin import Period

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 #: Version 1 has sources of B, and version 2 adds analyses.
 CONTRACT = 2
+#: The names of a result's coordinates, which no layer can have.
+COORDINATES = {"x", "y", "period", "pair", "scenario", "spatial_ref"}
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,9 @@ from conservai_geo.colours import CLASSES
 from conservai_geo.errors import InputError, suggest
 from conservai_geo.files.in_memory import storable, with_index
 from conservai_geo.files.rasters import regrid
-from conservai_geo.grid import COORDINATES, crs_of, grid_of, masked, thin
+from conservai_geo.grid import crs_of, grid_of, masked, thin
 from conservai_geo.plugin.analysis import Analysis, Findings, Layer, Table
+from conservai_geo.plugin.contract import COORDINATES
 
 _TEXTS = ("headline", "text", "method", "limits")
 

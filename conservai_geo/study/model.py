@@ -20,10 +20,10 @@ from pydantic import (
 
 from conservai_geo.display import Displayed, Summary
 from conservai_geo.errors import NO_DATES, InputError, suggest
-from conservai_geo.files.in_memory import without_temporary_paths
-from conservai_geo.grid import COORDINATES
+from conservai_geo.files.temporary import without_temporary_paths
 from conservai_geo.imagery.indices import INDICES
 from conservai_geo.plugin import Period
+from conservai_geo.plugin.contract import COORDINATES
 from conservai_geo.study import sections
 from conservai_geo.study.corridors import Corridors
 from conservai_geo.study.fields import (
@@ -35,8 +35,6 @@ from conservai_geo.study.fields import (
     Section,
     folder_of,
 )
-from conservai_geo.study.in_memory import with_paths
-from conservai_geo.study.outline import draw_area
 from conservai_geo.study.priorities import Priorities
 from conservai_geo.study.problems import problem_lines
 from conservai_geo.study.report import Report
@@ -122,6 +120,8 @@ class Study(Section, Displayed):
     _file: Path | None = PrivateAttr(None)
 
     def __init__(self, /, **sections: Any) -> None:
+        from conservai_geo.study.in_memory import with_paths
+
         try:
             super().__init__(**(sections := with_paths(sections)))
         except ValidationError as error:
@@ -174,6 +174,8 @@ class Study(Section, Displayed):
         return self.name, facts, None
 
     def _draw(self, ax: Axes, **style: Any) -> None:
+        from conservai_geo.study.outline import draw_area
+
         draw_area(ax, self.area, **style)
         ax.set(title=self.name, xlabel="Longitude", ylabel="Latitude")
 

@@ -108,3 +108,11 @@ def test_help_and_listing_import_nothing_heavy():
         modules = {line.rpartition("|")[2].strip() for line in imported.splitlines()}
         assert "typer" in modules
         assert not modules & {"numpy", "pandas", "torch", "pymc", "flwr"}
+
+
+def test_a_mistake_in_a_study_file_is_shown_before_the_heavy_libraries_load(tmp_path):
+    (tmp_path / "study.toml").write_text("are = 1")
+    process = conservai("check", "study.toml", cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    modules = {line.rpartition("|")[2].strip() for line in process.stderr.splitlines()}
+    assert "Did you mean 'area'" in process.stderr and "pydantic" in modules
+    assert not modules & {"pandas", "xarray", "rasterio", "matplotlib"}
