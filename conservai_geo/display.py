@@ -231,7 +231,7 @@ def draw_estimates(
     ax.set_ylim(len(labels) - 0.5, -0.5)
 
 
-def draw_bars(ax: Axes, values: Mapping[str, float], **style: Any) -> None:
-    """Draw a bar for each label, the first at the top."""
-    ax.barh(list(values), list(values.values()), **style)
-    ax.set_ylim(len(values) - 0.5, -0.5)
+def draw_sizes(ax: Axes, sizes: Mapping[str, float], **style: Any) -> None:
+    """Draw a bar for the bytes under each label, the first at the top."""
+    ax.barh(list(sizes), [size / 1e9 for size in sizes.values()], **style)
+    ax.set(title="What it will need", xlabel="GB", ylim=(len(sizes) - 0.5, -0.5))

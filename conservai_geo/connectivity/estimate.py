@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from conservai_geo.display import Displayed, Summary, draw_bars
+from conservai_geo.display import Displayed, Summary, draw_sizes
 from conservai_geo.errors import InputError
 from conservai_geo.progress import Advance, progress_bar
 from conservai_geo.resources import available_memory
@@ -56,5 +56,4 @@ class Estimate(Displayed):
 
     def _draw(self, ax: Axes, **style: Any) -> None:
         sizes = {"Memory": self.memory_bytes, "Disk": self.disk_bytes}
-        draw_bars(ax, {name: size / 1e9 for name, size in sizes.items()}, **style)
-        ax.set(title="What it will need", xlabel="GB")
+        draw_sizes(ax, sizes, **style)

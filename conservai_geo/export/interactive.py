@@ -63,13 +63,14 @@ def web_map(atlas: Atlas, layers: Sequence[Layer], others: Sequence[Layer] = ())
         folium.raster_layers.ImageOverlay(
             data_url(image), bounds, opacity=opacity, attribution=credit
         ).add_to(group)
-        for overlay in atlas.overlays(layer):
+        overlays = atlas.overlays(layer)
+        for overlay in overlays:
             if not overlay.spec.on_every_map:
                 _geojson(overlay, tolerance, middle).add_to(group)
         groups.append(group.add_to(page))
         shown = f'id="{group.get_name()}"' + ("" if is_shown else " hidden")
         root.html.add_child(
-            folium.Element(f'<div {shown} style="{_PANEL}">{_key(atlas, layer)}</div>')
+            folium.Element(f'<div {shown} style="{_PANEL}">{_key(atlas, layer, overlays)}</div>')
         )
     for overlay in atlas.overlays(layers[-1]):
         if overlay.spec.on_every_map:
@@ -148,7 +149,7 @@ def _geojson(overlay: Overlay, tolerance: float, middle: float) -> folium.GeoJso
     )
 
 
-def _key(atlas: Atlas, layer: Layer) -> str:
+def _key(atlas: Atlas, layer: Layer, overlays: Sequence[Overlay]) -> str:
     title = ". ".join(filter(None, [layer.spec.title, layer.spec.caution]))
     legend = atlas.legend(layer)
     if legend.classes:
@@ -169,7 +170,7 @@ def _key(atlas: Atlas, layer: Layer) -> str:
             '<div style="display:flex;justify-content:space-between;white-space:nowrap">'
             f"{ticks}</div>"
         )
-    marks = dict.fromkeys(overlay.mark for overlay in atlas.overlays(layer))
+    marks = dict.fromkeys(overlay.mark for overlay in overlays)
     shapes = "".join(
         f'<div><span style="color:{mark.dot_fill or mark.colour};text-shadow:0 0 1px #000">'
         f"{'●' if mark.dot_fill else '━'}</span> {as_text(mark.label)}</div>"

@@ -26,6 +26,7 @@ from rasterio.windows import Window
 from conservai_geo.errors import InputError
 from conservai_geo.files.hashes import fingerprint
 from conservai_geo.files.temporary import temporary_folder
+from conservai_geo.files.vectors import with_positions
 from conservai_geo.grid import BLOCK, grid_of, masked, no_data_value
 
 TableSource: TypeAlias = str | PathLike[str] | pd.DataFrame
@@ -122,18 +123,12 @@ def _write(value: Any, stem: Path, table: bool) -> Path:
             raise InputError(f"{stem.name} has no shapes, or no CRS. State it with `set_crs`.")
         if not table:
             return _write_shapes(frame, Path(f"{stem}.fgb"))
-        frame = _with_positions(frame, stem.name)
+        if not frame.geom_type.dropna().eq("Point").all():
+            raise InputError(f"{stem.name} holds lines or polygons, and points are needed here.")
+        frame = with_positions(frame)
     # A column of whole numbers with a gap has become floats, and station 3 is not "3.0".
     frame.convert_dtypes().to_csv(path := Path(f"{stem}.csv"), index=False, lineterminator="\n")
     return path
-
-
-def _with_positions(points: gpd.GeoDataFrame, name: str) -> pd.DataFrame:
-    if not points.geom_type.dropna().eq("Point").all():
-        raise InputError(f"{name} holds lines or polygons, and points are needed here.")
-    degrees = points.geometry.to_crs(4326)
-    others = points.drop(columns=[points.geometry.name, "latitude", "longitude"], errors="ignore")
-    return pd.DataFrame(others).assign(latitude=degrees.y, longitude=degrees.x)
 
 
 def _write_shapes(shapes: gpd.GeoDataFrame, path: Path) -> Path:

@@ -11,6 +11,7 @@ from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pyogrio
 import shapely
 import xarray as xr
@@ -143,6 +144,14 @@ def _read(dataset: str, layer: str) -> gpd.GeoDataFrame:
         )
     shapes = shapes.assign(**{name: columns[name].map(decoded) for name in columns})
     return shapes.rename(columns=decoded)
+
+
+def with_positions(shapes: gpd.GeoDataFrame, decimals: int | None = None) -> pd.DataFrame:
+    """Replace each shape with a latitude and longitude within it."""
+    points = shapes.representative_point().to_crs(4326)
+    degrees = pd.DataFrame({"latitude": points.y, "longitude": points.x})
+    table = pd.DataFrame(shapes.drop(columns=shapes.geometry.name))
+    return table.assign(**degrees if decimals is None else degrees.round(decimals))
 
 
 def burn(shapes: Any, block: GeoBox, *, all_touched: bool = False) -> NDArray[np.bool_]:

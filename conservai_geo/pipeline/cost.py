@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from conservai_geo.display import Displayed, Summary, draw_bars
+from conservai_geo.display import Displayed, Summary, draw_sizes
 from conservai_geo.errors import InputError
 from conservai_geo.grid import BLOCK, cell_size, share_of
 from conservai_geo.pipeline.plan import Plan
@@ -62,8 +62,7 @@ class Estimate(Displayed):
             "Memory": self.memory_bytes,
             "Disk": self.disk_bytes,
         }
-        draw_bars(ax, {name: size / 1e9 for name, size in sizes.items()}, **style)
-        ax.set(title="What it will need", xlabel="GB")
+        draw_sizes(ax, sizes, **style)
 
 
 def estimate(plan: Plan) -> Estimate:

@@ -167,20 +167,23 @@ class Draft:
         declared = self.declare(self.manifest)
         return [declared.layer(scope, member, str(name)) for name in layers]
 
-    def so_far(self) -> StoredResult:
-        """Write those of the periods' layers that are not yet written, and open all layers."""
+    def store_periods(self) -> None:
+        """Write those of the periods' layers that are not yet written."""
         for period, layers in self.layers.items():
             if stored := self.store("period", period, layers, with_period("Layers", "for", period)):
                 self.add_layers(period, stored)
-        return StoredResult(self.folder, self.manifest)
+
+    def whole_tables(self) -> dict[str, pd.DataFrame]:
+        """Return each table's rows so far."""
+        return {name: pd.concat(own, ignore_index=True) for name, own in self.tables.items()}
 
     def finish(self) -> StoredResult:
         """Write all that remains but the manifest, which declares what was written."""
-        self.so_far()
+        self.store_periods()
         declared = self.declare(self.manifest)
         places = (place_of(path, self.layers) for path in self.manifest["layers"])
         written = {declared.layer(*place) for place in places}
-        tables = {name: pd.concat(own, ignore_index=True) for name, own in self.tables.items()}
+        tables = self.whole_tables()
         listed = [declared.table(name) for name in tables]
         kept = Declarations(
             tuple(dict.fromkeys(spec for spec in declared.layers if spec in written)),

@@ -11,7 +11,7 @@ from typing import Any, Generic, Self, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from conservai_geo.errors import InputError
-from conservai_geo.plugin.contract import Extension
+from conservai_geo.plugin.contract import Extension, Plugin
 from conservai_geo.plugin.discovery import Installed, find_plugin
 from conservai_geo.study.fields import existing
 from conservai_geo.validation import findings
@@ -35,7 +35,7 @@ class Loaded(Generic[_Kind]):
         try:
             plugin, origin = find_plugin(name, kind)
         except InputError as error:
-            key = " plugin" if place.startswith("[biodiversity") else ""
+            key = " plugin" if kind is Plugin else ""
             raise InputError(f"{place}{key}: {error}") from error
         try:
             options = _with_paths_from(folder, plugin.options.model_validate(keys))
@@ -58,7 +58,7 @@ class Loaded(Generic[_Kind]):
         try:
             yield
         except InputError as error:
-            which = "" if self.place.endswith(f".{name}]") else f" ({name})"
+            which = f" ({name})" if isinstance(self.plugin, Plugin) else ""
             raise InputError(f"{self.place}{which}: {error}") from error
         except (Exception, SystemExit) as error:
             raise RuntimeError(

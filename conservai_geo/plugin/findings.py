@@ -21,7 +21,7 @@ from conservai_geo.grid import crs_of, grid_of, masked, thin
 from conservai_geo.plugin.analysis import Analysis, Findings, Layer, Table
 from conservai_geo.plugin.contract import COORDINATES
 
-_TEXTS = ("headline", "text", "method", "limits")
+TEXTS = ("headline", "text", "method", "limits")
 
 
 def declared_outputs(analysis: Analysis, options: Any) -> list[Layer | Table]:
@@ -49,7 +49,7 @@ def accept_findings(
     """Return findings whose layers are all (period, y, x) on the grid, and shapes in its CRS."""
     if not isinstance(found, Findings):
         raise InputError(f"it returned a {type(found).__name__}, not Findings.")
-    for name in _TEXTS:
+    for name in TEXTS:
         if not isinstance(getattr(found, name), str):
             raise InputError(f"its {name} is not text.")
     layers = {

@@ -9,6 +9,7 @@ import geopandas as gpd
 import pandas as pd
 import pyogrio
 
+from conservai_geo.files.vectors import with_positions
 from conservai_geo.store.declarations import TableSpec
 from conservai_geo.tables import write_csv
 
@@ -30,13 +31,6 @@ def write_tables(
             layer_metadata={"DESCRIPTION": f"Weights of H: {weights}"},
         )
         if spec.places:
-            table = with_positions(table)
+            table = with_positions(table, decimals=6)
         if not isinstance(table, gpd.GeoDataFrame):
             write_csv(table, folder / "tables" / f"{spec.name}.csv")
-
-
-def with_positions(shapes: gpd.GeoDataFrame) -> pd.DataFrame:
-    """Replace each shape with a latitude and longitude within it."""
-    points = shapes.representative_point().to_crs(4326)
-    table = pd.DataFrame(shapes.drop(columns=shapes.geometry.name))
-    return table.assign(latitude=points.y.round(6), longitude=points.x.round(6))

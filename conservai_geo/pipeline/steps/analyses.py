@@ -18,10 +18,11 @@ from conservai_geo.pipeline.plan import Plan
 from conservai_geo.pipeline.plugins import Loaded
 from conservai_geo.pipeline.step import Outputs, Run, Step
 from conservai_geo.plugin import Analysis, AnalysisContext, Findings, Layer, Table
-from conservai_geo.plugin.findings import accept_findings, declared_outputs
+from conservai_geo.plugin.findings import TEXTS, accept_findings, declared_outputs
 from conservai_geo.progress import progress_bar
 from conservai_geo.store.declarations import Classes, LayerSpec, Mark, Ramp, TableSpec
 from conservai_geo.store.manifest import Manifest, Record
+from conservai_geo.store.result import StoredResult
 
 _MOST_ROWS = 20
 _MOST_LABELLED = 30
@@ -96,15 +97,16 @@ def _require_free_names(plan: Plan, own: list[Layer | Table]) -> None:
 
 
 def run(run: Run, inputs: list[Checked]) -> None:
+    run.store_periods()
     for checked in inputs:
-        loaded, so_far = checked.loaded, run.so_far()
+        loaded, so_far = checked.loaded, StoredResult(run.folder, run.manifest)
         context = AnalysisContext(
             grid=run.area.grid,
             layers=so_far.layers,
             change=so_far.change,
             history=so_far.history,
             scenarios=so_far.scenarios,
-            tables={name: pd.concat(own, ignore_index=True) for name, own in run.tables.items()},
+            tables=run.whole_tables(),
             cache=loaded.own_cache(run.cache),
             progress=progress_bar,
             seed=run.plan.study.seed,
@@ -113,11 +115,11 @@ def run(run: Run, inputs: list[Checked]) -> None:
             returned = loaded.plugin.run(loaded.options, context)
             found = accept_findings(returned, checked.outputs, run.area.grid, list(run.layers))
             _add(run, run.manifest["analyses"][loaded.plugin.name], found)
-            run.so_far()  # computed here, a fault in its lazy layers is named as its own
+            run.store_periods()  # here, so that a fault in its lazy layers is named as its own
 
 
 def _add(run: Run, record: Record, found: Findings) -> None:
-    record |= {key: getattr(found, key) for key in ("headline", "text", "method", "limits")}
+    record |= {key: getattr(found, key) for key in TEXTS}
     for name, stack in found.layers.items():
         for layer in stack:
             period = str(layer["period"].values)

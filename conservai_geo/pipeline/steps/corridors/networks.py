@@ -19,6 +19,7 @@ from conservai_geo.connectivity.corridors.search import NO_CORE
 from conservai_geo.connectivity.corridors.terrain import Pair, Path, Terrain
 from conservai_geo.errors import InputError, warn, with_period
 from conservai_geo.files.rasters import read_raster
+from conservai_geo.files.vectors import with_positions
 from conservai_geo.grid import as_layer
 from conservai_geo.pipeline.step import Run
 from conservai_geo.pipeline.steps import scenarios
@@ -30,7 +31,6 @@ from conservai_geo.plugin import Period
 from conservai_geo.progress import Advance, progress_bar
 from conservai_geo.store.geotiff import write_scratch
 from conservai_geo.store.manifest import Record
-from conservai_geo.store.tables import with_positions
 from conservai_geo.study.corridors import DerivedCores
 
 # In dispersal distances: a dearer link has a chance of under one in a thousand.
@@ -134,7 +134,7 @@ class _Mapper:
             warn(f"{self.animal.place} roads: no crossing is ranked, as their land is all unknown.")
             return None
         self._add(outputs.CROSSINGS, self.last, crossings)
-        best = with_positions(crossings[:1])[["gain_hectares", "latitude", "longitude"]]
+        best = with_positions(crossings[:1], 6)[["gain_hectares", "latitude", "longitude"]]
         return best.iloc[0].to_dict() if len(best) else None
 
     def _solve(self, period: Period, scenario: str, last: _Case | None) -> _Case:
