@@ -38,8 +38,10 @@ def test_notebook_is_stored_clean_and_runs(name, tmp_path, monkeypatch):
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     warned = "".join(output.text for output in outputs if output.get("name") == "stderr")
-    # A public copy says what it leaves out, and shows the notebook's own line.
-    assert all(re.search("left out|cg.publish", line) for line in warned.splitlines()), warned
+    # Only a public copy warns, of what it leaves out. Python adds the notebook's own line.
+    lines = [line for line in warned.splitlines() if not line.startswith("  public = cg.publish(")]
+    omitted = [re.sub(r".*DataWarning: (.*) are left out of this copy.*", r"\1", x) for x in lines]
+    assert omitted == (["Corridors", "Priority sites"] if name == "1-study" else [])
     shown = [output.get("data", {"text/plain": output.get("text")}) for output in outputs]
     text = "\n".join(own.get("text/html") or own["text/plain"] for own in shown)
     patterns, figures = EXPECTED[name]
