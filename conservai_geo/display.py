@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conservai_geo.colours import CHANGE, INK, RAMPS
-from conservai_geo.errors import InputError, suggest
+from conservai_geo.errors import InputError, some, suggest
 
 if TYPE_CHECKING:
     import geopandas as gpd
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 #: A title, facts by their labels, and perhaps a table.
 Summary = tuple[str, Mapping[str, Any], "pd.DataFrame | None"]
 
-_MOST_ROWS, _MOST_NAMES, _MOST_PIXELS = 10, 12, 1500
+_MOST_ROWS, _MOST_PIXELS = 10, 1500
 _ALIASES = {"lw": "linewidth", "ls": "linestyle"}
 _LEFT = ' style="text-align:left"'
 
@@ -139,8 +139,7 @@ def _text(fact: Any) -> str:
     if isinstance(fact, int | float | np.integer | np.floating):
         return f"{fact:,.0f}" if abs(float(fact)) >= 1000 else f"{fact:.3g}"
     if isinstance(fact, list | tuple):
-        others = f" and {len(fact) - _MOST_NAMES:,} more" if len(fact) > _MOST_NAMES else ""
-        return (", ".join(map(_text, fact[:_MOST_NAMES])) or "none") + others
+        return some(map(_text, fact)) or "none"
     return str(fact)
 
 

@@ -122,6 +122,19 @@ def with_period(text: str, word: str, period: str) -> str:
     return text if period == NO_DATES else f"{text} {word} {period}"
 
 
+def some(names: Iterable[object], most: int = 12, *, total: int = 0) -> str:
+    """List the first few names in a message, and count the rest.
+
+    `total` is how many there are, if only the first were passed.
+
+    >>> some("abcd", 2), some([1, 2], total=40)
+    ('a, b and 2 more', '1, 2 and 38 more')
+    """
+    given = list(names)
+    more = max(total, len(given)) - len(given[:most])
+    return ", ".join(map(str, given[:most])) + (f" and {more:,} more" if more else "")
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest choice, or lists them all.
 

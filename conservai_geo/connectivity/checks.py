@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,13 +79,3 @@ def warn_if_degrees(name: str, crs: str, bounds: Sequence[float], cell_size: flo
         f"{found}, so its cells are not square on the ground, but they are solved as if they were. "
         "Project it to metres."
     )
-
-
-def listed(names: Sequence[Any], most: int = 20, *, total: int = 0) -> str:
-    """Join the first few names for a message. `total` counts any that were not passed as well.
-
-    >>> listed([1, 2, 3], most=2)
-    '1, 2 and 1 more'
-    """
-    more = max(total, len(names)) - most
-    return ", ".join(map(str, names[:most])) + (f" and {more:,} more" if more > 0 else "")

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
 
+from conservai_geo.errors import some
 from conservai_geo.store.manifest import Manifest
 
 UNKNOWN = "–"
@@ -56,6 +57,14 @@ def listed(words: Iterable[str]) -> str:
     """
     *others, last = list(words) or [""]
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def named(names: Sequence[str], most: int = 12) -> str:
+    """
+    >>> named(["a", "b"]), named(["a", "b", "c", "d"], 2)
+    ('a and b', 'a, b and 2 more')
+    """
+    return some(names, most) if names[most:] else listed(names)
 
 
 def counted(count: float, one: str, several: str = "") -> str:

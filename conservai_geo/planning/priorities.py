@@ -13,7 +13,7 @@ from odc.geo.geobox import GeoBox
 
 from conservai_geo.arguments import checks_arguments
 from conservai_geo.display import Displayed, Summary, draw_layer
-from conservai_geo.errors import InputError, warn
+from conservai_geo.errors import InputError, some, warn
 from conservai_geo.grid import grid_of
 from conservai_geo.planning.arguments import as_stack, by_feature, number, on_grid, values_of
 from conservai_geo.planning.problem import Flags, Floats
@@ -216,8 +216,7 @@ def attainable(units: Units, goal: Goal, names: Sequence[Hashable]) -> Goal:
         (blocked, "No plan can meet these targets, as too much of their land is unavailable"),
     ):
         if found := [str(name) for name, own in zip(names, which & counted, strict=True) if own]:
-            more = f" and {len(found) - _MOST_NAMES:,} more" if found[_MOST_NAMES:] else ""
-            warn(f"{message}: {', '.join(found[:_MOST_NAMES])}{more}.")
+            warn(f"{message}: {some(found, _MOST_NAMES)}.")
     return replace(goal, weights=goal.weights * ~absent)
 
 

@@ -21,7 +21,7 @@ from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from threadpoolctl import threadpool_limits
 
 from conservai_geo.arguments import Seed, Values, checks_arguments
-from conservai_geo.errors import InputError, suggest, warn
+from conservai_geo.errors import InputError, some, suggest, warn
 from conservai_geo.progress import progress_bar
 from conservai_geo.species import validation
 from conservai_geo.species.community import quadratic_forms
@@ -122,8 +122,7 @@ def fit_records(
         np.random.default_rng(seed).permutation(len(available))[:_MOST_BACKGROUND]
     ]
     if few := [str(name) for name in chosen if found.loc[name] < MIN_DETECTIONS]:
-        more = f" and {len(few) - 5} more" if len(few) > 5 else ""
-        warn(f"Under {MIN_DETECTIONS} records are too few to trust: {', '.join(few[:5])}{more}.")
+        warn(f"Under {MIN_DETECTIONS} records are too few to trust: {some(few, 5)}.")
     used = without_constants(_joined(records.covariates, available.covariates)).columns
     return RecordsModel(chosen, records, available, list(used), seed)
 

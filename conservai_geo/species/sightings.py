@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from conservai_geo.arguments import checks_arguments
-from conservai_geo.errors import InputError, note, warn
+from conservai_geo.errors import InputError, note, some, warn
 from conservai_geo.files.in_memory import TableSource, as_path
 from conservai_geo.surveys.names import one_spelling, species_key
 from conservai_geo.surveys.scientific_names import binomials
@@ -187,8 +187,7 @@ def _thinned(records: pd.DataFrame, spacing: float) -> pd.DataFrame:
 
 def _listed(records: pd.DataFrame) -> str:
     counts = records["species"].value_counts()
-    more = f" and {len(counts) - _LISTED:,} more species" if len(counts) > _LISTED else ""
-    return ", ".join(f"{name} ({count:,})" for name, count in counts[:_LISTED].items()) + more
+    return some((f"{name} ({count:,})" for name, count in counts.items()), _LISTED)
 
 
 @contextmanager

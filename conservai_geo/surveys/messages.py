@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -12,17 +12,6 @@ from conservai_geo.errors import warn
 from conservai_geo.tables.flags import Doubt
 
 _SHOWN_PER_KIND = 10
-
-
-def some(names: Sequence[str], most: int = 8) -> str:
-    """List the first few names, and count the rest.
-
-    >>> some(["a", "b", "c", "d"], 2)
-    'a, b and 2 more'
-    """
-    if len(names) <= most + 1:
-        return ", ".join(names)
-    return f"{', '.join(names[:most])} and {len(names) - most:,} more"
 
 
 def warn_briefly(flags: Iterable[Doubt]) -> None:

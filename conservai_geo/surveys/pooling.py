@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from conservai_geo.arguments import checks_arguments
-from conservai_geo.errors import InputError, warn
-from conservai_geo.surveys.messages import some
+from conservai_geo.errors import InputError, some, warn
 from conservai_geo.surveys.places import (
     SAME_PLACE_M,
     distance_m,

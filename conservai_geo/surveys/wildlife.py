@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterable
 
 from conservai_geo.arguments import checks_arguments
-from conservai_geo.errors import note, warn
+from conservai_geo.errors import note, some, warn
 from conservai_geo.surveys.estimates.events import events
-from conservai_geo.surveys.messages import some
 from conservai_geo.surveys.names import as_list, species_key
 from conservai_geo.surveys.scientific_names import genera
 from conservai_geo.surveys.survey import WRITTEN_AS, Survey

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from conservai_geo.errors import InputError, note, warn
+from conservai_geo.errors import InputError, note, some, warn
 from conservai_geo.tables.headers import bare_key, header_key
 from conservai_geo.tables.numbers import is_ambiguous
 from conservai_geo.tables.rows import Row, Rows, read_rows
@@ -97,10 +97,9 @@ def reclassify(
     unknown = (codes[index] != values) & ~np.isnan(values)
     if unknown.any():
         absent = np.unique(values[unknown])
-        listed = ", ".join(f"{code:.10g}" for code in absent[:20])
-        more = f" and {absent.size - 20:,} more" if absent.size > 20 else ""
+        listed = some((f"{code:.10g}" for code in absent[:20]), 20, total=absent.size)
         raise InputError(
-            f"{name} has classes that its table does not list: {listed}{more}. Add a row for each, "
+            f"{name} has classes that its table does not list: {listed}. Add a row for each, "
             "with the value `missing` for a class to leave out."
         )
     return np.array([*(table[code] for code in sorted(table)), np.nan], np.float64)[index]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from conservai_geo.errors import InputError, note, suggest, warn
+from conservai_geo.errors import InputError, note, some, suggest, warn
 from conservai_geo.files.in_memory import TableSource, as_path
 from conservai_geo.tables.files import single_file
 from conservai_geo.tables.flags import Flags
@@ -132,5 +132,4 @@ def choose_table(
 
 def _name_unused(table: Table, used: Collection[int]) -> None:
     if unused := [name for i, name in enumerate(table.header) if name and i not in used]:
-        more = f" and {len(unused) - _LISTED} more" if len(unused) > _LISTED else ""
-        note(f"{table.name}: columns not used: {', '.join(unused[:_LISTED])}{more}.")
+        note(f"{table.name}: columns not used: {some(unused, _LISTED)}.")

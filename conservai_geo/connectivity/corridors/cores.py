@@ -17,12 +17,11 @@ from rasterio import features
 from scipy import ndimage
 
 from conservai_geo.arguments import checks_arguments
-from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.core_cells import burn_cores
 from conservai_geo.connectivity.corridors.search import NO_CORE, Labels
 from conservai_geo.connectivity.corridors.terrain import metres_in_unit
 from conservai_geo.connectivity.layers import like, on_one_grid, resistance_grid
-from conservai_geo.errors import InputError, warn
+from conservai_geo.errors import InputError, some, warn
 
 _AROUND = np.ones((3, 3))
 # A part that is cut off a core is too small to count if it is under both.
@@ -100,7 +99,7 @@ def label_cores(
     if (losing := np.unique(focals.focal[core.ravel()[focals.cells] != focals.focal])).size:
         warn(
             f"Cores overlap, and the cells that they share count for the smaller one. These "
-            f"lose cells: {listed([names[k] for k in losing])}."
+            f"lose cells: {some([names[k] for k in losing])}."
         )
     return core, names
 

@@ -13,7 +13,6 @@ import pandas as pd
 import xarray as xr
 
 from conservai_geo.arguments import checks_arguments
-from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.corridors.cores import label_cores
 from conservai_geo.connectivity.corridors.network import CoreNetwork, cost_at, require_positive
 from conservai_geo.connectivity.corridors.search import Labels
@@ -21,7 +20,7 @@ from conservai_geo.connectivity.corridors.terrain import Pair, Path, Terrain, me
 from conservai_geo.connectivity.estimate import PROGRAM_BYTES, Estimate
 from conservai_geo.connectivity.layers import map_shape, resistance_grid
 from conservai_geo.connectivity.resistance import load_resistance
-from conservai_geo.errors import InputError, note, suggest, warn
+from conservai_geo.errors import InputError, note, some, suggest, warn
 
 Pairs = Literal["neighbours", "all"] | Iterable[tuple[Hashable, Hashable]]
 
@@ -136,9 +135,7 @@ def terrain_of(resistance: xr.DataArray, core: Labels, names: list[Any]) -> Terr
         for name, cells in zip(names, terrain.cells, strict=True)
         if cells.size and np.isinf(terrain.ground.resistance[cells]).all()
     ]:
-        warn(
-            f"These cores lie wholly on barriers or unknown land, and get no link: {listed(shut)}."
-        )
+        warn(f"These cores lie wholly on barriers or unknown land, and get no link: {some(shut)}.")
     return terrain
 
 

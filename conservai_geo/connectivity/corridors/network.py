@@ -13,7 +13,6 @@ import xarray as xr
 
 from conservai_geo.arguments import checks_arguments
 from conservai_geo.colours import RAMPS
-from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.corridors import sites
 from conservai_geo.connectivity.corridors.bands import draw_bands
 from conservai_geo.connectivity.corridors.cores import divide_cores, outlines
@@ -24,7 +23,7 @@ from conservai_geo.connectivity.corridors.terrain import Pair, Path, Terrain, me
 from conservai_geo.connectivity.layers import like
 from conservai_geo.connectivity.solver.lanes import Floats
 from conservai_geo.display import Displayed, Summary, as_map, draw_layer, draw_shapes
-from conservai_geo.errors import InputError, warn
+from conservai_geo.errors import InputError, some, warn
 from conservai_geo.files.vectors import burn
 
 if TYPE_CHECKING:
@@ -290,7 +289,7 @@ class CoreNetwork(Displayed):
             )
         if divided := divide_cores(terrain.core, terrain.names, on_road)[2]:
             warn(
-                f"Roads run through these cores: {listed(divided)}. Moving within a core costs "
+                f"Roads run through these cores: {some(divided)}. Moving within a core costs "
                 "nothing, so no crossing is sought there. Split the cores along the roads."
             )
         work = sites.crossing(terrain, on_road, length, restored)

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.pairwise.focal import FocalProblem
 from conservai_geo.connectivity.pairwise.focal_cells import Focals
 from conservai_geo.connectivity.pairwise.landscape import Landscape
 from conservai_geo.connectivity.pairwise.ways import FocalSolution
-from conservai_geo.errors import warn
+from conservai_geo.errors import some, warn
 
 EXTREME_CONTRAST = (
     "Their current must cross a resistance some 10^13 times the lowest, where rounding swamps it. "
@@ -33,11 +32,11 @@ def warn_of_unsolved(
     present = landscape.is_present(landscape.node_of(focals.cells))
     is_absent = np.bincount(focals.focal, present, focals.count) == 0
     if is_absent.any():
-        absent = listed([names[k] for k in np.flatnonzero(is_absent).tolist()])
+        absent = some([names[k] for k in np.flatnonzero(is_absent).tolist()])
         warn(f"No passable cell lies under {kind} {absent}, so the result there is -1.")
     warn_of_cut_off(problem, solution.resistances, names, is_absent, kind)
     if solution.unmapped:
-        cases = listed(["-".join(str(names[k]) for k in case) for case in solution.unmapped])
+        cases = some(["-".join(str(names[k]) for k in case) for case in solution.unmapped])
         warn(f"The maps leave out {kind}s {cases}, though the table has them. {EXTREME_CONTRAST}")
 
 
@@ -54,9 +53,9 @@ def warn_of_cut_off(
     if not failed.any():
         return
     if resistances.ndim == 1:
-        cut_off = listed([names[k] for k in np.flatnonzero(failed).tolist()])
+        cut_off = some([names[k] for k in np.flatnonzero(failed).tolist()])
         warn(f"No current passes between {kind} {cut_off} and the others: its result is -1.")
     else:
         pairs = np.argwhere(np.triu(failed))
-        first = listed([f"{names[i]}-{names[j]}" for i, j in pairs[:20]], total=len(pairs))
+        first = some([f"{names[i]}-{names[j]}" for i, j in pairs[:20]], 20, total=len(pairs))
         warn(f"No path joins {kind}s {first}, so their resistance is given as -1.")

@@ -15,11 +15,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.projects.grids import NO_DATA, read_bytes
 from conservai_geo.connectivity.projects.number_text import format_rows
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
-from conservai_geo.errors import InputError, warn
+from conservai_geo.errors import InputError, some, warn
 from conservai_geo.files.atomic import atomic_write
 from conservai_geo.files.text import decode
 
@@ -81,7 +80,7 @@ def reclassified(values: Floats, table_path: Path, name: str) -> Floats:
         values = np.where(np.isnan(values), NO_DATA, values)
     is_listed = np.isin(values, list(table))
     if (unlisted := np.unique(values[~is_listed & ~np.isnan(values)])).size:
-        classes = listed([f"{code:.10g}" for code in unlisted[:20]], total=unlisted.size)
+        classes = some([f"{code:.10g}" for code in unlisted[:20]], 20, total=unlisted.size)
         warn(
             f"{table_path.name} does not list these values of {name}, which stay as is: {classes}."
         )
@@ -102,9 +101,7 @@ class PairList:
     def keep(self, ids: Indices) -> Indices:
         """Return the focal ids that take part."""
         if (unknown := np.setdiff1d(self.mentioned, ids)).size:
-            warn(
-                f"{self.path.name} names ids that are not focal nodes: {listed(unknown.tolist())}."
-            )
+            warn(f"{self.path.name} names ids that are not focal nodes: {some(unknown.tolist())}.")
         return np.intersect1d(ids, self.mentioned) if self.includes else ids
 
     def included(self, ids: Indices) -> NDArray[np.bool_]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from conservai_geo.connectivity.checks import LARGEST, listed
+from conservai_geo.connectivity.checks import LARGEST
 from conservai_geo.connectivity.estimate import Estimate
 from conservai_geo.connectivity.pairwise.advanced import (
     require_both,
@@ -34,7 +34,7 @@ from conservai_geo.connectivity.projects.lists import (
 )
 from conservai_geo.connectivity.projects.project import Project
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
-from conservai_geo.errors import InputError, warn
+from conservai_geo.errors import InputError, some, warn
 
 _LEAST_LISTED_CURRENT = 1e-6
 _BYTES_A_ROW = 26
@@ -163,7 +163,7 @@ class _NetworkJob:
     def _known(self, ids: Indices, path: Path) -> NDArray[np.bool_]:
         is_known = np.isin(ids, self._names)
         if not is_known.all():
-            warn(f"{path.name} names nodes that have no edge: {listed(ids[~is_known].tolist())}.")
+            warn(f"{path.name} names nodes that have no edge: {some(ids[~is_known].tolist())}.")
         return is_known
 
     def _by_node(self, key: str) -> Floats:

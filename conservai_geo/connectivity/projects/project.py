@@ -9,7 +9,7 @@ from typing import get_args
 
 import numpy as np
 
-from conservai_geo.connectivity.checks import LARGEST, check_sources, listed
+from conservai_geo.connectivity.checks import LARGEST, check_sources
 from conservai_geo.connectivity.pairwise.advanced import Conflict
 from conservai_geo.connectivity.pairwise.focal import MODES, FocalProblem, Mode
 from conservai_geo.connectivity.projects.lists import (
@@ -22,7 +22,7 @@ from conservai_geo.connectivity.projects.lists import (
 )
 from conservai_geo.connectivity.projects.settings import Say, Settings
 from conservai_geo.connectivity.solver.lanes import Floats, Indices
-from conservai_geo.errors import InputError, warn
+from conservai_geo.errors import InputError, some, warn
 
 _ONE_SOLVER = "there is one exact solver, in double precision, which plans its own memory"
 WITHOUT_EFFECT = {
@@ -187,5 +187,5 @@ class Project:
         check_sources(abs(table[:, 1]), str(path))
         given = dict(zip(named.tolist(), table[:, 1], strict=True))
         if absent := [k for k in ids.tolist() if k not in given]:
-            warn(f"{path.name} gives no strength for focal node {listed(absent)}, so 1 is used.")
+            warn(f"{path.name} gives no strength for focal node {some(absent)}, so 1 is used.")
         return np.array([given.get(k, 1.0) for k in ids.tolist()])

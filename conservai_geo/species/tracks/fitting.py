@@ -13,7 +13,7 @@ from pyproj import Transformer
 from scipy.stats import norm
 
 from conservai_geo.arguments import Seed, checks_arguments
-from conservai_geo.errors import InputError, note, suggest, warn
+from conservai_geo.errors import InputError, note, some, suggest, warn
 from conservai_geo.grid import cell_size, crs_of
 from conservai_geo.species.covariates import as_covariates, choose_species, without_constants
 from conservai_geo.species.tracks.layers import (
@@ -200,8 +200,7 @@ def _steps(
             f"No animal has {enough}. Check the times and interval_hours, or use smaller cells."
         )
     if too_few:
-        more = f" and {len(too_few) - 5} more" if len(too_few) > 5 else ""
-        warn(f"Animals without {enough} are left out: {', '.join(too_few[:5])}{more}.")
+        warn(f"Animals without {enough} are left out: {some(too_few, 5)}.")
     columns = ["species", "animal", "hours", "steps", "median_metres"]
     return pd.DataFrame(rows, columns=columns), Steps.join(parts)
 

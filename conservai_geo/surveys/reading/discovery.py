@@ -8,11 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from conservai_geo.errors import InputError
+from conservai_geo.errors import InputError, some
 from conservai_geo.surveys.formats import LAYOUTS, plain
 from conservai_geo.surveys.formats.descriptor import Descriptor, read_descriptor
 from conservai_geo.surveys.formats.layout import Layout
-from conservai_geo.surveys.messages import some
 from conservai_geo.surveys.reading import downtime, unused
 from conservai_geo.surveys.reading.columns import KEYS, ColumnMapping, Fields, MappedTable
 from conservai_geo.surveys.reading.first_rows import date_columns

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 
-from conservai_geo.surveys.messages import some
+from conservai_geo.errors import some
 from conservai_geo.surveys.reading.columns import KEYS, ColumnMapping, Fields
 from conservai_geo.tables.table import Table
 

@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from conservai_geo.errors import InputError, note, suggest
+from conservai_geo.errors import InputError, note, some, suggest
 from conservai_geo.surveys import wildlife
 from conservai_geo.surveys.formats.descriptor import Taxon
-from conservai_geo.surveys.messages import some
 from conservai_geo.surveys.names import species_key
 from conservai_geo.surveys.scientific_names import binomials, genera, is_binomial, leading_binomial
 from conservai_geo.surveys.survey import WRITTEN_AS

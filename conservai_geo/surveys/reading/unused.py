@@ -8,9 +8,8 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from conservai_geo.errors import note
+from conservai_geo.errors import note, some
 from conservai_geo.surveys.estimates.events import nights_of
-from conservai_geo.surveys.messages import some
 from conservai_geo.surveys.reading.columns import MappedTable, read_fields
 from conservai_geo.tables.cells import Cells
 from conservai_geo.tables.files import File

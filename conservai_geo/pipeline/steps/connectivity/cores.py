@@ -8,10 +8,9 @@ import pandas as pd
 from odc.geo.geobox import GeoBox
 
 from conservai_geo.connectivity import cores_estimate
-from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.core_cells import burn_cores
 from conservai_geo.connectivity.estimate import Estimate
-from conservai_geo.errors import InputError, warn
+from conservai_geo.errors import InputError, some, warn
 from conservai_geo.export.wording import distance
 from conservai_geo.grid import cell_size
 from conservai_geo.pipeline.area import names_of, shapes_on
@@ -39,7 +38,7 @@ def plan_cores(
 
     if (sharing := np.unique(focals.focal[pd.Index(focals.cells).duplicated(False)])).size:
         warn(
-            f"{section.cores.path.name}: cores {listed([names[k] for k in sharing])} share cells "
+            f"{section.cores.path.name}: cores {some([names[k] for k in sharing])} share cells "
             "of the circuit. Cores that overlap have a resistance of 0, and count as one in C."
         )
     if "radius" in section.model_fields_set:

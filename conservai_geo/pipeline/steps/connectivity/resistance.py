@@ -36,6 +36,7 @@ from odc.geo.geobox import GeoBox
 
 from conservai_geo.connectivity import resistance_from_habitat
 from conservai_geo.errors import InputError, warn
+from conservai_geo.export.wording import named
 from conservai_geo.files.coverage import check_raster
 from conservai_geo.files.rasters import Convert, read_raster
 from conservai_geo.grid import cell_size, thin
@@ -50,7 +51,6 @@ from conservai_geo.pipeline.steps.connectivity.from_species import (
     species_landscape,
     species_map,
 )
-from conservai_geo.pipeline.steps.species.choice import some
 from conservai_geo.plugin import Period
 from conservai_geo.study import sections
 from conservai_geo.study.model import feature_names, file_for
@@ -133,7 +133,7 @@ class Surface:
                 split.append(str(name))
         if split:
             warn(
-                f"{self.place}: a barrier runs through these cores: {some(split)}. A core has no "
+                f"{self.place}: a barrier runs through these cores: {named(split)}. A core has no "
                 "resistance within it, so animals cross there freely. Split it at the barrier."
             )
 

@@ -10,13 +10,12 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from conservai_geo.connectivity import find_cores
-from conservai_geo.connectivity.checks import listed
 from conservai_geo.connectivity.corridors.changes import counterparts
 from conservai_geo.connectivity.corridors.cores import divide_cores, label_cores
 from conservai_geo.connectivity.corridors.linking import network_estimate, terrain_of
 from conservai_geo.connectivity.corridors.search import NO_CORE, Labels
 from conservai_geo.connectivity.corridors.terrain import Terrain
-from conservai_geo.errors import note
+from conservai_geo.errors import note, some
 from conservai_geo.files.rasters import read_raster
 from conservai_geo.files.vectors import covered
 from conservai_geo.habitat.scenarios import Edit
@@ -92,7 +91,7 @@ def _drawn(
     if divided:
         note(
             f"{animal.place}: barriers or roads run through these cores, and each side counts as "
-            f"a core: {listed(divided)}."
+            f"a core: {some(divided)}."
         )
     lost = _under([edit for edit in edits if edit.action in ("clear", "cut")], animal)
     return divide_cores(core, names, lost)[:2]

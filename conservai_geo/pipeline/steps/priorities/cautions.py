@@ -10,8 +10,7 @@ import pandas as pd
 from conservai_geo.export.report.blocks import (
     Caution,
 )
-from conservai_geo.export.wording import counted, percent
-from conservai_geo.pipeline.steps.species.choice import some
+from conservai_geo.export.wording import counted, named, percent
 from conservai_geo.store.manifest import Manifest, Record
 from conservai_geo.surveys.names import species_key
 
@@ -32,7 +31,7 @@ def cautions(
     if weak := list(features.loc[~features["has_skill"], "label"]):
         extent = "only on maps" if len(weak) == len(features) else "partly on maps"
         yield Caution(
-            f"Sites for these may be no better than land chosen at random: {some(weak)}.",
+            f"Sites for these may be no better than land chosen at random: {named(weak)}.",
             f"The plan rests {extent} that have shown no skill.",
         )
     # Land that was chosen at random would hold as much of each feature as of the area.
@@ -44,11 +43,11 @@ def cautions(
         yield Caution(
             "The budget cannot meet every target, so it goes to habitat that several features "
             "share. Lower targets, or a greater weight, would spread it.",
-            f"The plan does little for {some(list(features.loc[slighted, 'label']))}.",
+            f"The plan does little for {named(list(features.loc[slighted, 'label']))}.",
         )
     if left_out := record["left_out"]:
         yield Caution(
-            f"It may miss the habitat of those whose maps have shown no skill: {some(left_out)}.",
+            f"It may miss the habitat of those whose maps have shown no skill: {named(left_out)}.",
             f"The plan leaves out {counted(len(left_out), 'species', 'species')}.",
         )
     if record["extrapolated"] >= 0.1:
@@ -77,7 +76,7 @@ def unmapped(manifest: Manifest, features: pd.DataFrame) -> Iterator[Caution]:
     if names and (features["kind"] == "species").any():
         yield Caution(
             "It may miss the habitat of those with too few records for a map: "
-            f"{some(names, _MOST_RARE)}.",
+            f"{named(names, _MOST_RARE)}.",
             f"The plan takes no account of {len(names):,} rarely recorded species.",
         )
 

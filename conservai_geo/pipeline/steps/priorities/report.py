@@ -23,7 +23,7 @@ from conservai_geo.export.report.blocks import (
     Table,
     Text,
 )
-from conservai_geo.export.wording import counted, distance, figure, hectares, percent
+from conservai_geo.export.wording import counted, distance, figure, hectares, named, percent
 from conservai_geo.pipeline.steps.priorities import outputs
 from conservai_geo.pipeline.steps.priorities.cautions import (
     FIRM,
@@ -37,7 +37,6 @@ from conservai_geo.pipeline.steps.priorities.cautions import (
     unmapped,
 )
 from conservai_geo.pipeline.steps.priorities.station_report import station_parts
-from conservai_geo.pipeline.steps.species.choice import some
 from conservai_geo.store.manifest import Manifest, Record
 
 _MOST_ROWS, _MOST_SERVED = 60, 3
@@ -130,7 +129,7 @@ def _outcome(record: Record, features: pd.DataFrame) -> str:
     text += f"{met:,} of the {count:,} targets{size}." if met else f"none of their targets{size}."
     if met:
         missed = list(features.loc[~features["met"], "label"])
-        text += f" It falls short for {some(missed, _MOST_SERVED)}."
+        text += f" It falls short for {named(missed, _MOST_SERVED)}."
     return f"{text} On average it goes {percent(record['progress'])} of the way to the targets."
 
 
@@ -147,7 +146,7 @@ def _budget(record: Record, settings: Record) -> str:
 
 def _served(names: str, labels: Mapping[str, str]) -> str:
     served = [labels.get(name, name) for name in names.split(outputs.SEPARATOR) if name]
-    return some(served, _MOST_SERVED) if served else "a shorter boundary"
+    return named(served, _MOST_SERVED) if served else "a shorter boundary"
 
 
 def _site_table(
@@ -175,7 +174,7 @@ def _site_table(
 def _features(features: pd.DataFrame) -> Iterator[Block]:
     blocked = features["available"] < features["target"] * (1 - 1e-6)
     sentences = [
-        f"{reason}: {some(list(features.loc[which, 'label']), _MOST_ROWS)}."
+        f"{reason}: {named(list(features.loc[which, 'label']), _MOST_ROWS)}."
         for which, reason in (
             (~features["met"] & ~blocked, "The plan falls short of the targets for"),
             (blocked, "So much land is unavailable that no plan could meet the targets for"),
@@ -246,7 +245,9 @@ def _certainty(
         f" of them. On average those plans keep {percent(share_kept(sites))} of this land. "
     )
     if firm:
-        text += f"The firmest {'choices are sites' if firm[1:] else 'choice is site'} {some(firm)}."
+        text += (
+            f"The firmest {'choices are sites' if firm[1:] else 'choice is site'} {named(firm)}."
+        )
     else:
         text += "No site is a firm choice as a whole."
     yield Text(text, "How sure is it?")

@@ -12,6 +12,7 @@ from odc.geo.geobox import GeoBox
 
 from conservai_geo.biodiversity.stations import pool_by_sensor
 from conservai_geo.errors import InputError, note, warn
+from conservai_geo.export.wording import named
 from conservai_geo.files.rasters import read_raster
 from conservai_geo.grid import BLOCK, cell_size, grid_of
 from conservai_geo.pipeline.plan import Plan
@@ -19,7 +20,7 @@ from conservai_geo.pipeline.step import Cost, Run, Step
 from conservai_geo.pipeline.steps import biodiversity
 from conservai_geo.pipeline.steps.biodiversity.sources import known_surveys
 from conservai_geo.pipeline.steps.species import curves
-from conservai_geo.pipeline.steps.species.choice import choose, file_stem, read_labels, some
+from conservai_geo.pipeline.steps.species.choice import choose, file_stem, read_labels
 from conservai_geo.pipeline.steps.species.evidence import (
     ENOUGH,
     Evidence,
@@ -169,7 +170,7 @@ def _map_species(
     evidence = evidence.where_known(covariates)
     found = evidence.found
     if lost := [name for name in names if not found.get(name)]:
-        warn(f"Not mapped, as they were found only where a feature has no data: {some(lost)}.")
+        warn(f"Not mapped, as they were found only where a feature has no data: {named(lost)}.")
     if not (names := [name for name in names if name not in lost]):
         return
     try:

@@ -8,7 +8,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from conservai_geo.errors import InputError, note, suggest, warn
-from conservai_geo.export.wording import listed
+from conservai_geo.export.wording import listed, named
 from conservai_geo.pipeline.steps.species.evidence import ENOUGH, Evidence
 from conservai_geo.surveys.names import species_key
 from conservai_geo.surveys.scientific_names import find_species
@@ -67,7 +67,7 @@ def choose(evidence: Sequence[Evidence], asked: Sequence[str]) -> dict[Evidence,
             "same, list them under `names`."
         )
     if too_rare:
-        note(f"Not mapped, with under {ENOUGH} stations, records or fixes: {some(too_rare)}.")
+        note(f"Not mapped, with under {ENOUGH} stations, records or fixes: {named(too_rare)}.")
     for own, names in chosen.items():
         if not names and own.kind != "survey" and len(own.rows) >= ENOUGH:
             warn(f"[species]: no map uses {own.name}. A species' map rests on one source only.")
@@ -79,12 +79,6 @@ def _as_recorded(name: str, recorded: Sequence[str]) -> str:
         return spelling
     hint = suggest(name, recorded)
     raise InputError(f"[species] names: {name!r} was not recorded in the area. {hint}")
-
-
-def some(names: Sequence[str], most: int = 12) -> str:
-    """List the first few names, and count the rest."""
-    more = [f"{len(names) - most:,} more"] if len(names) > most else []
-    return listed([*names[:most], *more])
 
 
 def read_labels(path: Path) -> dict[str, dict[str, str]]:

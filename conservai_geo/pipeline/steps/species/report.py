@@ -32,9 +32,9 @@ from conservai_geo.export.wording import (
     distance,
     figure,
     listed,
+    named,
     roughly,
 )
-from conservai_geo.pipeline.steps.species.choice import some
 from conservai_geo.pipeline.steps.species.evidence import ENOUGH
 from conservai_geo.pipeline.steps.species.outputs import QUANTITIES, display_name
 from conservai_geo.store.manifest import Manifest, Record
@@ -111,7 +111,7 @@ def _findings(atlas: Atlas, species: Record) -> Iterator[Finding]:
     for name in best:
         favoured.setdefault(_preference(atlas, name), []).append(_short(name, species))
     sentences = [
-        f"{capital(some(names, _MOST_ALIKE))} {'favour' if names[1:] else 'favours'} {preference}."
+        f"{capital(named(names, _MOST_ALIKE))} {'favour' if names[1:] else 'favours'} {preference}."
         for preference, names in list(favoured.items())[:_MOST_FINDINGS]
     ]
     if at_risk := [
@@ -119,7 +119,7 @@ def _findings(atlas: Atlas, species: Record) -> Iterator[Finding]:
         for name, own in species.items()
         if own["status"].lower() in _THREATENED
     ]:
-        sentences.append(f"Threatened: {some(at_risk)}.")
+        sentences.append(f"Threatened: {named(at_risk)}.")
     yield Finding(" ".join(sentences), f"{heading} a test on data that were left out.")
 
 
@@ -128,14 +128,14 @@ def _cautions(atlas: Atlas, models: Sequence[Record], species: Record) -> Iterat
         _short(name, species) for name, own in species.items() if own["verdict"] != "skill"
     ]:
         yield Caution(
-            f"Do not plan with the grey {'maps' if weak[1:] else 'map'}: {some(weak)}.",
+            f"Do not plan with the grey {'maps' if weak[1:] else 'map'}: {named(weak)}.",
             f"{counted(len(weak), 'species map has', 'species maps have')} shown no skill.",
         )
     skill = atlas.table("species_skill")
     slight = skill.loc[skill["has_skill"] & (skill["auc"] < _WEAK_AUC), "species"]
     if names := [_short(name, species) for name in slight]:
         yield Caution(
-            f"Their AUC is under {_WEAK_AUC}, where chance has 0.5: {some(names)}.",
+            f"Their AUC is under {_WEAK_AUC}, where chance has 0.5: {named(names)}.",
             "Some species maps are only a little better than chance.",
         )
     for model in models:
@@ -162,7 +162,7 @@ def _model(atlas: Atlas, model: Record, species: Record) -> Iterator[Block]:
         f"They hold no detail finer than {distance(model['resolution_m'])}."
     )
     if rare := [_short(name, species) for name in model["too_rare"] if name not in species]:
-        text += f" Left out, with under {ENOUGH} {_COUNTED[kind]}: {some(rare, _MOST_NAMES)}."
+        text += f" Left out, with under {ENOUGH} {_COUNTED[kind]}: {named(rare, _MOST_NAMES)}."
     if len(skill) > _MOST_MAPS:
         text += f" The best {_MOST_MAPS} are drawn here, and all are in the QGIS project."
     yield Text(text, f"From {model['source']}")
