@@ -319,6 +319,15 @@ def test_check_refuses_bad_settings(settings, message, tmp_path, monkeypatch):
         cg.check(small_study(tmp_path, **settings))
 
 
+@pytest.mark.parametrize(("other", "doubts"), [("980", 1), ("980,50", 0), ("9.5", 0)])
+def test_a_cost_whose_point_may_mark_thousands_is_doubted(tmp_path, other, doubts):
+    halves = [box(0, 0, 20, 40), box(20, 0, 40, 40)]
+    write_shapes(tmp_path / "parcels.gpkg", halves, price=["1.250", other])
+    unit = {"path": tmp_path / "parcels.gpkg", "cost": "price"}
+    warnings = cg.check(small_study(tmp_path, unit=unit)).warnings
+    assert sum("'1.250' is read as a decimal" in warning for warning in warnings) == doubts
+
+
 def test_settings_with_no_effect_are_said_so(tmp_path):
     warnings = cg.check(small_study(tmp_path, spacing=500, weights={"H": 2})).warnings
     assert [warning.split()[1] for warning in warnings] == ["spacing", "weights:"]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from conservai_geo.errors import InputError, suggest, warn
 from conservai_geo.study.priorities import Parcels
 from conservai_geo.tables.labels import has_value
-from conservai_geo.tables.numbers import parse_numbers
+from conservai_geo.tables.numbers import decimal_mark, is_ambiguous, parse_numbers
 
 
 def apart(parcels: gpd.GeoDataFrame, file: Parcels) -> NDArray[Any]:
@@ -42,6 +42,12 @@ def cost_per_hectare(parcels: gpd.GeoDataFrame, file: Parcels) -> NDArray[np.flo
     else:
         texts = column.astype("string").str.strip().astype("category")
         costs, given = parse_numbers(texts, place), has_value(texts)
+        written = texts.cat.categories
+        if not decimal_mark(written) and (text := next(filter(is_ambiguous, written), "")):
+            warn(
+                f"{place}: the point in '{text}' is read as a decimal point. If it marks "
+                "thousands, save the costs without it."
+            )
     if (wrong := given & ~(np.isfinite(costs) & (costs >= 0))).any():
         raise InputError(
             f"{place}: feature {column.index[wrong][0] + 1} costs '{column[wrong].iloc[0]}'. "
