@@ -9,6 +9,7 @@ from conservai_geo.plugin.tools import checks_arguments
 from conservai_secr.choices import DetectFn, Method, Priors, choose
 from conservai_secr.data.captures import Captures, require_recaptures, sexes_known
 from conservai_secr.data.mask import Mask
+from conservai_secr.data.records import check_spelling
 from conservai_secr.model import formulas, inference
 from conservai_secr.model.likelihood import CONSTANT, Likelihood
 from conservai_secr.results import estimates
@@ -80,6 +81,9 @@ def fit(
     if method == "ml" and priors not in (None, Priors()):
         raise InputError("The method 'ml' has no priors. Leave them out, or use 'nuts'.")
     asked = formulas.parse(model, captures.covariates)
+    for name, values in captures.covariates.items():
+        if values.dtype.kind == "U" and any(name in formula.intercept for formula in asked):
+            check_spelling(captures.name, f"classes of {name}", values[values != ""].tolist())
     likelihood, comparison = Likelihood(captures, mask, detectfn, by_session, asked[0]), None
     if asked != [CONSTANT]:
         models = {x: likelihood.on(mask, x) for x in formulas.with_simpler(asked)}

@@ -17,6 +17,7 @@ from scipy.spatial import KDTree
 from conservai_geo import InputError, note, warn
 from conservai_geo.plugin.tools import TableSource, as_path, checks_arguments
 from conservai_geo.tables import Row, Rows, read_rows
+from conservai_secr.data import row_names
 from conservai_secr.data.captures import Captures, require_recaptures
 from conservai_secr.data.coordinates import DEGREES, Points, move
 from conservai_secr.data.mask import MOST_CELLS, Habitat, Mask, buffered, default_spacing
@@ -194,8 +195,10 @@ def _name_unused(table: Rows, used: set[int]) -> None:
 
 def _without_row_names(table: Rows) -> Rows:
     """Drop the first column if R wrote it: unheaded, or counting up in a file with no header."""
-    first = [row.cells[0] for row in table.rows]
-    width = len(table.rows[0].cells)
+    table = row_names.without_given_heading(table)
+    first, width = row_names.column(table, 0), len(table.rows[0].cells)
+    if table.header[:1] == [""] and width > 2:
+        return row_names.without_first_column(table)
     counted = width > 2 and all(map(str.isdecimal, first)) and len(set(first)) == len(first)
     if width == len(table.header) + 1 if table.header else counted:
         return replace(table, rows=[Row(line, cells[1:]) for line, cells in table.rows])

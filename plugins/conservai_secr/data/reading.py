@@ -24,7 +24,7 @@ from conservai_secr.data.records import (
     name_unused_columns,
     read_records,
 )
-from conservai_secr.data.sexes import sex_column, sexes_of
+from conservai_secr.data.sexes import compare_sessions, sex_column, sexes_of
 from conservai_secr.data.trap_covariates import by_occasion, gather
 from conservai_secr.data.traps import Traps, read_traps, traps_file, warn_of_unused_sheets
 
@@ -126,11 +126,13 @@ def read_captures(
     xy, metric = in_metres(given, given_crs, layouts[0].name)
     animals = sorted({(record.session, record.animal) for record, _, _ in found})
     animal_number = {animal: i for i, animal in enumerate(animals)}
-    sexes = (
+    stated_sexes = (
         []
         if sex is None
         else [((r.session, r.animal), text) for r in records for text in r.row.cells[sex : sex + 1]]
     )
+    names, sexes = [name for _, name in animals], sexes_of(table.name, animals, stated_sexes)
+    compare_sessions(table.name, names, sexes)
     return Captures(
         name=table.name,
         detector=detector,
@@ -139,7 +141,7 @@ def read_captures(
         effort=effort,
         sessions=tuple(sessions),
         session=session,
-        animals=np.array([name for _, name in animals], str),
+        animals=np.array(names, str),
         animal=np.array([animal_number[r.session, r.animal] for r, _, _ in found], np.int64),
         occasion=np.array([occasion for _, occasion, _ in found], np.int64),
         trap=np.array([trap for _, _, trap in found], np.int64),
@@ -147,7 +149,7 @@ def read_captures(
         crs=metric,
         given_crs=given_crs,
         metres_per_unit=scale,
-        sex=sexes_of(table.name, animals, sexes),
+        sex=sexes,
         covariates=gather(effort.shape, covariates),
     )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,6 +12,7 @@ from typing import NamedTuple
 from conservai_geo import InputError, note, warn
 from conservai_geo.tables import Row, Rows, read_rows
 from conservai_secr.choices import WORKBOOKS
+from conservai_secr.data import row_names
 from conservai_secr.data.traps import DETECTOR_NAMES, POSITION_NAMES
 
 NO_ANIMAL = "NONE"
@@ -18,10 +20,12 @@ UNNAMED = {"unknown", "unidentified", "unid", "unk", "unmarked", "none", "na", "
 MOST_OCCASIONS = 10_000
 _NAMES = {
     "session": ("session", "sessionid", "sess"),
-    "animal": ("animalid", "animal", "individual", "individualid", "id"),
+    "animal": ("animalid", "animal", "individual", "individualid", "id", "ind"),
     "occasion": ("so", "occasion", "occ", "occassion"),
     "detector": (*DETECTOR_NAMES, *POSITION_NAMES["x"]),
 }
+_NEEDED = {"animal", "occasion", "detector"}
+_ROW_NAME = re.compile(r"(.*\.)?\d+")  # R's rbind gives names such as spring.12
 _SHEETS = ("capt", "detection", "encounter", "histor", "edf")
 
 
@@ -79,16 +83,21 @@ def name_unused_columns(table: Rows, used: set[int]) -> None:
 
 
 def _without_row_names(table: Rows) -> Rows:
-    """Drop the column of row numbers that R's write.table leaves without a header."""
-    first = {row.cells[0] for row in table.rows if len(row.cells) == len(table.header) + 1}
-    if table.header and len(first) == len(table.rows) > 2 and all(map(str.isdecimal, first)):
-        return replace(table, rows=[Row(line, cells[1:]) for line, cells in table.rows])
+    """Drop the row numbers that R leaves unheaded, unless known headings lead past them."""
+    table = row_names.without_given_heading(table)
+    first = row_names.column(table, 0)
+    if len(set(first)) < len(first):
+        return table
+    if row_names.is_one_short(table) and len(first) > 2 and all(map(_ROW_NAME.fullmatch, first)):
+        return row_names.without_first_column(row_names.with_empty_heading(table))
+    if table.header[:1] == [""] and not table.columns.keys() >= _NEEDED:
+        return row_names.without_first_column(table)
     return table
 
 
 def _columns(table: Rows) -> dict[str, int]:
     at = table.columns
-    if {"animal", "occasion", "detector"} <= at.keys():
+    if at.keys() >= _NEEDED:
         if "session" in at or min(at.values()) == 0 or not table.header[0]:
             return at
         warn(

@@ -26,7 +26,9 @@ def sex_column(table: Rows, taken: int) -> int | None:
     for position, name in enumerate(table.header):
         if name.casefold() in _HEADERS:
             return position
-    for position in range(max(taken, len(table.header)), max(len(x.cells) for x in table.rows)):
+    # R heads the columns that have no name V1, V2 and so on.
+    named = {i for i, name in enumerate(table.header) if not re.fullmatch(r"[VX]\d+", name)}
+    for position in sorted(set(range(taken, max(len(x.cells) for x in table.rows))) - named):
         found = {_sex(cell) for row in table.rows for cell in row.cells[position : position + 1]}
         if found - {""} and found <= {"F", "M", ""}:
             return position
@@ -47,6 +49,28 @@ def sexes_of(
             "count as unknown. Check that they are one animal each."
         )
     return np.array([min(stated[x]) if len(stated[x]) == 1 else "" for x in animals], str)
+
+
+def compare_sessions(name: str, animals: Iterable[str], sexes: Iterable[str]) -> None:
+    """Warn where a name's sex differs between sessions.
+
+    None is filled in, since many files number their animals anew in each session.
+    """
+    found: dict[str, set[str]] = defaultdict(set)
+    for animal, sex in zip(animals, sexes, strict=True):
+        found[animal].add(sex)
+    if both := [animal for animal, own in found.items() if len(own - {""}) > 1]:
+        warn(
+            f"{name}: {len(both)} name(s), such as {both[0]}, have one sex in one session and "
+            "another in another. Each session keeps its own. If a name means the same animal in "
+            "all sessions, correct the sex."
+        )
+    if partly := [animal for animal, own in found.items() if len(own) == 2 and "" in own]:
+        warn(
+            f"{name}: {len(partly)} name(s), such as {partly[0]}, have a sex in some sessions, and "
+            "count as unknown in the others. If a name means the same animal in all sessions, fill "
+            "in its sex, or give --sexes (`sexes` in a study), which replaces the file's sexes."
+        )
 
 
 @checks_arguments
@@ -70,7 +94,7 @@ def with_sexes(captures: Captures, table: TableSource) -> Captures:
         If the table lacks a column, or names none of the animals.
     """
     table = as_path(table, "table", table=True)
-    path, names = Path(table), ("animalid", "individual", "individualid", "id", "name")
+    path, names = Path(table), ("animalid", "individual", "individualid", "id", "name", "ind")
     rows = read_table(path, {"animal": names, "sex": _HEADERS}, required=["animal", "sex"])
     rows = rows[["animal", "sex"]].dropna(subset="animal").astype(object).fillna("").astype(str)
     lacking = np.setdiff1d(captures.animals, rows["animal"].to_numpy(str))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from conservai_geo import InputError, warn
 from conservai_geo.tables import Row, Rows
+from conservai_secr.data import row_names
 
 # An occasion is headed by a word for effort, or by a number or a date with at most a short prefix.
 _OCCASION = re.compile(r"(usage|effort|used?|occ|occasion|day|night|week|so|[osuvx])?(\d+e)?\d*")
@@ -49,11 +50,15 @@ def usage_in_rows(
 
 def usage_by_name(table: Rows, detectors: Sequence[str], last_occasion: int) -> NDArray[np.float64]:
     """Return effort by (detector, occasion), from a table with a row for each detector."""
-    at, first = table.columns.get("detector", 0), table.rows[0]
+    first = table.rows[0]
     is_data = first.cells[0] in detectors or "NA" in first.cells
     if not table.header and not is_data and any(map(is_occasion, first.cells[1:])):
         # A header such as "Detector,1,2,3" looks like data.
         table = replace(table, header=first.cells, rows=table.rows[1:])
+    padded = row_names.with_empty_heading(table) if row_names.is_one_short(table) else table
+    if padded.header[:1] == [""] and sorted(row_names.column(table, 1)) == sorted(detectors):
+        table = row_names.without_first_column(padded)
+    at = table.columns.get("detector", 0)
     by_name: dict[str, Row] = {}
     for row in table.rows:
         name = table.text(row, at, "detector's name")

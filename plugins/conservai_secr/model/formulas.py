@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from conservai_geo import InputError
+from conservai_geo import InputError, warn
 
 _PARAMETERS = {
     **dict.fromkeys(["g0", "lambda0", "lam0", "p0"], "intercept"),
@@ -73,6 +73,9 @@ def _term(word: str, text: str, covariates: Collection[str]) -> str:
     known = {name.casefold(): name for name in covariates} | _TERMS
     if len(covariates) == 1:
         known.setdefault("detector", *covariates)
+    _check_for_clash(word, known.get(word.casefold(), ""), text, covariates)
+    if word in covariates:
+        return word
     if word.casefold() not in known:
         others = f", {', '.join(covariates)}" if covariates else ""
         hint = "" if covariates else " The detectors' covariates go after a / in the trap file."
@@ -81,3 +84,22 @@ def _term(word: str, text: str, covariates: Collection[str]) -> str:
             f"joined by +.{hint}"
         )
     return known[word.casefold()]
+
+
+def _check_for_clash(word: str, term: str, text: str, covariates: Collection[str]) -> None:
+    """Refuse a word that names both a built-in term and a covariate. Warn if only case differs."""
+    if term not in _TERMS.values():
+        return
+    fix = "To use the covariate, rename its column in the trap file."
+    if word in covariates or word.casefold() not in _TERMS:
+        other = "behaviour" if word.casefold() == "b" else word.swapcase()
+        hint = f" For the built-in term, write {other}." if word in covariates else ""
+        raise InputError(
+            f"The model {text!r}: {word!r} could be the built-in term {term} or a covariate of the "
+            f"detectors. {fix}{hint}"
+        )
+    if alike := [name for name in covariates if name.casefold() == word.casefold()]:
+        warn(
+            f"The model {text!r}: {word!r} was read as the built-in term, and not as the "
+            f"detectors' covariate {alike[0]}. {fix}"
+        )
