@@ -11,12 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from conservai_camtrap.paths import some
 from conservai_camtrap.videos import VIDEO_SUFFIXES, is_video, video_time
 from conservai_geo import InputError, warn
 from conservai_geo.plugin.tools import read_exif
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
 _SUFFIXES = (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)
+_UNREAD_SUFFIXES = (
+    *(".arw", ".cr2", ".cr3", ".crw", ".dng", ".nef", ".nrw", ".orf", ".pef", ".raf", ".raw"),
+    *(".rw2", ".srw", ".avif", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jxl", ".mpo"),
+    *(".3gp", ".asf", ".dav", ".flv", ".h264", ".h265", ".m2t", ".mjpeg", ".mjpg", ".mod"),
+    *(".mpeg", ".mpg", ".mxf", ".ogv", ".tlv", ".ts", ".vob", ".webm"),
+)
 STILLS = "review-stills"
 _SYSTEM_FOLDERS = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", STILLS)
 
@@ -25,7 +32,7 @@ def find_images(root: Path) -> list[str]:
     """List the images and videos under a folder, as sorted relative paths with forward slashes."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Give the folder that holds the images.")
-    files, visited = [], set()
+    files, unread, visited = [], [], set()
     for folder, children, names in os.walk(root, onerror=_warn_unlisted, followlinks=True):
         if (real := Path(folder).resolve()) in visited:
             children.clear()
@@ -35,6 +42,14 @@ def find_images(root: Path) -> list[str]:
         relative = Path(folder).relative_to(root)
         shown = [name for name in names if not name.startswith(".")]
         files += [(relative / n).as_posix() for n in shown if n.lower().endswith(_SUFFIXES)]
+        unread += [relative / n for n in shown if n.lower().endswith(_UNREAD_SUFFIXES)]
+    if unread:
+        kinds = ", ".join(sorted({file.suffix.lower() for file in unread}))
+        warn(
+            f"{root}: {kinds} files are not read, so these are left out: "
+            f"{some(sorted(file.as_posix() for file in unread))}. To use them, convert them to "
+            "JPEG or MP4."
+        )
     if not files:
         raise InputError(f"{root} holds no images or videos ({', '.join(_SUFFIXES)}).")
     return sorted(files)

@@ -14,8 +14,9 @@ from PIL import Image
 
 from conservai_geo.plugin.tools import ImageError, read_image
 
-VIDEO_SUFFIXES = (".avi", ".mp4", ".mov", ".mkv", ".m4v", ".wmv")
+VIDEO_SUFFIXES = (".avi", ".mp4", ".mov", ".mkv", ".m4v", ".wmv", ".mts", ".m2ts")
 MOST_FRAMES = 10
+_SEEK_BACK_FRAMES = 60
 # Containers that hold their own pictures. A playlist under a video's name could point anywhere.
 _CONTAINERS = {"format_whitelist": "avi,mov,matroska,asf,mpegts"}
 _TIME_TAGS = ("com.apple.quicktime.creationdate", "creation_time", "date")
@@ -109,10 +110,12 @@ def _rate(stream: Any) -> float:
 def _decode(container: Any, stream: Any, number: int) -> Any:
     """Decode from the last key frame before this one. Past the end, return the last frame."""
     tick, start = float(stream.time_base) * _rate(stream), stream.start_time or 0
-    # Without an index a seek can land too late, and the video is then read from its start.
-    for origin in dict.fromkeys([number, 0]):
+    # Without an index a seek can land too late. Then try earlier, and at last from the start.
+    for origin in dict.fromkeys([number, max(number - _SEEK_BACK_FRAMES, 0), 0]):
         if number:
-            container.seek(start + int(origin / tick), stream=stream)
+            # In MTS the first key frame is stored ahead of the time at which it is shown.
+            target = start + int(origin / tick) if origin else min(start, 0)
+            container.seek(target, stream=stream)
         last = None
         for count, frame in enumerate(container.decode(stream)):
             at = origin + count if frame.pts is None else (frame.pts - start) * tick

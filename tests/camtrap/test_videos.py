@@ -17,6 +17,7 @@ from conservai_geo import DataWarning, InputError
 from tests.camtrap.scenes import START, deployments, save, scene
 
 CODECS = {"mp4": "libx264", "mov": "mpeg4", "avi": "mjpeg", "mkv": "libx264", "wmv": "wmv2"}
+CODECS |= {"mts": "libx264", "m2ts": "libx264"}
 
 
 def film(path, pictures, rate=5, **tags):
@@ -47,6 +48,12 @@ def test_the_frame_that_is_read_is_the_one_that_was_asked_for(tmp_path, suffix):
     for number in (0, 7, 12, 25, 29):
         grey = np.mean(read_picture(frame_path(path, number)))
         assert round((grey - 20) / 7) == number
+
+
+def test_a_late_frame_of_a_video_without_an_index_is_found(tmp_path):
+    greys = [Image.new("RGB", (64, 48), (20 + 7 * (i % 31),) * 3) for i in range(150)]
+    grey = np.mean(read_picture(frame_path(str(film(tmp_path / "a.MTS", greys)), 127)))
+    assert round((grey - 20) / 7) == 127 % 31
 
 
 def test_a_long_video_is_sampled_evenly(tmp_path):
@@ -129,6 +136,16 @@ def test_a_table_comes_before_metadata_and_metadata_before_the_name(tmp_path):
         ("StationA__2009-04-21__00-40-00(1).JPG", "2009-04-21 00:40:00"),
         ("20240301060005.avi", "2024-03-01 06:00:05"),
         ("Image 2024-03-01 at 06.00.05 PM.jpeg", "2024-03-01 18:00:05"),
+        ("Image 2024-03-01 at 06.00.05\u202fPM.jpg", "2024-03-01 18:00:05"),
+        ("Image 2024-03-01 at 06.00.05 p. m..jpg", "2024-03-01 18:00:05"),
+        ("20240301_120005_AM.jpg", "2024-03-01 00:00:05"),
+        ("20240301_120005_AM01.jpg", "2024-03-01 12:00:05"),
+        ("20240301_060005_PM3.jpg", "2024-03-01 06:00:05"),
+        ("20240301_180005_AM.jpg", "2024-03-01 18:00:05"),
+        ("20240301_060005_AM_3.jpg", "2024-03-01 06:00:05"),
+        ("20240301_060005_PM_3.jpg", "None"),
+        ("PXL_20240301_060005123.jpg", "2024-03-01 06:00:05"),
+        ("2024_0301_060005_001.MP4", "2024-03-01 06:00:05"),
         ("snapshot_201910941155771.jpg", "None"),
         ("snapshot_20191083562921.jpg", "None"),
         ("20240301_0001.jpg", "None"),
@@ -151,3 +168,47 @@ def test_a_table_of_times_that_does_not_fit_is_refused(tmp_path, rows, words):
     (tmp_path / "t.csv").write_text(f"file,timestamp\n{rows}")
     with pytest.raises(InputError, match=words):
         camtrap.ingest(tmp_path, times=tmp_path / "t.csv")
+
+
+@pytest.fixture
+def timed(tmp_path):
+    def read(text):
+        for station in "AB":
+            save(tmp_path / f"images/{station}/1.jpg", "empty", START)
+        (table := tmp_path / "t.csv").write_text(text)
+        return list(camtrap.ingest(tmp_path / "images", times=table)["timestamp"].astype(str))
+
+    return read
+
+
+@pytest.mark.filterwarnings("error::conservai_geo.DataWarning")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,date,time\nA/1.jpg,25/03/2024,6:00:05\nB/1.jpg,26/03/2024,6:30 PM\n",
+        "file,date,time\nA/1.jpg,2024-03-25,1899-12-30 06:00:05\nB/1.jpg,2024-03-26,18:30\n",
+        "file,timestamp,time\nA/1.jpg,2024-03-25 06:00:05,day\nB/1.jpg,2024-03-26 18:30,night\n",
+        "File,RelativePath,DateTime\n1.jpg,A,2024-03-25 06:00:05\n1.jpg,x\\B,2024-03-26 18:30\n",
+        "File,RelativePath,Date\n1.jpg,A/1.jpg,2024-03-25 06:00:05\nB/1.jpg,B,2024-03-26 18:30\n",
+        "SourceFile,FileName,DateTimeOriginal\n./A/1.jpg,1.jpg,2024:03:25 06:00:05\n"
+        "./B/1.jpg,1.jpg,2024:03:26 18:30:00\n",
+    ],
+)
+def test_tables_of_times_from_other_programs(timed, text):
+    assert timed(text) == ["2024-03-25 06:00:05", "2024-03-26 18:30:00"]
+
+
+def test_a_time_of_day_that_is_missing_or_wrong_is_not_midnight(timed):
+    text = "file,date,time\nA/1.jpg,2024-03-25,06:00:05\nB/1.jpg,2024-03-26,"
+    with pytest.warns(DataWarning, match="without a file or time are left out: 3"):
+        assert timed(text) == ["2024-03-25 06:00:05", str(START)]
+    with pytest.raises(InputError, match="row 3: '25:00' is not a time of day"):
+        timed(text + "25:00")
+
+
+def test_pictures_of_a_kind_that_is_not_read_are_named(tmp_path):
+    save(tmp_path / "A/1.jpg", "empty", START)
+    for name in ("2.CR2", "3.mpg", "notes.txt"):
+        (tmp_path / "A" / name).touch()
+    with pytest.warns(DataWarning, match=r"\.cr2, \.mpg files are not read.*A/2.CR2, A/3.mpg\. "):
+        assert list(camtrap.ingest(tmp_path)["file"]) == ["A/1.jpg"]
