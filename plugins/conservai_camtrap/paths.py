@@ -5,7 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 
 def match_files(wanted: Iterable[str], offered: Sequence[str]) -> list[int | None]:
@@ -33,6 +33,14 @@ def match_files(wanted: Iterable[str], offered: Sequence[str]) -> list[int | Non
         found.append(exact.get(name, candidates[0] if len(candidates) == 1 else None))
     uses = Counter(found)
     return [p if uses[p] == 1 or n in exact else None for n, p in zip(names, found, strict=True)]
+
+
+def file_size(path: str) -> int:
+    """Return 0 for a file that cannot be reached. Reading it will say why."""
+    try:
+        return Path(path).stat().st_size
+    except OSError:
+        return 0
 
 
 def _parts(name: str) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ import pandas as pd
 from conservai_camtrap.boxes import Boxes
 from conservai_camtrap.classifier.model import Classifier
 from conservai_camtrap.clips import merge_videos, sample_videos
-from conservai_camtrap.corrections import gather, keep
+from conservai_camtrap.corrections import fingerprints
 from conservai_camtrap.deployments import place
 from conservai_camtrap.formats.camtrap_dp import write_package
 from conservai_camtrap.formats.megadetector import write_megadetector
@@ -26,6 +26,7 @@ from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import claim, staging
 from conservai_camtrap.predictions import COLUMNS, predict
 from conservai_camtrap.review.applying import correct
+from conservai_camtrap.review.keeping import Kept
 from conservai_camtrap.review.names import Names
 from conservai_camtrap.review.page import PAGE, write_page
 from conservai_camtrap.zeroshot.labelling import DEFAULT_BACKBONE, ZeroShot, detector_for
@@ -213,7 +214,7 @@ def run(
     frames = ingest(
         images, clock=clock, station_level=station_level, date_order=date_order, times=times
     )
-    reviewed = gather(list(frames["file"]), Path(corrections) if corrections else None, folder)
+    kept = Kept.gather(fingerprints(frames), Path(corrections) if corrections else None, folder)
     placed = None
     if deployments:
         stations = read_deployments(deployments, columns=columns, crs=crs, date_order=date_order)
@@ -224,9 +225,10 @@ def run(
     predicted, found = labeller.label(
         frames, detection.results_for(frames), engine, folder, scheduler
     )
-    known, threshold = labeller.names(predicted), detection.threshold
-    table, boxes = correct(predicted, found, reviewed, known, threshold)
-    keep(reviewed, folder)
+    reviewed, threshold = kept.current, detection.threshold
+    table, boxes = correct(predicted, found, reviewed, labeller.names(predicted), threshold)
+    kept.write()
+    known = labeller.names(pd.concat([predicted, table[table["reviewed"]]]))
     classifier = labeller.backbone if species else model
     names = {"detector": detection.name, "classifier": classifier and short_name(classifier)}
     names = {role: name for role, name in names.items() if name}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from conservai_camtrap.corrections import corrections_for
+from conservai_camtrap.corrections import corrections_for, fingerprints
 from conservai_camtrap.deployments import place, species_records
 from conservai_camtrap.frames import ingest
 from conservai_camtrap.inference.detection import Detection
@@ -54,7 +54,7 @@ class ImageSource:
         )
         self._corrections = None
         if options.corrections:
-            self._corrections = corrections_for(list(self._frames["file"]), options.corrections)
+            self._corrections = corrections_for(fingerprints(self._frames), options.corrections)
         self._placed = place(self._frames, deployments, options.deployments)
         self._results = detection.results_for(self._frames)
         self._survey: Survey | None = None

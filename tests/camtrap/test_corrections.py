@@ -1,12 +1,14 @@
 import json
+from datetime import timedelta
 
 import conservai_camtrap as camtrap
 import pandas as pd
 import pytest
-from conservai_camtrap.corrections import training_frames
+from conservai_camtrap.review.teaching import training_frames
 
 from conservai_geo import DataWarning, InputError, read_survey
-from tests.camtrap.scenes import SMALL, deployments, labelled_scenes, station
+from tests.camtrap.scenes import SMALL, START, deployments, labelled_scenes, save, station
+from tests.camtrap.test_videos import visit
 from tests.support import assert_refused
 
 
@@ -66,13 +68,78 @@ def test_counts_and_boxes_follow_the_corrections(run, tmp_path):
 def test_running_again_keeps_every_correction_and_the_newest_wins(run, tmp_path):
     run("A/000.jpg,fox,3", "A/001.jpg,fox,", "A/003.jpg,fox,", header="file,label,count")
     (tmp_path / "images/A/003.jpg").rename(tmp_path / "away.jpg")
-    run("A/000.jpg,fox", "A/001.jpg,empty")
+    with pytest.warns(DataWarning) as caught:
+        run("A/000.jpg,fox", "A/001.jpg,empty")
+    messages = " ".join(str(warning.message) for warning in caught)
+    assert "images that are not here: A/003.jpg" in messages
+    assert "changes earlier corrections: A/001.jpg from fox to empty. " in messages
     (tmp_path / "away.jpg").rename(tmp_path / "images/A/003.jpg")
     table = run()
     assert list(table["label"]) == ["fox", "empty", "deer", "fox", "fox"]
     assert table["count"][0] == 3
     write(tmp_path / "out/corrections-applied.csv", "A/001.jpg,empty")
     assert list(run()["label"][:2]) == ["deer", "empty"]
+
+
+def test_every_replaced_correction_is_kept_once(run, tmp_path):
+    run("A/000.jpg,fox,3", header="file,label,count")
+    with pytest.warns(DataWarning, match="changes earlier"):
+        for label in ("deer", "deer", "empty"):
+            run(f"A/000.jpg,{label}")
+    replaced = pd.read_csv(tmp_path / "out/corrections-replaced.csv").fillna(0)
+    assert replaced[["label", "count"]].to_numpy().tolist() == [["fox", 3], ["deer", 0]]
+
+
+@pytest.mark.filterwarnings("ignore::conservai_geo.DataWarning")
+def test_a_correction_stays_with_its_image_and_not_with_its_name(run, tmp_path):
+    run("A/000.jpg,fox", "A/001.jpg,fox", "A/003.jpg,fox")
+    folder = tmp_path / "images/A"
+    (folder / "card1").mkdir()
+    (folder / "000.jpg").rename(folder / "card1/000.jpg")
+    for name in ("000.jpg", "001.jpg"):  # The next card has the same names.
+        save(folder / name, "cattle", START + timedelta(days=30))
+    with (folder / "003.jpg").open("ab") as file:
+        file.write(b"keywords that another program added")
+    with pytest.warns(DataWarning, match=r"no longer the images that were reviewed: A/001.jpg\."):
+        table = run()
+    assert list(table["file"][table["reviewed"]]) == ["A/003.jpg", "A/card1/000.jpg"]
+    assert list(pd.read_csv(tmp_path / "out/corrections-replaced.csv")["file"]) == ["A/001.jpg"]
+
+
+def test_a_label_changed_beside_its_old_taxon_is_not_the_old_species(model, tmp_path):
+    station(tmp_path / "images/A", ["puma"] * 3)
+    rows = [f"A/00{i}.jpg,{x},Puma concolor" for i, x in enumerate(["lynx", "empty", "cougar"])]
+    given = write(tmp_path / "c.csv", *rows, header="file,label,taxon")
+    with pytest.warns(DataWarning) as caught:
+        table = camtrap.run(tmp_path / "images", tmp_path / "out", model=model, corrections=given)
+    messages = " ".join(str(warning.message) for warning in caught)
+    assert "give 'lynx' the taxon Puma concolor" in messages
+    assert "'cougar' counts as 'puma'" in messages
+    assert list(table["taxon"]) == ["Lynx rufus", "", "Puma concolor"]
+
+
+def test_a_lone_label_counts_the_boxes_that_had_no_species(results, tmp_path):
+    boxes = animal("1", "1", "1")
+    boxes[2]["classifications"] = [["1", 0.5]]
+    file = results(boxes, classification_categories={"1": "deer"})
+    given = write(tmp_path / "c.csv", "A/000.jpg,deer")
+    table = camtrap.run(tmp_path / "images", tmp_path / "out", results=file, corrections=given)
+    assert list(table["count"]) == [3]
+
+
+@pytest.mark.filterwarnings("ignore::conservai_geo.DataWarning")
+@pytest.mark.parametrize(("labels", "counts"), [(["deer", "fox"], [3, 2]), (["elk"], [3])])
+def test_a_reviewed_video_keeps_its_counts(tmp_path, labels, counts):
+    visit(tmp_path / "images/A/v.mp4", ["puma"])
+    shown = {0: animal("1"), 1: animal("1", "1", "1"), 2: animal("2", "2")}
+    shown[0][0]["classifications"] = [["1", 0.99]]
+    boxes = [box | {"frame_number": number} for number, own in shown.items() for box in own]
+    images, names = [{"file": "A/v.mp4", "detections": boxes}], {"1": "deer", "2": "fox"}
+    file = tmp_path / "md.json"
+    file.write_text(json.dumps({"images": images, "classification_categories": names}))
+    given = write(tmp_path / "c.csv", *(f"A/v.mp4,{label}" for label in labels))
+    table = camtrap.run(tmp_path / "images", tmp_path / "out", results=file, corrections=given)
+    assert list(table["count"]) == counts
 
 
 def test_a_new_label_is_flagged_unless_it_has_a_taxon(run):

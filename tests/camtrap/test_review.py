@@ -12,6 +12,7 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
+from conservai_geo import DataWarning
 from tests.camtrap.scenes import START, deployments, save, scene
 from tests.camtrap.test_studies import STATIONS, run_study
 from tests.export.browser import show
@@ -74,7 +75,7 @@ class Page:
 
 
 def rows_of(path):
-    return list(csv.reader(path.read_text("utf-8-sig").splitlines()))
+    return [row[:2] for row in csv.reader(path.read_text("utf-8-sig").splitlines())]
 
 
 @pytest.fixture
@@ -172,6 +173,36 @@ def test_a_later_file_overrules_saved_edits_but_not_unsaved_ones(three_sequences
     run(tmp_path, corrections=tmp_path / "expert.csv")
     page.open()
     assert rows_of(page.save())[1:] == [["A/b0.jpg", "lynx"], ["A/b1.jpg", "empty"]]
+
+
+@pytest.mark.parametrize("run_between", [False, True])
+def test_an_older_download_does_not_undo_a_newer_one(three_sequences, tmp_path, run_between):
+    page = three_sequences
+    page.press("e")
+    older = page.save().rename(tmp_path / "older.csv")
+    if run_between:
+        run(tmp_path, corrections=older)
+        page.open()
+    page.press(Keys.HOME, "l", "lynx", Keys.ENTER)
+    run(tmp_path, corrections=page.save())
+    with pytest.warns(DataWarning, match="older than the corrections of A/b0.jpg"):
+        table = run(tmp_path, corrections=older)
+    assert list(table["label"][table["reviewed"]]) == ["lynx"]
+
+
+def test_the_saved_file_alone_gives_the_same_result_after_folders_move(three_sequences, tmp_path):
+    page, typed = three_sequences, tmp_path / "typed.csv"
+    typed.write_text("file,label,taxon,count\nA/a.jpg,dog,Canis familiaris,4\nB/c.jpg,tit,Aves,\n")
+    run(tmp_path, corrections=typed)
+    page.open()
+    page.press("e")
+    saved, columns = page.save(), ["label", "rank", "taxon", "count", "reviewed"]
+    expected = run(tmp_path, corrections=saved)[columns]
+    assert expected.iloc[0].tolist() == ["dog", "species", "Canis familiaris", 4, True]
+    shutil.rmtree(tmp_path / "out")
+    (tmp_path / "images/A").rename(tmp_path / "images/Alder")
+    (tmp_path / "md.json").write_text((tmp_path / "md.json").read_text().replace("A/", "Alder/"))
+    assert run(tmp_path, corrections=saved)[columns].equals(expected)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows forbids these names")

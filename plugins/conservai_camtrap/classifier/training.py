@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from conservai_camtrap.classifier.fitting import CALIBRATION_FOLDS, Fit, Trainer, held_out_groups
 from conservai_camtrap.classifier.head import Design
 from conservai_camtrap.classifier.model import Classifier
-from conservai_camtrap.corrections import training_frames
 from conservai_camtrap.inference.detection import Detection, short_name
 from conservai_camtrap.inference.observing import Observations, observe
 from conservai_camtrap.labels import folder_if_in_memory
@@ -23,6 +22,7 @@ from conservai_camtrap.model_folder import BACKBONE, card
 from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import staging
 from conservai_camtrap.paths import some
+from conservai_camtrap.review.teaching import training_frames
 from conservai_camtrap.taxonomy import Lineage, Tree, place_labels
 from conservai_geo import InputError, progress_bar, warn
 from conservai_geo.plugin.tools import TableSource, as_path, checks_arguments

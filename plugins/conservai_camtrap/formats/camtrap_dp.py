@@ -62,8 +62,8 @@ def write_package(
 
 def _media_type(file: str) -> str:
     suffix = Path(file).suffix.lower()
-    usual = f"{'video' if is_video(file) else 'image'}/{suffix[1:]}"
-    return mimetypes.guess_type(f"media{suffix}")[0] or usual
+    kind, guess = "video" if is_video(file) else "image", mimetypes.guess_type(f"media{suffix}")[0]
+    return guess if guess and guess.startswith(kind) else f"{kind}/{suffix[1:]}"
 
 
 def _refill(path: Path, table: pd.DataFrame) -> None:

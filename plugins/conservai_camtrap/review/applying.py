@@ -12,6 +12,7 @@ import pandas as pd
 from conservai_camtrap.boxes import CATEGORY, CONFIDENCE, Boxes, category_of, confident
 from conservai_camtrap.predictions import kind_of
 from conservai_camtrap.review.names import Name, Names
+from conservai_camtrap.taxonomy import UNKNOWN
 
 Row = dict[str, Any]
 
@@ -63,11 +64,12 @@ def _relabel(
         if kind == "blank":
             own = sure[:0]
         elif boxes is not None and isinstance(same.get("boxes"), dict):
-            own = boxes[list(same["boxes"])]
+            sources = [same, *(filter(_is_vague, old) if len(answers) == 1 else [])]
+            own = boxes[sorted({position for row in sources for position in row["boxes"]})]
         else:
             own = sure[(sure[:, CATEGORY] == category_of(kind)) & (len(answers) == 1)]
         if pd.isna(count):
-            count = len(own) or None
+            count = max(len(own), _in_video(same if len(answers) > 1 else same or old[0])) or None
         if kind != "blank" and not len(own):
             own = np.array([[0, 0, 1, 1, 1, category_of(kind)]], np.float32)
         answer = {
@@ -83,3 +85,12 @@ def _relabel(
     agreed = np.array(kept, np.float32).reshape(-1, 6)
     agreed[:, CONFIDENCE] = 1
     return rows, agreed
+
+
+def _is_vague(row: Row) -> bool:
+    return row["kind"] in ("animal", UNKNOWN) and row["rank"] not in ("species", "unranked")
+
+
+def _in_video(row: Row) -> int:
+    """A video's count may come from another frame than the one whose boxes it keeps."""
+    return int(row["count"]) if pd.notna(row.get("video_frame")) and pd.notna(row["count"]) else 0

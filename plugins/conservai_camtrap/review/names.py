@@ -21,6 +21,7 @@ _RANK_BY_SPELLING = {
     "genus": r"([a-z]+) spp?\.?",
     "order": r"([a-z]+iformes)",
 }
+_NO_TAXON = ("none", "unranked")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Names:
         empty = next((name for name in own if name_key(name.label) in EMPTY_LABELS), _bare("empty"))
         self.labels = list(dict.fromkeys(name.label for name in own))
         self.empty = empty.label
+        self.taxa = {name.label: name.taxon for name in own if name.rank not in _NO_TAXON}
         higher = [Name(taxon, rank, taxon) for line in lineages.values() for rank, taxon in line]
         # Later entries win, so that a label means what the run meant by it.
         self._known = {"animal": Name("animal", "kingdom", "Animalia")}
@@ -69,9 +71,23 @@ class Names:
         return [names[key] for key in keys]
 
     def _name(self, label: str, taxon: str | None) -> Name:
-        key = name_key(taxon or label)
-        if known := self._known.get(key):
-            return Name(label, known.rank, known.taxon) if taxon else known
+        key, own = name_key(taxon or label), self._known.get(name_key(label))
+        known = self._known.get(key)
+        # A label that was changed in a spreadsheet often stands beside the old label's taxon.
+        if own and (known or own.rank in ("species", "none")):
+            if taxon and name_key(own.taxon) != name_key(known.taxon if known else taxon):
+                warn(
+                    f"The corrections give '{label}' the taxon {taxon}, which is not the run's "
+                    "taxon for it. The label is used. Clear that cell, or change the label."
+                )
+            return own
+        if known:
+            if known.rank in ("species", "unranked"):
+                warn(
+                    f"The corrections' label '{label}' counts as '{known.label}', whose taxon it "
+                    "has. If it is another animal, change its taxon."
+                )
+            return Name(label, known.rank, known.taxon)
         for rank, spelling in _RANK_BY_SPELLING.items():
             if found := re.fullmatch(spelling, key):
                 return Name(label, rank, found[1].capitalize())

@@ -36,13 +36,13 @@ function inStorage(action) {
 function setEdit(frame, edit) {
   frame.edit = edit;
   inStorage(() => edit
-    ? localStorage.setItem(PREFIX + frame.key, JSON.stringify([edit.labels, +edit.saved, edit.over ?? 0]))
+    ? localStorage.setItem(PREFIX + frame.key, JSON.stringify([edit.labels, +edit.saved, edit.over ?? 0, edit.revision]))
     : localStorage.removeItem(PREFIX + frame.key));
 }
 
 function recall(frame) {
-  const [labels, saved, over] = JSON.parse(localStorage.getItem(PREFIX + frame.key)) ?? [];
-  frame.edit = labels && { labels, saved: !!saved, over: over || undefined };
+  const [labels, saved, over, revision] = JSON.parse(localStorage.getItem(PREFIX + frame.key)) ?? [];
+  frame.edit = labels && { labels, saved: !!saved, over: over || undefined, revision };
 }
 
 function restore() {
@@ -62,9 +62,13 @@ function keepSteps() {
 
 // Reviewing
 
+// Each edit of an image has a higher revision, so that an old file cannot overrule a newer one.
+const revisionOf = (frame) => Math.max(frame.edit?.revision ?? 0, (frame.revision ?? 0) + !!frame.edit);
+const editOf = (frame, labels) => ({ labels, saved: false, over: frame.applied, revision: revisionOf(frame) + 1 });
+
 function relabel(targets, labelsOf) {
   steps.push(targets.map((frame) => [frame.key, reviewed(frame) ?? null]));
-  for (const frame of targets) setEdit(frame, { labels: labelsOf(frame), saved: false, over: frame.applied });
+  for (const frame of targets) setEdit(frame, editOf(frame, labelsOf(frame)));
   keepSteps();
 }
 
@@ -93,7 +97,7 @@ function undo() {
   if (!step) return;
   for (const [key, labels] of step) {
     const frame = byKey.get(key);
-    setEdit(frame, labels ? { labels, saved: false, over: frame.applied } : undefined);
+    setEdit(frame, labels ? editOf(frame, labels) : undefined);
   }
   keepSteps();
   const frame = byKey.get(step[0][0]), holds = (one) => one.frames.includes(frame);
@@ -146,14 +150,18 @@ function cell(text) {
 }
 
 function save() {
-  const answers = [...frames.filter(reviewed).map((frame) => [frame.file, reviewed(frame)]), ...data.elsewhere];
+  const taxa = new Map(data.taxa);
+  const rowsOf = (frame) => reviewed(frame).map((label) => [
+    frame.file, label, taxa.get(label), frame.counts?.[frame.applied.indexOf(label)], revisionOf(frame), frame.fingerprint,
+  ]);
+  const answers = [...frames.filter(reviewed).flatMap(rowsOf), ...data.elsewhere];
   if (!answers.length) return say("Nothing is reviewed yet.");
-  answers.sort(([a], [b]) => (a < b ? -1 : 1));
-  const rows = answers.flatMap(([file, labels]) => labels.map((label) => `${cell(file)},${cell(label)}\r\n`));
-  const href = URL.createObjectURL(new Blob(["\ufefffile,label\r\n" + rows.join("")], { type: "text/csv" }));
+  answers.sort(([a], [b]) => (a > b) - (a < b));
+  const rows = [data.fields, ...answers].map((row) => `${row.map((value) => cell(`${value ?? ""}`))}\r\n`);
+  const href = URL.createObjectURL(new Blob(["\ufeff" + rows.join("")], { type: "text/csv" }));
   element("a", { href, download: data.saveAs }).click();
   for (const frame of frames) if (frame.edit?.saved === false) setEdit(frame, { ...frame.edit, saved: true });
-  say(`${data.saveAs} is in your downloads. Run the command again with --corrections and that file.`);
+  say(`${data.saveAs} is in your downloads, perhaps with a number added. Run the command again with --corrections and that file.`);
 }
 
 // Drawing

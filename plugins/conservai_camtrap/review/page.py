@@ -15,7 +15,7 @@ from jinja2 import Environment
 from markupsafe import Markup
 
 from conservai_camtrap.boxes import CATEGORIES, Boxes, confident
-from conservai_camtrap.corrections import SAVED
+from conservai_camtrap.corrections import FIELDS, SAVED, fingerprints
 from conservai_camtrap.review.names import Names
 from conservai_camtrap.review.stills import image_key, write_stills
 from conservai_camtrap.taxonomy import UNKNOWN
@@ -36,18 +36,20 @@ def write_page(
     """Write to `path` a page that works from `folder`. The predictions are uncorrected."""
     usable = predictions[predictions["kind"] != "failed"]
     root, reviewed = images.absolute(), defaultdict(list)
-    for file, label in zip(corrections["file"], corrections["label"], strict=True):
-        reviewed[file].append(label)
+    for row in corrections[FIELDS].astype(object).mask(corrections.isna(), "").to_dict("records"):
+        reviewed[row["file"]].append(row)
     rows = defaultdict(list)
     for row in _least_sure_first(usable).itertuples():
         rows[row.Index].append(row)
-    stills = write_stills(usable[~usable.index.duplicated()], folder)
+    frames = usable[~usable.index.duplicated()]
+    stills, fingerprint = write_stills(frames, folder), fingerprints(frames).to_dict()
     sequences: dict[int, dict[str, Any]] = {}
     for frame, own in rows.items():
         first = own[0]
         entry = {
             "file": first.file,
             "key": image_key(first.path),
+            "fingerprint": fingerprint[first.file],
             "time": first.time,
             "labels": [row.label for row in own],
             "confidence": round(float(first.confidence), 2),
@@ -57,7 +59,7 @@ def write_page(
         if (found := boxes[frame]) is not None and len(found := confident(found, threshold)):
             entry["boxes"] = found.astype(float).round(3).tolist()
         if first.file in reviewed:
-            entry["applied"] = reviewed.pop(first.file)
+            entry |= _applied(reviewed.pop(first.file))
         if frame in stills:
             entry["still"] = stills[frame]
         if "?" in first.file:  # Its name is in an old encoding, and has lost a letter.
@@ -74,7 +76,9 @@ def write_page(
         "labels": sorted(names.labels, key=lambda label: (-counts.get(label, 0), label)),
         "higher": sorted(set(usable["label"][_above_species(usable)])),
         "sequences": list(sequences.values()),
-        "elsewhere": list(reviewed.items()),
+        "elsewhere": [list(row.values()) for rows in reviewed.values() for row in rows],
+        "fields": FIELDS,
+        "taxa": list(names.taxa.items()),
     }
     html, style, script = (
         files(__package__).joinpath(f"page.{kind}").read_text("utf-8")
@@ -87,6 +91,14 @@ def write_page(
         title=title, data=data, style=Markup(style), script=Markup(script)
     )
     path.write_text(text, "utf-8")
+
+
+def _applied(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    return {
+        "applied": [row["label"] for row in rows],
+        "counts": [row["count"] for row in rows],
+        "revision": max(row["revision"] or 0 for row in rows),
+    }
 
 
 def _above_species(predictions: pd.DataFrame) -> pd.Series:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from conservai_camtrap.images import STILLS
 from conservai_camtrap.inference.store import file_key, key_of
+from conservai_camtrap.paths import file_size
 from conservai_camtrap.videos import frame_path, is_video, read_picture
 from conservai_geo import progress_bar
 from conservai_geo.plugin.tools import ImageError, atomic_write
@@ -20,10 +21,7 @@ _SIDE = 1280
 
 def image_key(path: str) -> str:
     """Return the short name under which the browser remembers an image's label."""
-    size = 0
-    with suppress(OSError):
-        size = Path(path).stat().st_size
-    return base64.urlsafe_b64encode(key_of(os.path.normpath(path), size)[:9]).decode()
+    return base64.urlsafe_b64encode(key_of(os.path.normpath(path), file_size(path))[:9]).decode()
 
 
 def write_stills(frames: pd.DataFrame, folder: Path) -> dict[int, str]:
