@@ -122,6 +122,8 @@ def choose_table(
     ):
         wanted = headers[name][0]
         hint = suggest(wanted, filter(None, table.header))
+        if not positions and not hint.startswith("Did"):
+            hint += " If that is a row of data, put a row of headers above it."
         raise InputError(f"{table.name} has no column '{wanted}'. {hint}")
     if others := [getattr(each.sheet, "title", "") for each in tables if each is not table]:
         warn(f"{table.name} was read. Sheets not used: {', '.join(others)}.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,7 @@ from conservai_geo.tables import read_table
 RANKS = ("kingdom", "phylum", "class", "order", "family", "genus", "species")
 EMPTY_LABELS = ("empty", "blank", "background", "nothing", "no animal", "false trigger")
 UNKNOWN = "unknown"
+_AUTHORITY = re.compile(r" \(?[A-ZÀ-Þ][^()]*\d{4}\)?$")
 _COLUMNS = {
     **{rank: [] for rank in RANKS[:-1]},
     "species": ["specific_epithet"],
@@ -89,7 +91,8 @@ def place_labels(
 
 
 def _find_taxon(taxon: str, known: Mapping[str, Lineage], *, complete: bool) -> Lineage:
-    key = name_key(taxon).removesuffix(" sp.").removesuffix(" spp.")
+    name = name_key(_AUTHORITY.sub("", taxon))
+    key = re.sub(r" spp?\.?$", "", name)
     genus, _, epithet = key.partition(" ")
     if key in known:
         return known[key]
@@ -97,7 +100,10 @@ def _find_taxon(taxon: str, known: Mapping[str, Lineage], *, complete: bool) -> 
         return (*known[genus], ("species", key.capitalize()))
     if not complete:
         return ()
-    return lineage_of({"genus": genus, "species": epithet} if epithet else {"kingdom": "animalia"})
+    if epithet:
+        return lineage_of({"genus": genus, "species": epithet})
+    is_genus = key != name and not key.endswith("ae")
+    return lineage_of({"genus": genus} if is_genus else {"kingdom": "animalia"})
 
 
 def _read_taxonomy(path: Path) -> dict[str, Lineage]:
