@@ -3,7 +3,7 @@
     python -m benchmarks.camtrap_zeroshot [--cache FOLDER] [--bursts N]
 
 The prompts and settings were chosen on every third day of NACTI's camera, so those days are left
-out. --bursts takes a seeded sample of the rest: a frame costs about 2 seconds of one core. Each
+out. --bursts takes a seeded sample of the rest: a frame costs about 3 seconds of one core. Each
 data set's list is its own labels and taxa, as they are spelled there.
 """
 

@@ -10,6 +10,8 @@ import torch
 import transformers
 from conservai_camtrap.boxes import as_boxes
 from conservai_camtrap.detectors.overlap import without_parts
+from conservai_camtrap.detectors.prompted import _without_echoes
+from conservai_camtrap.inference.crops import MARGINS, crops_of
 from conservai_camtrap.inference.engine import Recipe
 from conservai_camtrap.inference.observing import Observations
 from conservai_camtrap.inference.store import Store
@@ -18,6 +20,7 @@ from conservai_camtrap.networks.image_text import ImageText
 from conservai_camtrap.predictions import predict
 from conservai_camtrap.zeroshot.labelling import DEFAULT_BACKBONE, DEFAULT_DETECTOR, ZeroShot
 from conservai_camtrap.zeroshot.species_list import SpeciesList
+from PIL import Image
 
 from conservai_geo import DataWarning, InputError
 from conservai_geo.plugin.testing import check_plugin
@@ -127,9 +130,13 @@ def answers(tmp_path):
     """Label synthetic frames. Each is a list of boxes: a confidence, and likenesses by name."""
     species = listed(tmp_path, CATS)
     names = [*species.tree.labels, "turkey"]
-    namer = ZeroShot(species.tree, ["turkey"], np.eye(len(names)))
 
-    def label(*frames, seconds=None, category=1):
+    def label(*frames, seconds=None, category=1, like_a_scene=None):
+        vectors = np.eye(len(names))
+        if like_a_scene:
+            vectors[names.index(like_a_scene)] *= 0.8
+            vectors[names.index(like_a_scene), names.index("empty")] = 0.6
+        namer = ZeroShot(species.tree, ["turkey"], vectors)
         boxes = [as_boxes([[0, 0, 1, 1, score, category] for score, _ in own]) for own in frames]
         keys = []
         with closing(Store(tmp_path)) as store:
@@ -154,10 +161,36 @@ def test_doubt_falls_back_to_the_family_and_an_unlisted_bird_is_no_mammal(answer
     assert list(table["taxon"]) == ["Puma concolor", "Felidae", "", ""]
 
 
+@pytest.mark.parametrize(("bird", "label"), [("", "unknown"), ("crow,Corvus corax\n", "puma")])
+def test_an_unlisted_bird_is_likelier_if_the_list_leaves_out_all_birds(tmp_path, bird, label):
+    tree = listed(tmp_path, CATS + bird).tree
+    cosines = np.zeros((1, len(tree.labels) + 1))
+    cosines[0, [tree.labels.index("puma"), -1]] = 0.1, 0.115
+    namer = ZeroShot(tree, ["turkey"], np.eye(cosines.size))
+    assert list(namer._answers(cosines, 0.8)["label"]) == [label]
+
+
 def test_a_clear_frame_names_a_dim_one_of_its_burst_but_not_another_species(answers):
     clear, dim = [(0.5, {"puma": 1, "bobcat": 0.8})], [(0.05, {"puma": 1, "bobcat": 1})]
     table = answers(clear, dim, [(0.05, {"turkey": 1})], dim, seconds=[0, 1, 2, 500])
     assert list(table["label"]) == ["puma", "puma", "unknown", "Felidae"]
+
+
+def test_a_name_that_suggests_any_scene_does_not_win_a_dim_crop_for_that(answers):
+    # The cosines with the dim crop are 0.70 for the puma, and 0.72 for the bobcat.
+    dim, clear = {"puma": 0.7, "bobcat": 0.6, "empty": 0.4}, {"puma": 0.5, "bobcat": 0.9}
+    table = answers([(0.5, dim)], [(0.5, clear)], [(0.5, {"empty": 1})], like_a_scene="bobcat")
+    assert list(table["label"]) == ["puma", "bobcat", "empty"]
+
+
+@pytest.mark.parametrize("left", [0, 400, 900])
+def test_both_views_hold_the_whole_animal_in_its_own_shape(left):
+    image = Image.new("RGB", (1000, 500))
+    image.paste("white", (left, 200, left + 100, 250))
+    (views,) = crops_of(image, as_boxes([[left / 1000, 0.4, 0.1, 0.1, 0.9, 1]]))
+    for view, margin in zip(views[..., 0] > 127, MARGINS, strict=True):
+        shape = view.any(0).mean(), view.any(1).mean()
+        assert shape == pytest.approx((1 / margin, 0.5 / margin), abs=0.02)
 
 
 def test_a_faint_box_is_doubted_only_beside_an_animal(answers):
@@ -186,6 +219,15 @@ def test_a_doubtful_person_is_looked_at_and_a_sure_one_is_not(answers):
     assert table["count"][0] == 1
 
 
+def test_a_near_animal_is_no_echo_of_a_distant_one():
+    distant, near = [0.9, 0.4, 0.05, 0.1, 0.3, 1], [0.3, 0.3, 0.3, 0.3, 0.08, 1]
+    stone, bank = [0.1, 0.8, 0.05, 0.1, 0.08, 1], [0, 0, 1, 0.3, 0.04, 1]
+    person = [0.7, 0.4, 0.05, 0.1, 0.03, 2]
+    kept = _without_echoes(as_boxes([distant, near, stone, bank, person]))
+    np.testing.assert_allclose(kept, [distant, near, person], atol=1e-6)
+    assert not len(_without_echoes(as_boxes([])))
+
+
 def test_a_head_inside_its_animal_is_not_a_second_animal():
     animal, head = [0.1, 0.1, 0.5, 0.5, 0.9, 1], [0.1, 0.1, 0.1, 0.1, 0.8, 1]
     other, rider = [0.5, 0.5, 0.4, 0.4, 0.7, 1], [0.2, 0.1, 0.1, 0.3, 0.6, 2]
@@ -207,9 +249,37 @@ def test_list_gives_words_and_lineages_and_keeps_its_own_animals_from_the_unlist
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "Common Name,Scientific Name\nbobcat,Lynx rufus\nlion,Panthera leo",
+        "Common name,Genus,Species\nbobcat,Lynx,rufus\nlion,Panthera,leo",
+        "class,genus,species\nMammalia,Lynx,Lynx rufus\nMammalia,panthera,Leo",
+        "Scientific name\nLynx rufus\nPanthera leo",
+        "code,taxon\nLYRU,Lynx rufus\npanleo,Panthera leo",
+        "label,taxon,common_name\nbobcat,Lynx rufus,-\nsp02,Panthera leo,n/a",
+        'species,taxon\nbobcat,"Lynx rufus (Schreber, 1777)"\nlion,Panthera leo L. 1812',
+    ],
+)
+def test_lists_of_every_layout_give_the_same_animals(tmp_path, text):
+    species = listed(tmp_path, text)
+    assert species.names == ["bobcat", "lion"]
+    taxa = [line[-1] for line in species.tree.lineages[:2]]
+    assert taxa == [("species", "Lynx rufus"), ("species", "Panthera leo")]
+
+
+def test_names_that_the_network_cannot_read_are_warned_of(tmp_path):
+    text = "label,taxon\nELK,Cervus canadensis\nOKJO,Okapia johnstoni\nmouse,Peromyscus spp."
+    with pytest.warns(DataWarning, match=r"may make nothing of OKJO\. Give"):
+        species = listed(tmp_path, text)
+    assert species.tree.lineages[2][-1] == ("genus", "Peromyscus")
+
+
+@pytest.mark.parametrize(
     ("text", "words"),
     [
         ("animal\npuma", "no column 'label'"),
+        ("puma\nbobcat", "put a row of headers above it"),
+        ("species,common_name\namericanus,bear\namericanus,moose", "rows 2, 3: the label"),
         ("label\nempty\nperson", "lists no animal"),
         ("label,taxon\npuma,Puma concolor\n,Lynx rufus", "row 3: the label is blank"),
         ("label,taxon\ncat,Puma concolor\ncat,Lynx rufus", "two taxa"),

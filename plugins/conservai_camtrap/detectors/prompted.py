@@ -24,7 +24,7 @@ from conservai_camtrap.networks.pretrained import input_side, load_pretrained
 PROMPTS = tuple(f"a photo of {x}" for x in ("an animal", "a bird", "a person", "a vehicle"))
 """They name no species, so that an animal which is not on a list is still found."""
 _LOWEST_CONFIDENCE = 0.002
-_SHARE_OF_BEST = 0.4
+_SHARE_OF_BEST, _SHARE_IF_LARGER = 0.4, 0.2
 
 
 class PromptedDetector:
@@ -64,12 +64,16 @@ class PromptedDetector:
         category = [max(map(category_of, t.split()), default=ANIMAL) for t in found["text_labels"]]
         corners = found["boxes"].cpu().numpy() / np.tile(size, 2)
         boxes = from_corners(corners, found["scores"].cpu().numpy(), category)
-        return without_parts(_near_the_best(boxes))
+        return without_parts(_without_echoes(boxes))
 
 
-def _near_the_best(boxes: Boxes) -> Boxes:
-    """Drop the faint echoes of a clear animal, which would pass a threshold set for dim ones."""
-    best = np.zeros(int(boxes[:, CATEGORY].max(initial=0)) + 1, np.float32)
-    category = boxes[:, CATEGORY].astype(int)
-    np.maximum.at(best, category, boxes[:, CONFIDENCE])
-    return boxes[boxes[:, CONFIDENCE] >= _SHARE_OF_BEST * best[category]]
+def _without_echoes(boxes: Boxes) -> Boxes:
+    """Drop the faint echoes of a clear animal, which would pass a threshold set for dim ones.
+
+    Less is asked of a box that is over twice as large as the clear one, since OWL-ViT often
+    scores a distant animal well above a near one.
+    """
+    area = boxes[:, 2:4].prod(1)
+    shares = np.where(area[:, None] > 2 * area, _SHARE_IF_LARGER, _SHARE_OF_BEST)
+    shares *= np.equal.outer(boxes[:, CATEGORY], boxes[:, CATEGORY])
+    return boxes[boxes[:, CONFIDENCE] >= (shares * boxes[:, CONFIDENCE]).max(1, initial=0)]

@@ -11,7 +11,8 @@ from conservai_camtrap.images import crop, square
 
 MOST_CROPS = 3
 SIDE = 448
-_MARGIN = 1.15
+MARGINS = (1.15, 1.8)
+"""A close view shows the coat, and a wide one the animal's size and whatever its box cut off."""
 _SURE = 0.5
 
 
@@ -21,13 +22,16 @@ def possible_animals(boxes: Boxes) -> list[int]:
     return animals or np.flatnonzero(boxes[:1, CONFIDENCE] < _SURE).tolist()
 
 
-def crops_of(image: Image.Image, animals: Boxes | None) -> list[NDArray[np.uint8]]:
-    """Cut a square round each box, which keeps the animal's shape. With None, keep the whole."""
+def crops_of(image: Image.Image, animals: Boxes | None) -> NDArray[np.uint8]:
+    """Return pictures by animal and by margin. With None, the whole frame is the only one."""
     if animals is None:
-        return [square(image, SIDE)]
-    size, pictures = np.array(image.size), []
-    for box in animals:
-        extent = np.minimum(_MARGIN * (box[2:4] * size).max() / size, 1)
-        corner = np.clip(box[:2] + (box[2:4] - extent) / 2, 0, 1 - extent)
-        pictures.append(square(crop(image, np.array([*corner, *extent])), SIDE))
-    return pictures
+        return square(image, SIDE)[None, None]
+    return np.array([[_round(image, box, margin) for margin in MARGINS] for box in animals])
+
+
+def _round(image: Image.Image, box: Boxes, margin: float) -> NDArray[np.uint8]:
+    """Cut a square round a box, which keeps the animal's shape."""
+    size = np.array(image.size)
+    extent = np.minimum(margin * (box[2:4] * size).max() / size, 1)
+    corner = np.clip(box[:2] + (box[2:4] - extent) / 2, 0, 1 - extent)
+    return square(crop(image, np.array([*corner, *extent])), SIDE)

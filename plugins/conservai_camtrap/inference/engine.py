@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
+from torch.nn.functional import normalize
 
 from conservai_camtrap.boxes import ANIMAL, Boxes, confident, rescaled
 from conservai_camtrap.detectors.choice import Detector, load_detector
@@ -189,7 +191,7 @@ class Engine:
 
     def _picture(self, image: Image.Image, boxes: Boxes | None) -> NDArray[np.uint8]:
         if self.recipe.zero_shot:
-            return np.stack(crops_of(image, self.recipe.animals(boxes)))
+            return crops_of(image, self.recipe.animals(boxes))
         box = self.recipe.animal(boxes) if self.recipe.crops else None
         return square(crop(image, box), self.recipe.side)
 
@@ -212,7 +214,9 @@ class Engine:
     @torch.inference_mode()
     def _describe(self, pictures: Sequence[Any]) -> list[NDArray[np.float16]]:
         if self.recipe.zero_shot:
-            vectors = self.image_text.of_images([crop for crops in pictures for crop in crops])
+            animals = [views for frame in pictures for views in frame]
+            views = self.image_text.of_images(list(chain(*animals))).split(list(map(len, animals)))
+            vectors = normalize(torch.stack([own.sum(0) for own in views]))
             return [own.numpy() for own in vectors.half().cpu().split(list(map(len, pictures)))]
         features = self.backbone.tokens(pictures)
         if self.recipe.spotter is not None:

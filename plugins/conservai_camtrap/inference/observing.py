@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from conservai_camtrap.boxes import Boxes, rescaled
 from conservai_camtrap.formats.results import Result
 from conservai_camtrap.inference.cluster import work_on_cluster
+from conservai_camtrap.inference.crops import MARGINS
 from conservai_camtrap.inference.engine import Engine, Job, Recipe
 from conservai_camtrap.inference.store import Store, file_key, key_of
 from conservai_camtrap.networks.pretrained import identity
@@ -55,7 +56,7 @@ class _Keys:
         if self.recipe.zero_shot:
             animals = self.recipe.animals(boxes)
             corners = None if animals is None else animals[:, :4].tolist()
-            return key_of("crops", self.describer, self.files[position], corners)
+            return key_of("crops", self.describer, self.files[position], corners, MARGINS)
         crop = self.recipe.animal(boxes) if self.recipe.crops else None
         corners = None if crop is None else crop[:4].tolist()
         return key_of("features", self.describer, self.files[position], corners)

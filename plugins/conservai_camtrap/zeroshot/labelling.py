@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,8 @@ from conservai_camtrap.inference.observing import Observations
 from conservai_camtrap.inference.store import Store, key_of
 from conservai_camtrap.networks.pretrained import identity
 from conservai_camtrap.paths import some
-from conservai_camtrap.taxonomy import UNKNOWN, Tree
-from conservai_camtrap.zeroshot.species_list import SpeciesList
+from conservai_camtrap.taxonomy import UNKNOWN, Tree, common_names
+from conservai_camtrap.zeroshot.species_list import COMMON_ANIMALS, SpeciesList
 from conservai_geo import note, progress_bar
 
 DEFAULT_DETECTOR = "google/owlvit-base-patch32"
@@ -30,8 +31,10 @@ DEFAULT_BACKBONE = "google/siglip-base-patch16-224"
 _NOT_ANIMALS = ("an empty scene", "a person", "a vehicle")
 _SHARPNESS = 150.0
 """Turns a cosine into log odds."""
-_UNLISTED_PRIOR = 0.02
-"""How likely each common animal that is not listed is, beside one that is."""
+_UNLISTED_PRIOR, _OTHER_CLASS_PRIOR = 0.01, 0.05
+"""How likely each common animal that is not listed is, beside one that is. See `_priors`."""
+_HANDICAP = 0.1
+"""The share of a name's likeness to an empty scene that is taken from its likeness to a crop."""
 _LIKENESS = 10.0
 """How fast a neighbouring crop's weight falls as it looks less alike."""
 _FAINT, _EMPTY_IF_FAINT = 1 / 3, 0.7
@@ -92,15 +95,31 @@ class ZeroShot:
                 "species that the list lacks."
             )
         with_animal = [row["frame"] for row in rows if row.get("is_animal")]
-        doubted = np.zeros((1, len(self.tree.labels)), np.float32)
-        doubted[:, self.tree.empty] = _EMPTY_IF_FAINT
-        (row,) = self.tree.answers(doubted, tau).assign(presence=0.0).to_dict("records")
+        probably_empty = self.tree.answers(_EMPTY_IF_FAINT * self.tree.empty[None], tau)
+        (row,) = probably_empty.assign(presence=0.0).to_dict("records")
         return rows + [row | {"frame": i} for i in _faint(frames, seen, with_animal, threshold)]
+
+    @cached_property
+    def _handicaps(self) -> Floats:
+        """Some names suggest any camera-trap scene, and would win every dim or distant crop."""
+        empty = len(self.tree.labels) - len(_NOT_ANIMALS)
+        is_animal = np.ones(len(self.vectors), bool)
+        is_animal[empty : len(self.tree.labels)] = False
+        likeness = self.vectors @ self.vectors[empty]
+        return _HANDICAP * is_animal * (likeness - likeness[is_animal].mean())
+
+    @cached_property
+    def _priors(self) -> Floats:
+        """A list of mammals says that other mammals are rare, and says little of birds."""
+        common = common_names(COMMON_ANIMALS)
+        listed = {dict(line).get("class") for line in self.tree.lineages} - {None} or {"Mammalia"}
+        covered = [dict(common[name])["class"] in listed for name in self.unlisted]
+        return np.where(covered, _UNLISTED_PRIOR, _OTHER_CLASS_PRIOR)
 
     def _answers(self, cosines: Floats, tau: float) -> pd.DataFrame:
         labels = len(self.tree.labels)
-        logits = _SHARPNESS * cosines
-        logits[:, labels:] += np.log(_UNLISTED_PRIOR)
+        logits = _SHARPNESS * (cosines - self._handicaps)
+        logits[:, labels:] += np.log(self._priors)
         probabilities = softmax(logits, 1)
         answers = self.tree.answers(probabilities[:, :labels], tau)
         return answers.assign(
