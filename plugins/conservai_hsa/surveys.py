@@ -91,6 +91,11 @@ def _survey(
             f"{len(windows):,} predictions are {UNKNOWN}, and stay out of B. They may be of "
             "species or places that the model was not taught."
         )
+    if observations.modalities[0] != "genomic":
+        note(
+            "In images and sound, a species that the hsa model was not taught often gets a taught "
+            "one's name. Check a sample of its predictions before you rely on B."
+        )
     windows = windows[~strange]
     sure = windows[windows["confidence"] >= min_confidence].join(rows[["deployment", "timestamp"]])
     note(
