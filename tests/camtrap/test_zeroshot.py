@@ -254,6 +254,7 @@ def test_list_gives_words_and_lineages_and_keeps_its_own_animals_from_the_unlist
         "Common Name,Scientific Name\nbobcat,Lynx rufus\nlion,Panthera leo",
         "Common name,Genus,Species\nbobcat,Lynx,rufus\nlion,Panthera,leo",
         "class,genus,species\nMammalia,Lynx,Lynx rufus\nMammalia,panthera,Leo",
+        "```csv\nlabel,taxon\nbobcat,Lynx rufus\nlion,Panthera leo\n```",
         "Scientific name\nLynx rufus\nPanthera leo",
         "code,taxon\nLYRU,Lynx rufus\npanleo,Panthera leo",
         "label,taxon,common_name\nbobcat,Lynx rufus,-\nsp02,Panthera leo,n/a",

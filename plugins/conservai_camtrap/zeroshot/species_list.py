@@ -31,7 +31,7 @@ _HEADERS = {
     "taxon": [*COLUMNS["taxon"], "latin_name"],
     "common_name": ["vernacular_name", "english_name"],
 }
-_PLACEHOLDER = re.compile(r"(?i)[-–—?.]+|#?n/?a|nan|null")
+_PLACEHOLDER = re.compile(r"(?i)[-–—?.`]+|#?n/?a|nan|null")
 _CODE = re.compile(r"[A-Z]{2,6}|[A-Za-z]*[ -]?\d+")
 
 
@@ -102,8 +102,9 @@ def _read_rows(path: Path) -> pd.DataFrame:
     # A "species" column holds the labels, unless it stands beside a genus.
     choices = ["label", *([] if "genus" in table else ["species"]), "code", "common_name"]
     source = next((name for name in choices if name in table), "taxon")
-    table = table.reindex(columns=list(_HEADERS)).astype(object).dropna(how="all")
+    table = table.reindex(columns=list(_HEADERS)).astype(object)
     table = table.map(lambda cell: None if _PLACEHOLDER.fullmatch(str(cell)) else cell)
+    table = table.dropna(how="all")
     binomials = pd.Series(map(_binomial, table["genus"], table["species"]), table.index, object)
     table["taxon"] = table["taxon"].astype(object).fillna(binomials)
     table["label"] = table[source].astype(object)
