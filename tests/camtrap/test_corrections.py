@@ -4,7 +4,7 @@ from datetime import timedelta
 import conservai_camtrap as camtrap
 import pandas as pd
 import pytest
-from conservai_camtrap.review.teaching import training_frames
+from conservai_camtrap.classifier.examples import training_frames
 
 from conservai_geo import DataWarning, InputError, read_survey
 from tests.camtrap.scenes import SMALL, START, deployments, labelled_scenes, save, station

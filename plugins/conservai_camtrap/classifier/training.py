@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from conservai_camtrap.classifier.examples import training_frames
 from conservai_camtrap.classifier.fitting import CALIBRATION_FOLDS, Fit, Trainer, held_out_groups
 from conservai_camtrap.classifier.head import Design
 from conservai_camtrap.classifier.model import Classifier
@@ -22,7 +23,6 @@ from conservai_camtrap.model_folder import BACKBONE, card
 from conservai_camtrap.options import DateOrder
 from conservai_camtrap.outputs import staging
 from conservai_camtrap.paths import some
-from conservai_camtrap.review.teaching import training_frames
 from conservai_camtrap.taxonomy import Lineage, Tree, place_labels
 from conservai_geo import InputError, progress_bar, warn
 from conservai_geo.plugin.tools import TableSource, as_path, checks_arguments

@@ -17,6 +17,7 @@ from conservai_geo.plugin.tools import as_path
 from conservai_geo.tables import Row, Rows, read_rows
 from conservai_secr.data import row_names
 from conservai_secr.data.trap_covariates import Column, read_covariates
+from conservai_secr.data.trap_names import without_row_numbers
 from conservai_secr.data.usage import is_occasion, usage_by_name, usage_in_rows
 
 # Where a header has several of these, the earlier is taken.
@@ -74,7 +75,7 @@ def read_traps(path: Path, last_occasion: int | None, usage_path: Path | None = 
 
     `last_occasion` is the last with a detection, if known. If it is 1, a lone ``30`` is an effort.
     """
-    table = row_names.without_numbers_of_traps(read_rows(path, _NAMES, sheets=_TRAP_SHEETS))
+    table = without_row_numbers(read_rows(path, _NAMES, sheets=_TRAP_SHEETS))
     at, header = _columns(table)
     first_seen: dict[str, int] = {}
     for row in table.rows:
