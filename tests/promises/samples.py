@@ -201,9 +201,10 @@ def camtrap(folder):
     plugin.train_detector(folder / "boxes.json", folder / "detector", **tiny)
     _shrink(folder / "detector/model.safetensors")
     shutil.rmtree(work)
-    (folder / "corrections.csv").write_text("file,label,count\nA/000.jpg,lynx,2\n")
     reviewed = {"model": folder / "classifier", "corrections": folder / "corrections.csv"}
-    plugin.run(folder / "images", folder / "reviewed", **reviewed)
+    for row in ("cattle,1,1", "lynx,2,2"):
+        (folder / "corrections.csv").write_text(f"file,label,count,revision\nA/000.jpg,{row}\n")
+        plugin.run(folder / "images", folder / "reviewed", **reviewed)
     (folder / "expected.json").write_text(json.dumps(camtrap_answers(folder)))
 
 

@@ -92,6 +92,20 @@ def test_corrections_are_read_and_those_kept_with_a_run_still_apply(unpack):
         assert plugin.run(folder / "images", folder / out, **given)["label"][0] == "lynx"
 
 
+@pytest.mark.parametrize("unpack", ["0.2-revised"], indirect=True)
+def test_kept_revisions_fingerprints_and_replaced_rows_still_serve(unpack):
+    folder = unpack("camtrap")
+    import conservai_camtrap as plugin
+
+    (folder / "images/A").rename(folder / "images/B")
+    given = {"model": folder / "classifier", "corrections": folder / "corrections.csv"}
+    for revision, label in {1: "lynx", 3: "empty"}.items():
+        given["corrections"].write_text(f"file,label,revision\nB/000.jpg,empty,{revision}\n")
+        assert plugin.run(folder / "images", folder / "reviewed", **given)["label"][0] == label
+    replaced = pd.read_csv(folder / "reviewed/corrections-replaced.csv")
+    assert list(replaced["label"]) == ["cattle", "lynx"]
+
+
 def test_federated_model_checkpoint_and_ledger_open(unpack):
     folder = unpack("hsa")
     from conservai_hsa.federation import simulation
