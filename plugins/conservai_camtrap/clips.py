@@ -9,7 +9,7 @@ import pandas as pd
 
 from conservai_camtrap.boxes import Boxes
 from conservai_camtrap.formats.results import Result
-from conservai_camtrap.taxonomy import RANKS
+from conservai_camtrap.taxonomy import RANKS, SPECIES_RANKS
 from conservai_camtrap.videos import frame_path, is_video, sampled_frames
 from conservai_geo import progress_bar
 
@@ -84,5 +84,5 @@ def _best_rows(rows: pd.DataFrame) -> pd.DataFrame:
     ).sort_values(["source", "priority", "doubt"], kind="stable")
     rows = rows.drop_duplicates(["source", "label"])
     # A vaguer answer in another frame is most likely the same animal, seen less well.
-    is_species = (rows["kind"] == "animal") & rows["rank"].isin(["species", "unranked"])
+    is_species = (rows["kind"] == "animal") & rows["rank"].isin(SPECIES_RANKS)
     return rows[is_species | ~rows["source"].duplicated()].drop(columns=["priority", "doubt"])

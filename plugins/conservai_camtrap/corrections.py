@@ -47,13 +47,14 @@ def read_corrections(path: Path) -> pd.DataFrame:
     return table[~pd.concat([files, keys], axis=1).duplicated(keep="last")]
 
 
-def fingerprints(frames: pd.DataFrame) -> pd.Series:
+def fingerprints(frames: pd.DataFrame) -> dict[str, str]:
     """Give each file its size and time, which tell it from another under the same name."""
     times = frames["timestamp"].dt.strftime("%Y%m%dT%H%M%S").fillna("")
-    return (frames["path"].map(file_size).astype(str) + "B" + times).set_axis(frames["file"])
+    sizes = frames["path"].map(file_size).astype(str)
+    return dict(zip(frames["file"], sizes + "B" + times, strict=True))
 
 
-def corrections_for(images: pd.Series, path: Path) -> pd.DataFrame:
+def corrections_for(images: dict[str, str], path: Path) -> pd.DataFrame:
     """Read the corrections of these images, which are `fingerprints`."""
     table = read_corrections(path)
     if table.empty:
@@ -63,7 +64,8 @@ def corrections_for(images: pd.Series, path: Path) -> pd.DataFrame:
     if names.isna().all():
         raise InputError(
             f"{path} names none of these images. It has {table['file'].iloc[0]}, and they are "
-            f"like {images.index[0]}. Give the corrections that were saved for this image folder."
+            f"like {next(iter(images))}. Give the corrections that were saved for this image "
+            "folder."
         )
     if (lost := names.isna()).any():
         warn(
@@ -73,24 +75,24 @@ def corrections_for(images: pd.Series, path: Path) -> pd.DataFrame:
     return table.assign(file=names, fingerprint=names.map(images))[~lost]
 
 
-def files_of(table: pd.DataFrame, images: pd.Series) -> pd.Series:
+def files_of(table: pd.DataFrame, images: dict[str, str]) -> pd.Series:
     """Find each correction's image by its path, or by its fingerprint if it has moved."""
-    distinct, files = table["file"].unique(), list(images.index)
+    distinct, files = table["file"].unique(), list(images)
     # A table's cells lose the spaces round them.
     found = match_files(distinct, [file.strip() for file in files])
     at_path = {name: files[i] for name, i in zip(distinct, found, strict=True) if i is not None}
-    now, alike = images.to_dict(), defaultdict(list)
-    for file, fingerprint in now.items():
+    alike = defaultdict(list)
+    for file, fingerprint in images.items():
         alike[PurePosixPath(file).name, fingerprint].append(file)
 
     def find(name: str, fingerprint: object) -> str | None:
         file = at_path.get(name)
-        if not isinstance(fingerprint, str) or now.get(file) == fingerprint:
+        if not isinstance(fingerprint, str) or (file and images[file] == fingerprint):
             return file
         if len(moved := alike[PurePosixPath(name).name, fingerprint]) == 1:
             return moved[0]
         # Tagging changes an image's size, and a clock's correction its time. Another has both new.
-        same = file and any(map(eq, fingerprint.split("B"), now[file].split("B")))
+        same = file and any(map(eq, fingerprint.split("B"), images[file].split("B")))
         return file if same else None
 
     return pd.Series(map(find, table["file"], table["fingerprint"]), table.index, object)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from conservai_camtrap.labels import name_key
 from conservai_camtrap.paths import some
+from conservai_camtrap.taxonomy import SPECIES_RANKS
 from conservai_geo import InputError, warn
 from conservai_geo.surveys import Survey
 
@@ -104,7 +105,7 @@ def _gaps_s(times: pd.Series, candidates: pd.DataFrame) -> np.ndarray:
 
 def species_records(predictions: pd.DataFrame, exclude: Iterable[str] = ()) -> pd.DataFrame:
     """Keep the rows that name a species, less those excluded by label, taxon or genus."""
-    named = (predictions["kind"] == "animal") & predictions["rank"].isin(["species", "unranked"])
+    named = (predictions["kind"] == "animal") & predictions["rank"].isin(SPECIES_RANKS)
     records, unwanted = predictions[named], np.zeros(named.sum(), bool)
     for name in exclude:
         unwanted |= (own := _is_named(records, name))

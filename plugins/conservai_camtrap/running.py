@@ -225,8 +225,8 @@ def run(
     predicted, found = labeller.label(
         frames, detection.results_for(frames), engine, folder, scheduler
     )
-    reviewed, threshold = kept.current, detection.threshold
-    table, boxes = correct(predicted, found, reviewed, labeller.names(predicted), threshold)
+    threshold = detection.threshold
+    table, boxes = correct(predicted, found, kept.current, labeller.names(predicted), threshold)
     kept.write()
     known = labeller.names(pd.concat([predicted, table[table["reviewed"]]]))
     classifier = labeller.backbone if species else model
@@ -238,7 +238,7 @@ def run(
         write_megadetector(
             draft / MEGADETECTOR, table, boxes, names | (recommended if detection.name else {})
         )
-        write_page(draft / PAGE, folder, Path(images), predicted, found, reviewed, known, threshold)
+        write_page(draft / PAGE, folder, Path(images), predicted, found, kept, known, threshold)
     if placed:
         with staging(folder) as draft:
             write_package(

@@ -17,6 +17,8 @@ from conservai_geo import InputError, warn
 from conservai_geo.tables import read_table
 
 RANKS = ("kingdom", "phylum", "class", "order", "family", "genus", "species")
+SPECIES_RANKS = ("species", "unranked")
+"""An animal's label with no taxon is unranked, and is taken for a species."""
 EMPTY_LABELS = ("empty", "blank", "background", "nothing", "no animal", "false trigger")
 UNKNOWN = "unknown"
 _AUTHORITY = re.compile(r" \(?[A-ZÀ-Þ][^()]*\d{4}\)?$")

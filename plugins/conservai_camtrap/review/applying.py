@@ -12,7 +12,7 @@ import pandas as pd
 from conservai_camtrap.boxes import CATEGORY, CONFIDENCE, Boxes, category_of, confident
 from conservai_camtrap.predictions import kind_of
 from conservai_camtrap.review.names import Name, Names
-from conservai_camtrap.taxonomy import UNKNOWN
+from conservai_camtrap.taxonomy import SPECIES_RANKS, UNKNOWN
 
 Row = dict[str, Any]
 
@@ -88,7 +88,7 @@ def _relabel(
 
 
 def _is_vague(row: Row) -> bool:
-    return row["kind"] in ("animal", UNKNOWN) and row["rank"] not in ("species", "unranked")
+    return row["kind"] in ("animal", UNKNOWN) and row["rank"] not in SPECIES_RANKS
 
 
 def _in_video(row: Row) -> int:

@@ -22,27 +22,28 @@ class Kept:
     """The corrections that hold, those of absent images included, and those just `replaced`."""
 
     folder: Path
+    fingerprints: dict[str, str]
     current: pd.DataFrame
     replaced: pd.DataFrame
 
     @classmethod
-    def gather(cls, images: pd.Series, path: Path | None, folder: Path) -> Kept:
+    def gather(cls, images: dict[str, str], path: Path | None, folder: Path) -> Kept:
         """Update the folder's corrections by those in `path`. `images` are fingerprints."""
         none = pd.DataFrame(columns=FIELDS)
         given = none if path is None else corrections_for(images, path)
         if path is None and (folder / SAVED).is_file():
             note(f"{folder / SAVED} is read only if you give it as --corrections.")
         if not (folder / KEPT).is_file():
-            return cls(folder, given, none)
+            return cls(folder, images, given, none)
         earlier, displaced = _found_again(folder / KEPT, images)
         given, replaced = _against(given, earlier, path, folder)
         earlier = earlier[~earlier["file"].isin(given["file"])]
-        if holding := len(images.index.intersection(earlier["file"])):
+        if holding := len(images.keys() & set(earlier["file"])):
             note(
                 f"Earlier corrections still hold ({holding:,}). To withdraw one, delete its row "
                 f"from {folder / KEPT}."
             )
-        return cls(folder, _joined(given, earlier), _joined(displaced, replaced))
+        return cls(folder, images, _joined(given, earlier), _joined(displaced, replaced))
 
     def write(self) -> None:
         if len(self.replaced):
@@ -54,11 +55,11 @@ class Kept:
             _write(self.current.sort_values("file", kind="stable"), self.folder / KEPT)
 
 
-def _found_again(path: Path, images: pd.Series) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _found_again(path: Path, images: dict[str, str]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the kept corrections, and apart from them any whose name another image has taken."""
     table = read_corrections(path)
     names = files_of(table, images)
-    taken = names.isna() & table["file"].isin(images.index)
+    taken = names.isna() & table["file"].isin(list(images))
     if taken.any():
         warn(
             f"These are no longer the images that were reviewed: {some(table['file'][taken])}. "

@@ -13,7 +13,7 @@ from conservai_camtrap.boxes import ANIMAL, category_of
 from conservai_camtrap.corrections import NO_ANSWER
 from conservai_camtrap.labels import name_key
 from conservai_camtrap.paths import some
-from conservai_camtrap.taxonomy import EMPTY_LABELS, UNKNOWN, Lineage
+from conservai_camtrap.taxonomy import EMPTY_LABELS, SPECIES_RANKS, UNKNOWN, Lineage
 from conservai_geo import warn
 
 _RANK_BY_SPELLING = {
@@ -82,7 +82,7 @@ class Names:
                 )
             return own
         if known:
-            if known.rank in ("species", "unranked"):
+            if known.rank in SPECIES_RANKS:
                 warn(
                     f"The corrections' label '{label}' counts as '{known.label}', whose taxon it "
                     "has. If it is another animal, change its taxon."

@@ -15,10 +15,11 @@ from jinja2 import Environment
 from markupsafe import Markup
 
 from conservai_camtrap.boxes import CATEGORIES, Boxes, confident
-from conservai_camtrap.corrections import FIELDS, SAVED, fingerprints
+from conservai_camtrap.corrections import FIELDS, SAVED
+from conservai_camtrap.review.keeping import Kept
 from conservai_camtrap.review.names import Names
 from conservai_camtrap.review.stills import image_key, write_stills
-from conservai_camtrap.taxonomy import UNKNOWN
+from conservai_camtrap.taxonomy import SPECIES_RANKS, UNKNOWN
 
 PAGE = "review.html"
 
@@ -29,27 +30,26 @@ def write_page(
     images: Path,
     predictions: pd.DataFrame,
     boxes: Sequence[Boxes | None],
-    corrections: pd.DataFrame,
+    kept: Kept,
     names: Names,
     threshold: float,
 ) -> None:
     """Write to `path` a page that works from `folder`. The predictions are uncorrected."""
     usable = predictions[predictions["kind"] != "failed"]
     root, reviewed = images.absolute(), defaultdict(list)
-    for row in corrections[FIELDS].astype(object).mask(corrections.isna(), "").to_dict("records"):
+    for row in kept.current[FIELDS].astype(object).mask(pd.isna, "").to_dict("records"):
         reviewed[row["file"]].append(row)
     rows = defaultdict(list)
     for row in _least_sure_first(usable).itertuples():
         rows[row.Index].append(row)
-    frames = usable[~usable.index.duplicated()]
-    stills, fingerprint = write_stills(frames, folder), fingerprints(frames).to_dict()
+    stills = write_stills(usable[~usable.index.duplicated()], folder)
     sequences: dict[int, dict[str, Any]] = {}
     for frame, own in rows.items():
         first = own[0]
         entry = {
             "file": first.file,
             "key": image_key(first.path),
-            "fingerprint": fingerprint[first.file],
+            "fingerprint": kept.fingerprints[first.file],
             "time": first.time,
             "labels": [row.label for row in own],
             "confidence": round(float(first.confidence), 2),
@@ -102,7 +102,7 @@ def _applied(rows: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _above_species(predictions: pd.DataFrame) -> pd.Series:
-    return ~predictions["rank"].isin(["species", "unranked", "none"])
+    return ~predictions["rank"].isin([*SPECIES_RANKS, "none"])
 
 
 def _least_sure_first(predictions: pd.DataFrame) -> pd.DataFrame:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from scipy.spatial import KDTree
 
 from conservai_geo import InputError, note, warn
 from conservai_geo.plugin.tools import TableSource, as_path, checks_arguments
-from conservai_geo.tables import Row, Rows, read_rows
+from conservai_geo.tables import Rows, read_rows
 from conservai_secr.data import row_names
 from conservai_secr.data.captures import Captures, require_recaptures
 from conservai_secr.data.coordinates import DEGREES, Points, move
@@ -201,7 +200,7 @@ def _without_row_names(table: Rows) -> Rows:
         return row_names.without_first_column(table)
     counted = width > 2 and all(map(str.isdecimal, first)) and len(set(first)) == len(first)
     if width == len(table.header) + 1 if table.header else counted:
-        return replace(table, rows=[Row(line, cells[1:]) for line, cells in table.rows])
+        return row_names.without_first_cells(table)
     return table
 
 

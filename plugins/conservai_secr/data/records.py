@@ -89,7 +89,7 @@ def _without_row_names(table: Rows) -> Rows:
     if len(set(first)) < len(first):
         return table
     if row_names.is_one_short(table) and len(first) > 2 and all(map(_ROW_NAME.fullmatch, first)):
-        return row_names.without_first_column(row_names.with_empty_heading(table))
+        return row_names.without_first_cells(table)
     if table.header[:1] == [""] and not table.columns.keys() >= _NEEDED:
         return row_names.without_first_column(table)
     return table

@@ -32,12 +32,16 @@ def with_empty_heading(table: Rows) -> Rows:
     return replace(table, header=["", *table.header], columns=columns)
 
 
+def without_first_cells(table: Rows) -> Rows:
+    """Drop a first column that the header, if there is one, does not count."""
+    return replace(table, rows=[Row(line, cells[1:]) for line, cells in table.rows])
+
+
 def without_first_column(table: Rows) -> Rows:
     return replace(
-        table,
+        without_first_cells(table),
         header=table.header[1:],
         columns={name: position - 1 for name, position in table.columns.items() if position},
-        rows=[Row(line, cells[1:]) for line, cells in table.rows],
     )
 
 

@@ -13,6 +13,7 @@ from conservai_secr.data.row_names import (
     counts_rows,
     is_one_short,
     with_empty_heading,
+    without_first_cells,
     without_first_column,
     without_given_heading,
 )
@@ -33,12 +34,11 @@ def without_row_numbers(table: Rows) -> Rows:
     table = without_given_heading(replace(table, columns=at))
     at = table.columns
     if is_one_short(table):
-        padded = with_empty_heading(table)
         if 0 in (at.get("x"), at.get("y")):
             has_numbers = "detector" in at and counts_rows(table, 0)
         else:
-            has_numbers = _names_come_second(padded)
-        return without_first_column(padded) if has_numbers else table
+            has_numbers = _names_come_second(with_empty_heading(table))
+        return without_first_cells(table) if has_numbers else table
     if {"x", "y"} <= at.keys():
         return table
     is_unheaded, is_second = table.header[:1] == [""], at.get("detector") == 1
