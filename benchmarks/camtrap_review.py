@@ -19,6 +19,7 @@ from pathlib import Path
 import conservai_camtrap as camtrap
 import numpy as np
 import pandas as pd
+from selenium.webdriver.support.wait import WebDriverWait
 
 from benchmarks.measure import SHARED, report
 from tests.export.browser import chromium, show
@@ -77,7 +78,7 @@ def trial(folder: Path, count: int) -> dict[str, float]:
         behaviour = {"behavior": "allow", "downloadPath": str(folder)}
         driver.execute_cdp_cmd("Browser.setDownloadBehavior", behaviour)
         for state in ("unreviewed", "reviewed"):
-            timed(f"open, {state}", lambda: show(driver, page, 1280))
+            timed(f"open, {state}", lambda: open_page(driver, page))
             strokes = driver.execute_async_script(KEYSTROKES)
             seconds[f"key, {state}"] = float(np.median(strokes)) / 1000
             if state == "unreviewed":
@@ -93,6 +94,11 @@ def trial(folder: Path, count: int) -> dict[str, float]:
         raise SystemExit("Some corrections were lost.")
     print(f"{count:,} images: a page of {page.stat().st_size / 1e6:.1f} MB")
     return seconds
+
+
+def open_page(driver, page: Path) -> None:
+    show(driver, page, 1280)
+    WebDriverWait(driver, 120, 0.01).until(lambda _: driver.find_element("id", "progress").text)
 
 
 def main() -> bool:

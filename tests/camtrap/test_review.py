@@ -44,6 +44,10 @@ class Page:
 
     def open(self):
         show(self.driver, self.folder / "out/review.html", 1280)
+        self.wait_for_start()
+
+    def wait_for_start(self):
+        WebDriverWait(self.driver, 30, 0.02).until(lambda _: self["progress"])
 
     def press(self, *keys, shift=False):
         chain = ActionChains(self.driver, duration=0)
@@ -145,6 +149,7 @@ def test_progress_and_undo_survive_a_reload_and_another_run(three_sequences, tmp
     save(tmp_path / "images/A/0.jpg", "empty", START - timedelta(days=1))
     run(tmp_path)
     page.driver.refresh()
+    page.wait_for_start()
     assert (page["file"], page["progress"][:26]) == ("A/a.jpg", "4 of 5 reviewed, 4 changed")
     page.press("z")
     assert (page["file"], page["label"]) == ("B/c.jpg", "lynx")

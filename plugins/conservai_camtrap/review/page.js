@@ -7,6 +7,7 @@ const frames = data.sequences.flatMap((sequence) => sequence.frames);
 const byKey = new Map(frames.map((frame) => [frame.key, frame]));
 const PREFIX = "ct1", UNDO = "ct1undo" + location.pathname, STRIP = 10, LISTED = 9, UNDO_STEPS = 200;
 const view = { list: data.sequences, sequence: 0, frame: 0, boxes: true, zoom: false, adding: false, choice: 0 };
+const quick = [];
 let steps = [];
 
 // A frame has the model's `labels`, those `applied` by a run, and an `edit` made in this browser.
@@ -316,42 +317,47 @@ function actionOf(event) {
   return label ? () => give(label, event.shiftKey) : KEYS[key];
 }
 
-inStorage(restore);
-const quick = data.labels.filter((label) => ![data.empty, data.unknown, ...data.higher].includes(label));
-const used = new Set(frames.flatMap((frame) => [...frame.labels, ...shown(frame)]));
-data.labels = [...new Set([...data.labels, ...used, data.empty, data.unknown])];
-quick.push(...data.labels.filter((label) => ![...quick, data.empty, data.unknown, ...data.higher].includes(label)));
-quick.splice(LISTED);
-$("filter").append(...[...used].sort().map((label) => element("option", { value: label }, label)));
-$("filter").onchange = act(() => {
-  filter($("filter").value);
-  $("filter").blur();
-});
-Object.entries({ accept, undo, save }).forEach(([id, action]) => ($(id).onclick = act(action)));
-$("typed").oninput = () => {
-  view.choice = 0;
-  drawChoices();
-};
-$("picture").onload = $("picture").onerror = ({ target, type }) => {
-  $("missing").hidden = type === "load";
-  $("frame").hidden = type !== "load";
-  if (type === "load") $("frame").style.setProperty("--shape", target.naturalWidth / target.naturalHeight);
-};
-// A click leaves the focus where it was, so that Enter goes on accepting.
-addEventListener("mousedown", (event) => event.target.closest("button") && event.preventDefault());
-$("file").onclick = () => $("file").blur();
-addEventListener("keydown", (event) => {
-  const action = actionOf(event);
-  if (!action) return;
-  event.preventDefault();
-  act(action)(event);
-});
-addEventListener("storage", ({ key }) => {
-  const frame = byKey.get(key?.slice(PREFIX.length));
-  if (!frame) return;
-  recall(frame);
-  cancelAnimationFrame(view.redraw);
-  view.redraw = requestAnimationFrame(draw);
-});
-nextOpen(0);
-draw();
+function startPage() {
+  inStorage(restore);
+  quick.push(...data.labels.filter((label) => ![data.empty, data.unknown, ...data.higher].includes(label)));
+  const used = new Set(frames.flatMap((frame) => [...frame.labels, ...shown(frame)]));
+  data.labels = [...new Set([...data.labels, ...used, data.empty, data.unknown])];
+  quick.push(...data.labels.filter((label) => ![...quick, data.empty, data.unknown, ...data.higher].includes(label)));
+  quick.splice(LISTED);
+  $("filter").append(...[...used].sort().map((label) => element("option", { value: label }, label)));
+  $("filter").onchange = act(() => {
+    filter($("filter").value);
+    $("filter").blur();
+  });
+  Object.entries({ accept, undo, save }).forEach(([id, action]) => ($(id).onclick = act(action)));
+  $("typed").oninput = () => {
+    view.choice = 0;
+    drawChoices();
+  };
+  $("picture").onload = $("picture").onerror = ({ target, type }) => {
+    $("missing").hidden = type === "load";
+    $("frame").hidden = type !== "load";
+    if (type === "load") $("frame").style.setProperty("--shape", target.naturalWidth / target.naturalHeight);
+  };
+  // A click leaves the focus where it was, so that Enter goes on accepting.
+  addEventListener("mousedown", (event) => event.target.closest("button") && event.preventDefault());
+  $("file").onclick = () => $("file").blur();
+  addEventListener("keydown", (event) => {
+    const action = actionOf(event);
+    if (!action) return;
+    event.preventDefault();
+    act(action)(event);
+  });
+  addEventListener("storage", ({ key }) => {
+    const frame = byKey.get(key?.slice(PREFIX.length));
+    if (!frame) return;
+    recall(frame);
+    cancelAnimationFrame(view.redraw);
+    view.redraw = requestAnimationFrame(draw);
+  });
+  nextOpen(0);
+  draw();
+}
+
+// Chromium at times gives a local file an empty localStorage, if it asks before loading has ended.
+addEventListener("load", () => setTimeout(startPage));
